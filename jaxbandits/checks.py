@@ -82,6 +82,16 @@ def is_number(leaf: Any) -> bool:
     return eqx.is_array_like(leaf) and not isinstance(leaf, bool)
 
 
+def is_built_in(value: Any) -> bool:
+    """Whether it holds only this package's own classes and plain data: none of a user's code."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = (getattr(value, field.name) for field in dataclasses.fields(value))
+        return type(value).__module__.startswith("jaxbandits.") and all(map(is_built_in, fields))
+    if type(value) in (tuple, list):
+        return all(map(is_built_in, value))
+    return value is None or isinstance(value, str) or eqx.is_array_like(value)
+
+
 def scalar_fields(module: Any) -> dict[str, Any]:
     """Those of a module's fields that are single numbers."""
     fields = dataclasses.fields(module) if module is not None else ()

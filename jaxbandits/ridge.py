@@ -10,7 +10,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
-from jaxbandits.arrays import combine, diagonal, dot, once, pick, project, symmetric_inverse
+from jaxbandits.arrays import pick, symmetric_inverse
 from jaxbandits.interfaces import Action, ActionSet
 from jaxbandits.sums import Sum
 
@@ -64,9 +64,11 @@ class Ridge(eqx.Module):
     def solve(cls, gram: Array, moment: Array) -> Self:
         """The state for V = `gram` and b = `moment`, in O(dim^3), for data that is reweighted."""
         inverse = symmetric_inverse(gram)
-        inflation = diagonal(gram) * diagonal(inverse)  # the digits lost, whatever the units
+        inflation = jnp.diagonal(gram) * jnp.diagonal(
+            inverse
+        )  # the digits lost, whatever the units
         sound = ((inflation > 0) & (inflation * _epsilon(gram) <= _MAX_DRIFT / len(gram))).all()
-        return cls(inverse, combine(jnp.where(sound, moment, jnp.nan), inverse))
+        return cls(inverse, jnp.where(sound, moment, jnp.nan) @ inverse)
 
     @property
     def inverse(self) -> Array:
@@ -86,38 +88,38 @@ class Ridge(eqx.Module):
 
     def means(self, arms: Array) -> Array:
         """Each arm's estimated reward. `arms` are all the rows of this round's action set."""
-        return project(arms, self.estimate) if self.arm_means is None else self.arm_means
+        return arms @ self.estimate if self.arm_means is None else self.arm_means
 
     def widths(self, arms: Array) -> Array:
         r"""Each arm's $\sqrt{a^\top V^{-1} a}$, with `arms` as in `means`."""
         if self.arm_squared_widths is not None:
             return jnp.sqrt(self.arm_squared_widths)
-        mapped = jnp.dot(arms, self.matrix)
+        mapped = arms @ self.matrix
         return jnp.sqrt((mapped * (mapped if self.is_root else arms)).sum(axis=1))
 
     def sample(self, noise: Array) -> Array:
         """A draw from N(estimate, v^2 V^-1), given `noise` from N(0, v^2 I)."""
         if not self.is_root:
             raise ValueError("sample needs a state made by Ridge.empty(..., root=True)")
-        return self.estimate + combine(noise, self.matrix.T)
+        return self.estimate + self.matrix @ noise
 
     def distance(self, parameter: Array) -> Array:
         """How far `parameter` lies from the estimate, in the norm of V. It costs O(dim^3)."""
         error = parameter - self.estimate
-        return jnp.sqrt(dot(error, combine(error, symmetric_inverse(self.inverse))))
+        return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
 
     def _stepped(self, arms: Any, action: Action, reward: ArrayLike) -> Self:
-        mapped = once(combine(action.vector, self.matrix))
-        direction = once(combine(mapped, self.matrix.T)) if self.is_root else mapped
-        squared_width = dot(mapped, mapped if self.is_root else action.vector)
+        mapped = action.vector @ self.matrix
+        direction = self.matrix @ mapped if self.is_root else mapped
+        squared_width = mapped @ (mapped if self.is_root else action.vector)
         total = jnp.where(self._is_sound(action, squared_width), 1 + squared_width, jnp.nan)
-        gain = once(1 / total)
-        correction = once((reward - dot(action.vector, self.estimate)) * gain)
-        shrink = once(1 / (total + jnp.sqrt(total))) if self.is_root else gain
+        gain = 1 / total
+        correction = (reward - action.vector @ self.estimate) * gain
+        shrink = 1 / (total + jnp.sqrt(total)) if self.is_root else gain
 
         means, squared_widths = self.arm_means, self.arm_squared_widths
         if means is not None:
-            overlap = project(arms, direction)
+            overlap = arms @ direction
             means = means + overlap * correction
             squared_widths = squared_widths - overlap * overlap * gain
         return dataclasses.replace(
@@ -141,7 +143,7 @@ class Ridge(eqx.Module):
                 scale = jnp.maximum(scale, jnp.sqrt(scale / _REBUILD_EVERY))
         else:  # the terms of a' V^-1 a are about this large, and may have cancelled
             scale = squared_width
-            drift = epsilon * dot(action.vector**2, jnp.abs(diagonal(self.matrix)))
+            drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
         return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
 
     def _rebuilt(self, arms: Any) -> Self:
@@ -149,7 +151,7 @@ class Ridge(eqx.Module):
         factor, fitted = totals.factored(arms)
         root = solve_triangular(factor, jnp.eye(len(factor)))
         root = jnp.where(jnp.isnan(self.estimate).any(), jnp.nan, root)  # a failure stays one
-        log_det = jnp.log(diagonal(factor) ** 2 / totals.reg).sum()
+        log_det = jnp.log(jnp.diagonal(factor) ** 2 / totals.reg).sum()
         whitened = None if self.arm_means is None else arms @ root
         return dataclasses.replace(
             self,

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle
 from jaxbandits.actions.polytopes import MAX_DIM
-from jaxbandits.arrays import combine, dot, largest, namespace, project, standard_normal
+from jaxbandits.arrays import namespace, standard_normal
 from jaxbandits.checks import Condition, as_array, as_integer, finite
 from jaxbandits.interfaces import Action, ActionSet
 from jaxbandits.ridge import Ridge
@@ -40,7 +40,7 @@ class Ball(ActionSet):
         return Action(_towards(_farthest(ridge.estimate, radius**2 * ridge.inverse, tie), tie))
 
     def nearest(self, point: Array) -> Action:
-        inside = dot(point, point) <= 1
+        inside = point @ point <= 1
         return Action(jnp.where(inside, point, unit(jnp.where(inside, 1.0, point))))
 
     @property
@@ -80,14 +80,12 @@ class Ellipsoid(ActionSet):
 
     @oracle
     def argmax(self, direction: Array, tie: Array | None = None) -> Action:
-        return Action(project(self.axes, _towards(combine(direction, self.axes), tie)))
+        return Action(self.axes @ _towards(direction @ self.axes, tie))
 
     def optimistic(self, ridge: Ridge, radius: ArrayLike, tie: Array | None = None) -> Action:
         """Exact: it is the ball's problem in the coordinates b."""
-        seen = Ridge(self.axes.T @ ridge.inverse @ self.axes, combine(ridge.estimate, self.axes))
-        return Action(
-            project(self.axes, Ball(len(seen.estimate)).optimistic(seen, radius, tie).vector)
-        )
+        seen = Ridge(self.axes.T @ ridge.inverse @ self.axes, ridge.estimate @ self.axes)
+        return Action(self.axes @ Ball(len(seen.estimate)).optimistic(seen, radius, tie).vector)
 
     @property
     def box(self) -> Array:
@@ -105,8 +103,8 @@ class Ellipsoid(ActionSet):
 
 
 def unit(vector: Array) -> Array:
-    vector = vector / largest(jnp.abs(vector))  # so that no square overflows or vanishes
-    return vector / jnp.sqrt(dot(vector, vector))
+    vector = vector / jnp.abs(vector).max()  # so that no square overflows or vanishes
+    return vector / jnp.sqrt(vector @ vector)
 
 
 def _towards(direction: Array, tie: Array | None) -> Array:
@@ -125,21 +123,21 @@ def _farthest(centre: Array, shape: Array, tie: Array | None) -> Array:
     has_size = spectrum[-1] > 0
     longest = jnp.where(has_size, spectrum[-1], 1)
     s = jnp.maximum(spectrum / longest, 0)
-    c, gaps = jnp.sqrt(s / longest) * combine(centre, basis), 1 - s
+    c, gaps = jnp.sqrt(s / longest) * (centre @ basis), 1 - s
 
     nudge = jnp.finfo(s.dtype).eps ** 0.75
     if tie is not None:
-        c = c + nudge * combine(unit(tie), basis)
+        c = c + nudge * (unit(tie) @ basis)
     c = c.at[-1].set(jnp.where(jnp.abs(c[-1]) < nudge / 1024, nudge / 1024, c[-1]))
 
     def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = ends
         middle = jnp.sqrt(low) * jnp.sqrt(high)
         u = c / (middle + gaps)
-        too_long = dot(u, u) > 1
+        too_long = u @ u > 1
         return jnp.where(too_long, middle, low), jnp.where(too_long, high, middle)
 
-    ends = largest(jnp.abs(c) - gaps), jnp.sqrt(dot(c, c))
+    ends = (jnp.abs(c) - gaps).max(), jnp.sqrt(c @ c)
     _, root = jax.lax.fori_loop(0, _BISECTIONS, halve, ends)
     offset = basis @ (jnp.sqrt(s * longest) * c / (root + gaps))
     return centre + jnp.where(spectrum[-1] <= 0, 0, offset)

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.arrays import fine_uniform, largest, namespace, once, pick, project, sample
+from jaxbandits.arrays import fine_uniform, namespace, pick, sample
 from jaxbandits.checks import Condition, as_array, expect_shape, finite
 from jaxbandits.interfaces import Action, ActionSet
 from jaxbandits.ridge import Ridge
@@ -78,8 +78,8 @@ class FiniteSet(ActionSet):
 
     def action(self, index: ArrayLike) -> Action:
         """The action in row `index`."""
-        index = once(jnp.asarray(index, int))
-        return Action(once(pick(self.arms, index)), index)
+        index = jnp.asarray(index, int)
+        return Action(pick(self.arms, index), index)
 
     def vertices(self) -> Array:
         return self.arms
@@ -88,7 +88,7 @@ class FiniteSet(ActionSet):
         return self.action(row)
 
     def support(self, direction: Array) -> Array:
-        return largest(self.masked(project(self.arms, direction)))
+        return self.masked(self.arms @ direction).max()
 
     def best(self, scores: Array, tie: Array | None = None) -> Action:
         """The arm with the highest score. With no `tie`, the first of those that tie."""
@@ -96,7 +96,7 @@ class FiniteSet(ActionSet):
 
     @oracle
     def argmax(self, direction: Array, tie: Array | None = None) -> Action:
-        return self.best(project(self.arms, direction), tie)
+        return self.best(self.arms @ direction, tie)
 
     def optimistic(self, ridge: Ridge, radius: ArrayLike, tie: Array | None = None) -> Action:
         return self.best(ridge.means(self.arms) + radius * ridge.widths(self.arms), tie)

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
-from jaxbandits.arrays import is_traced, project
+from jaxbandits.arrays import is_traced
 from jaxbandits.checks import as_array, expect_shape, finite
 from jaxbandits.interfaces import Action
 
@@ -77,7 +77,7 @@ class Polytope(ByVertices):
     def argmax(self, direction: Array, tie: Array | None = None) -> Action:
         body = _body_of(self.A, self.b)
         if body.vertices is not None and len(body.vertices) <= self._most_listed:
-            return self._best_vertex(project(self.vertices(), direction), tie)
+            return self._best_vertex(self.vertices() @ direction, tie)
         size = jnp.abs(direction).max()
         leaning = jnp.where(size > 0, size * jnp.finfo(size.dtype).eps ** 0.75, 1)
         goal = jax.lax.stop_gradient((direction + leaning * self._towards(tie)) @ body.frame)

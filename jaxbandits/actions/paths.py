@@ -10,15 +10,12 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import custom_vmap
 
 from jaxbandits.actions.network import Network, Table, count_routes, list_routes, table_of
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
 from jaxbandits.checks import as_integer
 from jaxbandits.interfaces import Action
-
-_WRITTEN_OUT = 8  # arcs into a node, up to which their maximum is faster term by term
 
 
 class Paths(ByVertices):
@@ -80,7 +77,7 @@ class Paths(ByVertices):
     @oracle
     def argmax(self, direction: Array, tie: Array | None = None) -> Action:
         inputs = jax.lax.stop_gradient((direction, self._towards(tie)))
-        return unless_nan(direction, _oracle_for(self.network)(*inputs))
+        return unless_nan(direction, _best_route(table_of(self.network), *inputs))
 
 
 def dag_towards(graph: Any, target: Hashable, weight: str | None = None) -> Any:
@@ -125,52 +122,26 @@ def _listed(network: Network) -> Any:
     return list_routes(table_of(network), len(network.edges))
 
 
-@functools.lru_cache(32)
-def _oracle_for(network: Network) -> Any:
-    """The oracle for one run. Under `vmap` runs go last, so that a node's values lie together."""
-    best_routes = functools.partial(_best_routes, table_of(network))
-
-    @custom_vmap
-    def best_route(rewards: Array, priorities: Array) -> Array:
-        return best_routes(rewards[:, None], priorities[:, None])[0]
-
-    @best_route.def_vmap
-    def batched(runs: int, varies: list[bool], *inputs: Array) -> tuple[Array, bool]:
-        return best_routes(*(jnp.broadcast_to(x, (runs, x.shape[-1])).T for x in inputs)), True
-
-    return jax.jit(best_route)
-
-
-def _best_routes(table: Table, rewards: Array, priorities: Array) -> Array:
-    """From inputs of shape (dim, runs), the best routes with shape (runs, dim)."""
-    (dim, runs), degree = rewards.shape, table.tails.shape[1]
-    tails, edges, lanes = jnp.asarray(table.tails), jnp.asarray(table.edges), jnp.arange(runs)
+def _best_route(table: Table, rewards: Array, priorities: Array) -> Array:
+    """Find the most that a route to each node can earn, and then walk back from the target."""
+    dim, tails, edges = len(rewards), jnp.asarray(table.tails), jnp.asarray(table.edges)
     # A pause earns nothing and wins every tie, so that no walk loops for no gain.
-    rewards = jnp.pad(rewards, ((0, 1), (0, 0)))
-    priorities = jnp.pad(priorities, ((0, 1), (0, 0)), constant_values=jnp.inf)
-
-    def read(array: Array, *index: Any) -> Array:
-        return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    rewards, priorities = jnp.append(rewards, 0), jnp.append(priorities, jnp.inf)
 
     def fill_row(row: Array, earned: Array) -> Array:
         first = row * table.width
         tail, edge = (jax.lax.dynamic_slice_in_dim(x, first, table.width) for x in (tails, edges))
-        if degree <= _WRITTEN_OUT:
-            ways = (read(earned, tail[:, i]) + read(rewards, edge[:, i]) for i in range(degree))
-            best = functools.reduce(jnp.maximum, ways)
-        else:
-            best = (read(earned, tail) + read(rewards, edge)).max(axis=1)
+        best = (earned[tail] + rewards[edge]).max(axis=1)
         return jax.lax.dynamic_update_slice_in_dim(earned, best, first, axis=0)
 
-    earned = jnp.zeros((len(tails), runs), rewards.dtype)
+    earned = jnp.zeros(len(tails), rewards.dtype)
     earned = jax.lax.fori_loop(1, len(tails) // table.width, fill_row, earned)
 
     def step_back(node: Array, _: None) -> tuple[Array, Array]:
-        tail, edge, lane = read(tails, node).T, read(edges, node).T, lanes[None]
-        ways = read(earned, tail, lane) + read(rewards, edge, lane)
-        best = ways == ways.max(axis=0, keepdims=True)
-        arc = jnp.where(best, read(priorities, edge, lane), -jnp.inf).argmax(axis=0)
-        return read(tails, node, arc), read(edges, node, arc)
+        tail, edge = tails[node], edges[node]
+        ways = earned[tail] + rewards[edge]
+        arc = jnp.where(ways == ways.max(), priorities[edge], -jnp.inf).argmax()
+        return tail[arc], edge[arc]
 
-    _, used = jax.lax.scan(step_back, jnp.full(runs, table.target, tails.dtype), length=table.depth)
-    return jnp.zeros((runs, dim), rewards.dtype).at[lanes[None], used].add(1, mode="drop")
+    _, used = jax.lax.scan(step_back, jnp.asarray(table.target, tails.dtype), length=table.depth)
+    return jnp.zeros(dim, rewards.dtype).at[used].add(1, mode="drop")

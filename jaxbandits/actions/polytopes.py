@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.ties import best_by_priority
-from jaxbandits.arrays import project, standard_normal
+from jaxbandits.arrays import standard_normal
 from jaxbandits.checks import as_integer
 from jaxbandits.interfaces import Action, ActionSet
 from jaxbandits.ridge import Ridge
@@ -37,7 +37,7 @@ class ByVertices(ActionSet):
         return self._best_vertex(ridge.means(vertices) + radius * ridge.widths(vertices), tie)
 
     def _best_vertex(self, scores: Array, tie: Array | None) -> Action:
-        return self.vertex(best_by_priority(scores, project(self.vertices(), self._towards(tie))))
+        return self.vertex(best_by_priority(scores, self.vertices() @ self._towards(tie)))
 
     def _towards(self, tie: Array | None) -> Array:
         return 1 / jnp.arange(1.0, self.dim + 1) if tie is None else tie

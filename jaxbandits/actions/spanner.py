@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxbandits.actions.finite import as_action_set
 from jaxbandits.arrays import is_traced, pick, standard_normal
-from jaxbandits.checks import Condition, as_number
+from jaxbandits.checks import Condition, as_number, is_built_in
 from jaxbandits.interfaces import Action, ActionSet
 
 
@@ -49,9 +49,13 @@ def barycentric_spanner(actions: Any, c: float = 2.0) -> np.ndarray:
         return np.asarray(basis.members.vector)[: int(basis.rank)]
 
 
-@eqx.filter_jit
 def spanner(actions: ActionSet, c: Any = 2.0) -> Basis:
     """A c-approximate spanner, with the rank found on the way, so that it works when traced."""
+    # A user's own set is traced anew, in case its code reads a global that has changed.
+    return (_jitted_search if is_built_in(actions) else _search)(actions, c)
+
+
+def _search(actions: ActionSet, c: Any) -> Basis:
     actions = jax.lax.stop_gradient(actions)
     scale = jnp.abs(actions.box).max(axis=0)
     scale = jnp.where(scale > 0, scale, 1)  # coordinates in any units count alike
@@ -98,6 +102,9 @@ def spanner(actions: ActionSet, c: Any = 2.0) -> Basis:
         lambda search: search[1] & (search[0].rank < actions.dim), grow, (empty, jnp.array(True))
     )
     return jax.lax.while_loop(lambda s: s[2] < s[0].rank, improve, (basis, zero, zero))[0]
+
+
+_jitted_search = eqx.filter_jit(_search)
 
 
 def exploration_basis(actions: ActionSet) -> Basis:

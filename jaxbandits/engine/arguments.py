@@ -47,6 +47,12 @@ def keep_name(keep: Any) -> str:
     return keep
 
 
+def backend_name(backend: Any) -> str:
+    if backend not in ("auto", "llvm", "xla"):
+        raise ValueError(f"backend must be 'auto', 'llvm' or 'xla', got {backend!r}")
+    return backend
+
+
 def _is_list(value: Any) -> bool:
     is_scalar = isinstance(value, str) or getattr(value, "ndim", 1) == 0
     return isinstance(value, Iterable) and not is_scalar

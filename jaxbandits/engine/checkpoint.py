@@ -31,6 +31,7 @@ class Record(NamedTuple):
     spans: list[tuple[int, int, int]]  # (cell, first run, one past the last run)
     done: int
     tiling: dict[str, Any] | None
+    backend: str
 
     def arrays(self) -> dict[str, np.ndarray] | None:
         with _unless_damaged(self.path), _opened(self.path) as file:
@@ -49,11 +50,17 @@ class Checkpoint:
             with _unless_damaged(path), _opened(path) as file:
                 about = json.loads(file["about"].item())
                 if about["tiling"] is None or about["toolchain"] == self._toolchain:
-                    found.append(Record(path, about["spans"], about["done"], about["tiling"]))
+                    backend = about.get("backend", "xla")  # version 0.1 had no other
+                    found.append(
+                        Record(path, about["spans"], about["done"], about["tiling"], backend)
+                    )
         return sorted(found, key=lambda r: (r.tiling is not None, -_runs(r.spans) * r.done))
 
-    def save(self, spans: list, done: int, tiling: Any, arrays: dict[str, Any]) -> None:
+    def save(
+        self, spans: list, done: int, tiling: Any, backend: str, arrays: dict[str, Any]
+    ) -> None:
         about = {"spans": spans, "done": done, "tiling": tiling, "toolchain": self._toolchain}
+        about["backend"] = backend
         path = self._folder / f"tile-{spans[0][0]}-{spans[0][1]}-{_runs(spans)}.npz"
         try:
             with replacing(path) as draft:

@@ -15,15 +15,15 @@ class Context(NamedTuple):
     device: Any
 
     @classmethod
-    def of(cls, dtype: str) -> "Context":
-        """With the device on which JAX would now place a new array."""
+    def of(cls, dtype: str, backend: str = "auto") -> "Context":
+        """With the device on which JAX would now place a new array, or the CPU for its kernel."""
         if _processes_that_computed - {os.getpid()}:
             raise ValueError(
                 "JAX would hang in this process, which was forked: give the executor "
                 "mp_context=multiprocessing.get_context('spawn')"
             )
         _processes_that_computed.add(os.getpid())
-        return cls(dtype, jax.device_put(0).device)
+        return cls(dtype, jax.devices("cpu")[0] if backend == "llvm" else jax.device_put(0).device)
 
     def for_each_worker(self) -> list["Context"]:
         """One for each local device, and on a CPU at least one for each core."""

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from jaxbandits.engine.lanes import kernels_for
+from jaxbandits.engine.backends import kernels_for
 from jaxbandits.engine.tiles import play
 from jaxbandits.engine.work import Work
 
@@ -22,7 +22,7 @@ def estimated_seconds(work: Work) -> float:
     with work.context.entered():
         for kind, batch in examples.items():
             began = time.perf_counter()
-            kernels = kernels_for(batch.program, batch.layout)
+            kernels = kernels_for(batch.program, batch.layout, work.context)
             job = next(batch.tiles()).job(work.seed, work.rounds)
             compiled = time.perf_counter()
             done = play(job, kernels, _SAMPLE_SECONDS).done

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from jaxbandits.engine.lanes import Kernels, kernels_on
+from jaxbandits.engine.backends import Kernels, kernels_for
 from jaxbandits.engine.lapack import single_threaded_blas
 from jaxbandits.engine.ledger import Ledger, Task
 from jaxbandits.engine.tiles import CALL_SECONDS, play
@@ -25,7 +25,7 @@ def execute(ledger: Ledger, bar: Any) -> None:
     def kernels(*wanted: Any) -> Future[Kernels]:
         with asking:
             if wanted not in compiling:
-                compiling[wanted] = compilers.submit(kernels_on, *wanted)
+                compiling[wanted] = compilers.submit(kernels_for, *wanted)
             return compiling[wanted]
 
     def go_on(worker: int, task: Task, rounds: int) -> bool:

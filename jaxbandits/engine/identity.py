@@ -8,9 +8,9 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from jaxbandits.engine.cells import Cell
-from jaxbandits.engine.program import count_shape, program_for
 from jaxbandits.engine.work import Work
 from jaxbandits.results.describe import describe, versions
 
@@ -43,16 +43,19 @@ def toolchain(work: Work) -> str:
 
 def code_of(work: Work) -> dict[str, str]:
     """A digest of the traced code, if any is the user's. Only the same toolchain can compare it."""
-    word, count = jax.ShapeDtypeStruct((), np.uint32), count_shape()
     functions: dict[Any, tuple] = {}
-    programs = {cell: batch.program for batch in work.batches for cell in batch.cells}
+    codes = {cell: batch.program.code for batch in work.batches for cell in batch.cells}
     for cell in filter(_has_own_code, work.cells):
         if cell.instances:
-            functions[cell.instances.build] = (word,)
-        program = program_for(programs[cell].signature._replace(varies=cell.per_run))
-        functions[program.first_round] = list(program.signature.numbers), count, word, word
+            functions[cell.instances.build] = (
+                cell.instances.build,
+                [jax.ShapeDtypeStruct((), np.uint32)],
+            )
+        for traced in codes[cell].start, codes[cell].advance:
+            functions[traced] = jaxpr_as_fun(traced.jaxpr), jax.tree.leaves(traced.inputs)
+    # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.
     digest = hashlib.sha256()
-    for function, shapes in functions.items():
+    for function, shapes in functions.values():
         digest.update(jax.jit(function).lower(*shapes).as_text().encode())
     return {toolchain(work): digest.hexdigest()} if functions else {}
 

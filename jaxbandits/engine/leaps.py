@@ -6,8 +6,6 @@ conditional mean, so what is recorded changes no draw.
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -49,12 +47,6 @@ def draw(env: Environment, policy: Policy, problem: Problem, key: Array, number:
     return jump, *run.draw(env, policy, problem, key, number)
 
 
-def step(env: Environment, policy: Policy, state: State, limit: Array, noise: tuple) -> State:
-    """Play the chosen hold and choose the next, unless it would end after round `limit`."""
-    after = _leap(env, policy, state, noise)
-    return jax.tree.map(lambda new, old: jnp.where(state.ends <= limit, new, old), after, state)
-
-
 def measure(env: Environment, policy: Policy, state: State, t: Array) -> dict[str, Array]:
     """The outputs at round t, which is `done` or lies inside the chosen hold."""
     rounds, first = t - state.done, state.done + 1
@@ -67,8 +59,8 @@ def measure(env: Environment, policy: Policy, state: State, t: Array) -> dict[st
     return outputs | {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.played.items()}
 
 
-@eqx.filter_jit
-def _leap(env: Environment, policy: Any, state: State, noise: tuple) -> State:
+def step(env: Environment, policy: Any, state: State, noise: tuple) -> State:
+    """Play the chosen hold, and choose the next."""
     jump_noise, env_noise, policy_noise = noise
     action, first, jumped = state.action, state.done + 1, state.ends - state.done - 1
     is_whole = jumped == policy.held(state.run.policy)  # the horizon may have cut it

@@ -10,9 +10,8 @@ import numpy as np
 from jaxbandits.engine.cells import Cell
 from jaxbandits.engine.checkpoint import Checkpoint, Record
 from jaxbandits.engine.collect import Collector
-from jaxbandits.engine.layout import Layout
 from jaxbandits.engine.plan import Segment, Tile
-from jaxbandits.engine.program import program_for
+from jaxbandits.engine.program import Program
 from jaxbandits.engine.tiles import Job, Leg
 from jaxbandits.engine.work import Work
 
@@ -38,6 +37,7 @@ class Ledger:
         self._unfinished: list[Record] = []
         self._taking, self._left = threading.Lock(), self._tasks()
         self.reused = 0  # rounds, summed over runs
+        self.backends: set[str] = set()  # that have played any of them
         for record in checkpoint.records() if checkpoint else ():
             self._reuse(record)
 
@@ -57,6 +57,7 @@ class Ledger:
         """Take in a leg of a task, and give back the task if it has further to go."""
         tile = task.tile
         _refuse_broken(tile, leg)
+        self.backends.add(tile.layout.backend)
         if task.played is not None:
             earlier = task.played.kept
             leg = leg._replace(
@@ -78,8 +79,9 @@ class Ledger:
     def _save(self, tile: Tile, leg: Leg, arrays: dict[str, np.ndarray]) -> None:
         if self._checkpoint is not None:
             spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in tile.segments]
-            tiling = {"layout": tile.layout, "varies": tile.program.signature.varies}
-            self._checkpoint.save(spans, leg.done, None if leg.state is None else tiling, arrays)
+            tiling = {"width": tile.layout.width, "varies": tile.program.varies}
+            unfinished = None if leg.state is None else tiling
+            self._checkpoint.save(spans, leg.done, unfinished, tile.layout.backend, arrays)
 
     def _segments(self, record: Record) -> list[Segment]:
         return [Segment(self.work.cells[i], range(start, stop)) for i, start, stop in record.spans]
@@ -95,6 +97,7 @@ class Ledger:
         arrays = record.arrays()
         if arrays is None:
             return
+        self.backends.add(record.backend)
         for i, segment in enumerate(segments):
             self._covered[segment.cell].append(segment.runs)
             self.reused += len(segment.runs) * record.done
@@ -104,14 +107,13 @@ class Ledger:
             self._unfinished.append(record)
 
     def _tasks(self) -> Iterator[Task]:
-        programs = {cell: batch.program for batch in self.work.batches for cell in batch.cells}
+        batches = {cell: batch for batch in self.work.batches for cell in batch.cells}
         for record in self._unfinished:  # each keeps the tiling that it began with
             segments, arrays, tiling = self._segments(record), record.arrays(), record.tiling
             assert tiling is not None
-            signature = programs[segments[0].cell].signature._replace(
-                varies=tuple(tiling["varies"])
-            )
-            tile = Tile(program_for(signature), Layout(*tiling["layout"]), segments)
+            batch = batches[segments[0].cell]
+            program = Program.of(batch.program.code, tuple(tiling["varies"]))
+            tile = Tile(program, batch.layout._replace(width=tiling["width"]), segments)
             if arrays is None:
                 yield Task(tile)
                 continue

@@ -57,7 +57,7 @@ def explaining_mistakes() -> Iterator[None]:
     except Exception as error:
         cures = [cure for kind, cure in _CURES.items() if isinstance(error, kind)]
         cures += [cure for words, cure in _CURES_BY_WORDS.items() if words in str(error)]
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if _is_users(f.filename)]
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
         if not cures or not frames:
             raise
         last = frames[-1]
@@ -65,6 +65,6 @@ def explaining_mistakes() -> Iterator[None]:
         raise TypeError(f"{place} {cures[0]}.\n    {last.line}") from error
 
 
-def _is_users(filename: str) -> bool:
+def is_users(filename: str) -> bool:
     is_generated = filename == "<string>"  # such as the __setattr__ of a frozen dataclass
     return not is_generated and not any(map(Path(filename).is_relative_to, _LIBRARIES))

@@ -1,5 +1,6 @@
 """Cutting a sweep into tiles: sets of runs that one compiled program plays side by side."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,9 +12,10 @@ import numpy as np
 
 from jaxbandits.engine.cells import Cell
 from jaxbandits.engine.context import Context
+from jaxbandits.engine.fallback import BackendChoice
 from jaxbandits.engine.layout import Layout, choose_layout, ideal_width
 from jaxbandits.engine.leaps import can_leap
-from jaxbandits.engine.program import Program, Signature, program_for
+from jaxbandits.engine.program import Code, Program, Signature, code_for
 from jaxbandits.engine.tiles import Job
 
 
@@ -48,17 +50,16 @@ class Tile(NamedTuple):
         runs = np.concatenate([np.arange(span.start, span.stop) for span in spans])[lanes]
         owners = np.repeat(np.arange(len(cells)), [len(span) for span in spans])[lanes]
         drawn = iter(cells[0].instances.leaves(runs) if cells[0].instances else ())
-        signature = self.program.signature
 
         def number(position: int) -> Any:
-            if not signature.varies[position]:
+            if not self.program.varies[position]:
                 return cells[0].numbers[position]
             if cells[0].per_run[position]:
-                return np.moveaxis(np.asarray(next(drawn)), 0, layout.axis)
-            by_cell = np.stack([cell.numbers[position] for cell in cells], layout.axis)
-            return by_cell.take(owners, layout.axis)
+                return next(drawn)
+            return np.stack([cell.numbers[position] for cell in cells])[owners]
 
-        numbers = [np.asarray(number(i), like.dtype) for i, like in enumerate(signature.numbers)]
+        shapes = self.program.code.signature.numbers
+        numbers = [np.asarray(number(i), like.dtype) for i, like in enumerate(shapes)]
         return Job(numbers, runs.astype(np.uint32), seed, cells[0].horizon, rounds)
 
 
@@ -86,43 +87,43 @@ class Batch:
 
 
 def plan(
-    cells: list[Cell], settings: dict[str, Any], context: Context, platform: str
+    cells: list[Cell], settings: dict[str, Any], context: Context, platform: str, backend: str
 ) -> list[Batch]:
     """Trace every kind of pair, which refuses those that cannot work, and compile nothing."""
     alike = defaultdict(list)
     for cell in cells:
         shapes = tuple(number.shape for number in cell.numbers)
         alike[cell.skeleton, shapes, cell.per_run, cell.horizon].append(cell)
-    return [b for group in alike.values() for b in _batches(group, settings, context, platform)]
+    traced, choose_backend = functools.cache(code_for), BackendChoice(backend, platform)
+    batches, workers = [], len(context.for_each_worker())
+    for group in alike.values():
+        first, columns = group[0], zip(*(cell.numbers for cell in group), strict=True)
+        numbers = tuple(jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns)
+        leaps = settings["jump"] and can_leap(first.env, first.policy)
+        code = traced(
+            Signature(first.skeleton, numbers, tuple(settings["trace"]), leaps, context.dtype)
+        )
+        where = choose_backend(code, first.name), platform
+        batches += _batches(group, code, settings["runs"], workers, *where)
+    return batches
 
 
-def _batches(
-    cells: list[Cell], settings: dict[str, Any], context: Context, platform: str
-) -> list[Batch]:
-    runs, trace, workers = (
-        settings["runs"],
-        tuple(settings["trace"]),
-        len(context.for_each_worker()),
-    )
-    columns = list(zip(*(cell.numbers for cell in cells), strict=True))
-    numbers = tuple(jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns)
-    leaps = settings["jump"] and can_leap(cells[0].env, cells[0].policy)
-    signature = Signature(cells[0].skeleton, numbers, cells[0].per_run, trace, leaps, context)
-    program = program_for(signature)
+def _batches(cells: list[Cell], code: Code, runs: int, workers: int, *where: str) -> list[Batch]:
+    """`where` is the back end and the platform."""
+    program = Program.of(code, cells[0].per_run)
 
     # A tile of one cell shares all its numbers, which is fastest. Cells of few runs would leave it
     # too narrow, so they share tiles, unless that would copy something large into every lane, or
     # make runs wait for others whose holds are shorter.
-    width = ideal_width(program.footprint, platform)
+    width = ideal_width(program.footprint, *where)
     if len(cells) > 1 and 2 * runs <= width and not any(cell.instances for cell in cells):
-        varies = tuple(not all(_same(x, column[0]) for x in column) for column in columns)
-        mixed = program_for(signature._replace(varies=varies))
+        columns = zip(*(cell.numbers for cell in cells), strict=True)
+        mixed = Program.of(code, tuple(not all(_same(x, xs[0]) for x in xs) for xs in columns))
         is_light = mixed.footprint.inputs <= mixed.footprint.state
-        in_step = not (leaps and mixed.state_varies.ends)
-        if is_light and in_step and 2 * runs <= ideal_width(mixed.footprint, platform):
-            layout = choose_layout(mixed.footprint, len(cells) * runs, workers, platform)
+        if is_light and not mixed.holds_differ and 2 * runs <= ideal_width(mixed.footprint, *where):
+            layout = choose_layout(mixed.footprint, len(cells) * runs, workers, *where)
             return [Batch(cells, runs, mixed, layout)]
-    layout = choose_layout(program.footprint, runs, math.ceil(workers / len(cells)), platform)
+    layout = choose_layout(program.footprint, runs, math.ceil(workers / len(cells)), *where)
     return [Batch([cell], runs, program, layout) for cell in cells]
 
 

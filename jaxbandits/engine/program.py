@@ -7,99 +7,183 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.checks import scalar_fields
-from jaxbandits.engine import leaps, run
+from jaxbandits import compiler
+from jaxbandits.checks import is_built_in, scalar_fields
+from jaxbandits.engine import leaps, loop, run
 from jaxbandits.engine.cells import Skeleton
-from jaxbandits.engine.context import Context
 from jaxbandits.engine.keys import run_key
-from jaxbandits.engine.layout import Footprint
-from jaxbandits.engine.varying import nbytes, varying_outputs
+from jaxbandits.engine.layout import Footprint, noise_block
+from jaxbandits.engine.tracing import (
+    PROGRAMS_KEPT,
+    Traced,
+    graph_for,
+    nbytes,
+    shapes_of,
+    with_keys,
+    without_keys,
+)
 from jaxbandits.interfaces import Clairvoyant, Environment, Informed, Policy, Problem
-
-PROGRAMS_KEPT = 64
 
 
 class Signature(NamedTuple):
-    """All that a program depends on. Cells with the same signature share one."""
+    """All that the traced code depends on, but for what a user's own code reads from outside."""
 
     skeleton: Skeleton
     numbers: tuple[jax.ShapeDtypeStruct, ...]
-    varies: tuple[bool, ...]
     trace: tuple[str, ...]
     leaps: bool
-    context: Context
+    dtype: str
 
 
-class Program:
-    """The functions of one run, with what differs between runs told from what they share.
+class Code:
+    """The two functions that play one run. Keys pass in and out of them as raw words.
 
-    Only what differs is batched. So a radius is computed once a round and not once a run, and a
-    `lax.cond` on a shared counter stays a real branch. Building one compiles nothing.
+    Attributes:
+        start: (numbers, horizon, seed, run) -> (state, (key, problem), facts, review).
+        advance: (state, kept, numbers, (key, problem), (done, stop, due, is_last)) -> (state, kept,
+            whether the last state holds a NaN). It plays rounds `done` + 1 to `stop`, and writes
+            the outputs of the rounds `due` into `kept`.
+        outputs: The shapes of one row of `kept`.
     """
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
-        self.start = jax.jit(self._start)
-        numbers, varies = list(signature.numbers), list(signature.varies)
-        count, word = count_shape(), jax.ShapeDtypeStruct((), jnp.uint32)
-        opening = numbers, count, word, word
-        key, problem, state, _, review = jax.eval_shape(self.start, *opening)
+        # Jitted, so that each is traced once, however often the engine looks at its shapes.
+        self._round = jax.jit(self._round_of)
+        self._draw, self._measure = jax.jit(self._noise_of), jax.jit(self._outputs_of)
+        numbers, count = list(signature.numbers), count_shape()
+        word = jax.ShapeDtypeStruct((), jnp.uint32)
+        self.start = Traced(self._start, numbers, count, word, word)
+        state, given, _, review = self.start.outputs
         self.is_reviewed = bool(review)
-        noise = jax.eval_shape(self.draw, numbers, problem, key, count)
-        _, self.played = jax.eval_shape(self.step, numbers, state, count, noise)
-        self.outputs = jax.eval_shape(self.measure, numbers, state, count) | self.played
 
-        _, self.problem_varies, state_varies, _, _ = varying_outputs(
-            self.start, opening, (varies, False, False, True)
-        )
-        while True:  # a leaf that starts out shared may come to differ after some rounds
-            after, _ = varying_outputs(
-                self.step, (numbers, state, count, noise), (varies, state_varies, False, True)
-            )
-            after = jax.tree.map(max, state_varies, after)
-            if jax.tree.leaves(after) == jax.tree.leaves(state_varies):
-                break
-            state_varies = after
-        self.state_varies = state_varies
-        self.footprint = Footprint(nbytes(state, after), nbytes(noise), nbytes(numbers, varies))
+        noise = self._draw.eval_shape(numbers, *self._given, count)
+        self._block = 1 if signature.leaps else noise_block(nbytes(noise))
+        self.noise_bytes = self._block * nbytes(noise)
+        outputs = self._measure.eval_shape(numbers, self._state, count)
+        if not signature.leaps:
+            played = self._round.eval_shape(numbers, self._state, count, noise)[1]
+            outputs |= run.traced(played, signature.trace)
+        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(outputs)
+        kept = jax.tree.map(lambda x: x.update(shape=(loop.SLOTS, *x.shape)), self.outputs)
+        rounds = count, count, count.update(shape=(loop.SLOTS,)), jax.ShapeDtypeStruct((), bool)
+        self.advance = Traced(self._advance, state, kept, numbers, given, rounds)
 
-    def draw(self, numbers: list, problem: Problem, key: Array, number: Array) -> tuple:
+    def _round_of(self, numbers: list, state: Any, t: Array, noise: tuple) -> tuple:
+        return run.step(*self.signature.skeleton.filled(numbers), state, t, noise)
+
+    def _noise_of(self, numbers: list, key: Array, problem: Problem, number: Array) -> tuple:
         protocol: Any = leaps if self.signature.leaps else run
         return protocol.draw(*self.signature.skeleton.filled(numbers), problem, key, number)
 
-    def step(self, numbers: list, state: Any, t: Array, noise: tuple) -> tuple:
-        """Round t, or the next hold if it ends by round t: the state, and what is traced of it."""
-        env, policy = self.signature.skeleton.filled(numbers)
-        if self.signature.leaps:
-            return leaps.step(env, policy, state, t, noise), {}
-        state, played = run.step(env, policy, state, t, noise)
-        return state, run.traced(played, self.signature.trace)
-
-    def measure(self, numbers: list, state: Any, t: Array) -> dict[str, Array]:
+    def _outputs_of(self, numbers: list, state: Any, t: Array) -> dict[str, Array]:
         env, policy = self.signature.skeleton.filled(numbers)
         if self.signature.leaps:
             return leaps.measure(env, policy, state, t)
         return run.measure(env, policy, state)
 
-    def first_round(self, numbers: list, horizon: Array, seed: Array, index: Array) -> tuple:
-        """All of the code that a run executes, as one function."""
-        key, problem, state, _, _ = self.start(numbers, horizon, seed, index)
-        state, played = self.step(
-            numbers, state, horizon, self.draw(numbers, problem, key, horizon)
-        )
-        return state, played, self.measure(numbers, state, horizon)
-
     def _start(self, numbers: list, horizon: Array, seed: Array, index: Array) -> tuple:
         env, policy = self.signature.skeleton.filled(numbers)
         key, trace = run_key(seed, index), self.signature.trace
-        problem, state = run.start(env, policy, horizon, key, trace)
-        facts, review = _facts(env, policy, problem, state), run.review_of(policy, problem, state)
-        if self.signature.leaps:
-            return key, problem, leaps.start(env, policy, problem, state, key, trace), facts, review
-        return key, problem, state, facts, review
+        play_round = functools.partial(self._round, numbers)
+        problem, first = run.start(env, policy, horizon, key, trace, play_round)
+        facts, review = _facts(env, policy, problem, first), run.review_of(policy, problem, first)
+        state = (
+            leaps.start(env, policy, problem, first, key, trace) if self.signature.leaps else first
+        )
+        self._state, self._given = shapes_of((state, (key, problem)))
+        return *without_keys((state, (key, problem))), facts, review
+
+    def _advance(self, state: Any, kept: dict, numbers: list, given: tuple, rounds: tuple) -> tuple:
+        (done, stop, due, is_last), signature = rounds, self.signature
+
+        def step(state: Any, t: Array, noise: tuple) -> tuple:
+            """Advance one round, or one whole hold. Returns the new state and the traced values."""
+            if signature.leaps:
+                return leaps.step(*signature.skeleton.filled(numbers), state, noise), {}
+            state, played = self._round(numbers, state, t, noise)
+            return state, run.traced(played, signature.trace)
+
+        draw = functools.partial(self._draw, numbers, *with_keys(given, self._given))
+        steps = loop.Steps(draw, step, functools.partial(self._measure, numbers))
+        at = loop.Progress(done, jnp.zeros((), int), with_keys(state, self._state), kept)
+        if signature.leaps:
+            at = loop.play_holds(steps, at, stop, due)
+        else:
+            at = loop.play_rounds(steps, at, stop, due, self._block)
+        # A policy may hold a NaN for what it has yet to learn, so its state is judged at the end.
+        is_broken = jax.lax.cond(is_last, lambda: loop.holds_nan(at.state), lambda: False)
+        return without_keys(at.state), at.kept, is_broken
 
 
-program_for = functools.lru_cache(PROGRAMS_KEPT)(Program)
+_built_in_code = functools.lru_cache(PROGRAMS_KEPT)(Code)
+
+
+def code_for(signature: Signature) -> Code:
+    """Built-in classes read nothing that can change, so only they need not be traced again."""
+    pair = signature.skeleton.filled([0] * len(signature.numbers))
+    return _built_in_code(signature) if is_built_in(pair) else Code(signature)
+
+
+class Program(NamedTuple):
+    """Code, with what differs between runs told from what they share.
+
+    Only what differs is kept for each run. So a radius is computed once a round and not once a run,
+    and a `lax.cond` on a shared counter stays a real branch. Making one compiles nothing.
+
+    Each mask has a flag for each leaf: of the numbers, of the state, and of (key, problem).
+    """
+
+    code: Code
+    varies: tuple[bool, ...]
+    state_varies: tuple[bool, ...]
+    given_varies: tuple[bool, ...]
+    footprint: Footprint
+
+    @classmethod
+    def of(cls, code: Code, varies: tuple[bool, ...]) -> "Program":
+        state, given = map(jax.tree.leaves, code.start.outputs[:2])
+        state_varies, given_varies = _masks(code.start, code.advance, varies)
+        numbers = nbytes(code.signature.numbers, varies)
+        footprint = Footprint(nbytes(tuple(state), state_varies), code.noise_bytes, numbers)
+        return cls(code, varies, state_varies, given_varies[: len(given)], footprint)
+
+    @property
+    def holds_differ(self) -> bool:
+        """Whether runs that jump do so at different rounds."""
+        structure = jax.tree.structure(self.code.start.outputs[0])
+        return self.code.signature.leaps and jax.tree.unflatten(structure, self.state_varies).ends
+
+    @property
+    def start_interface(self) -> compiler.Interface:
+        facts = len(jax.tree.leaves(self.code.start.outputs[2:]))
+        results = *self.state_varies, *self.given_varies, *[True] * facts
+        return compiler.Interface((*self.varies, False, False, True), results)
+
+    @property
+    def advance_interface(self) -> compiler.Interface:
+        carried = *self.state_varies, *[True] * len(self.code.outputs)
+        arguments = *carried, *self.varies, *self.given_varies, False, False, False, False
+        in_place = tuple(i for i, varies in enumerate(carried) if varies)
+        return compiler.Interface(arguments, (*carried, True), in_place)
+
+
+@functools.lru_cache(PROGRAMS_KEPT)
+def _masks(start: Traced, advance: Traced, varies: tuple[bool, ...]) -> tuple[tuple, tuple]:
+    def results(traced: Traced, *flags: bool) -> list[bool]:
+        graph = graph_for(traced)
+        found = compiler.varying(graph, flags)
+        return [var in found for var in graph.results]
+
+    states, kept, _, givens, _ = (len(jax.tree.leaves(part)) for part in advance.inputs)
+    first = results(start, *varies, False, False, True)
+    state, given = first[:states], first[states : states + givens]
+    while True:  # a leaf that starts out shared may come to differ after some rounds
+        after = results(advance, *state, *[True] * kept, *varies, *given, *[False] * 4)
+        after = [old or new for old, new in zip(state, after, strict=False)]
+        if after == state:
+            return tuple(state), tuple(given)
+        state = after
 
 
 def count_shape() -> jax.ShapeDtypeStruct:

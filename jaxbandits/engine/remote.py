@@ -13,14 +13,15 @@ from typing import Any
 import jax
 
 from jaxbandits.engine import execute
+from jaxbandits.engine.backends import kernels_for
 from jaxbandits.engine.cells import skeleton_of
 from jaxbandits.engine.context import Context
-from jaxbandits.engine.lanes import kernels_for
 from jaxbandits.engine.layout import Layout
 from jaxbandits.engine.ledger import Ledger, Task
 from jaxbandits.engine.pickling import dumps
-from jaxbandits.engine.program import PROGRAMS_KEPT, Program, Signature, program_for
+from jaxbandits.engine.program import Code, Program, Signature, code_for
 from jaxbandits.engine.tiles import CALL_SECONDS, Leg, play
+from jaxbandits.engine.tracing import PROGRAMS_KEPT
 
 _MOST_IN_FLIGHT = 2048
 _BYTES_IN_FLIGHT = 2**29
@@ -46,7 +47,14 @@ def execute_on(executor: Executor, ledger: Ledger, bar: Any) -> None:
 
     def send(task: Task) -> None:
         # As bytes, so that the executor neither looks inside nor needs to pickle a user's class.
-        parcel = recipe(task.tile.program), task.tile.layout, ledger.job(task), execute.SAVE_SECONDS
+        program, layout, _ = task.tile
+        parcel = (
+            recipe(program.code),
+            program.varies,
+            layout,
+            ledger.job(task),
+            execute.SAVE_SECONDS,
+        )
         flying[executor.submit(_play, pickle.dumps(parcel))] = task
 
     try:
@@ -65,10 +73,12 @@ def execute_on(executor: Executor, ledger: Ledger, bar: Any) -> None:
             future.cancel()
 
 
-def _recipe(program: Program) -> bytes:
-    skeleton, numbers, varies, trace, leaps, context = program.signature
+def _recipe(code: Code) -> bytes:
+    """The fingerprints make a worker trace again when what the user's code reads has changed."""
+    skeleton, numbers, *settings = code.signature
     shapes = [(number.shape, number.dtype) for number in numbers]
-    return dumps((skeleton.filled([0] * len(numbers)), shapes, varies, trace, leaps, context.dtype))
+    fingerprints = code.start.fingerprint, code.advance.fingerprint
+    return dumps((skeleton.filled([0] * len(numbers)), shapes, settings, fingerprints))
 
 
 def _version() -> str:
@@ -80,15 +90,17 @@ def _introduce() -> tuple[str, str]:
 
 
 @functools.lru_cache(PROGRAMS_KEPT)
-def _signature(recipe: bytes) -> Signature:
-    pair, shapes, varies, trace, leaps, dtype = pickle.loads(recipe)
+def _code(recipe: bytes) -> Code:
+    pair, shapes, (trace, leaps, dtype), _ = pickle.loads(recipe)
     numbers = tuple(jax.ShapeDtypeStruct(*shape) for shape in shapes)
-    return Signature(skeleton_of(*pair), numbers, varies, trace, leaps, Context.of(dtype))
+    with Context.of(dtype).entered():
+        return code_for(Signature(skeleton_of(*pair), numbers, trace, leaps, dtype))
 
 
 def _play(parcel: bytes) -> Leg:
     layout: Layout
-    recipe, layout, job, seconds = pickle.loads(parcel)
-    signature = _signature(recipe)
-    with signature.context.entered():
-        return play(job, kernels_for(program_for(signature), layout), seconds)
+    recipe, varies, layout, job, seconds = pickle.loads(parcel)
+    code = _code(recipe)
+    context = Context.of(code.signature.dtype, layout.backend)
+    with context.entered():
+        return play(job, kernels_for(Program.of(code, varies), layout, context), seconds)

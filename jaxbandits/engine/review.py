@@ -3,28 +3,28 @@
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbandits.checks import Condition
-from jaxbandits.engine.lanes import starter_for
+from jaxbandits.engine.backends import starter_for
+from jaxbandits.engine.context import Context
 from jaxbandits.engine.plan import Batch
 from jaxbandits.engine.run import Review
 
 
-def review(batches: Iterable[Batch], seed: int) -> None:
+def review(batches: Iterable[Batch], seed: int, context: Context) -> None:
     """Raise on the first fatal failure. Each piece of advice is given once, for its first cell."""
     advised: set[str] = set()
     for batch in batches:
-        if not batch.program.is_reviewed:
+        if not batch.program.code.is_reviewed:
             continue
         for tile in batch.tiles():
             # A cell's runs differ in what is reviewed only if each has its own instance.
             places = [p for p in tile.places() if p[0].cell.instances or p[0].runs.start == 0]
             if not places:
                 continue
-            starter = starter_for(batch.program, batch.layout)
-            found: Review = jax.device_get(tile.job(seed, np.zeros(0)).start(starter)[-1])
+            starter = starter_for(batch.program, batch.layout, context)
+            found: Review = tile.job(seed, np.zeros(0)).start(batch.program, starter)[-1]
             for (cell, _), lanes in places:
                 for (_, demand, fatal), (holds, value) in found.items():
                     failed = np.flatnonzero(~holds[lanes])

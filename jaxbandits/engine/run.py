@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.arrays import is_traced
-from jaxbandits.checks import Condition, as_integer, is_number
+from jaxbandits.checks import Condition, as_integer, is_built_in, is_number
 from jaxbandits.engine.keys import Stream, round_key, stream_key
+from jaxbandits.engine.tracing import Traced
 from jaxbandits.engine.trackers import TRACKERS, Play, trace_names
 from jaxbandits.interfaces import (
     FEEDBACK_KINDS,
@@ -55,7 +56,11 @@ def rollout(
             raise TypeError(f"{name} must be one {kind.__name__}, got {value!r:.60}")
     check_horizon(env, horizon)
     env, policy = on_device((env, policy))
-    outputs, found = _rollout(env, policy, key, horizon, trace_names(trace))
+    if is_built_in((env, policy)):
+        outputs, found = _jitted_rollout(env, policy, key, horizon, trace_names(trace))
+    else:  # traced anew, in case the user's code reads a global that has changed
+        arrays, rest = eqx.partition((env, policy, key, horizon, trace_names(trace)), eqx.is_array)
+        outputs, found = Traced(lambda x: _rollout(*eqx.combine(x, rest)), arrays)(arrays)
     for (_, demand, fatal), (holds, value) in found.items():
         if not is_traced(holds):
             Condition(holds, demand, value, fatal).enforce(f"{type(policy).__name__}: ")
@@ -64,7 +69,6 @@ def rollout(
     return outputs
 
 
-@eqx.filter_jit
 def _rollout(
     env: Environment, policy: Policy, key: Array, horizon: int, trace: tuple[str, ...]
 ) -> tuple[dict[str, Array], Review]:
@@ -80,6 +84,9 @@ def _rollout(
     return jax.lax.scan(play, state, (rounds, noise))[1], review_of(policy, problem, state)
 
 
+_jitted_rollout = eqx.filter_jit(_rollout)
+
+
 def on_device(modules: Any) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x) if is_number(x) else x, modules)
 
@@ -93,9 +100,17 @@ def check_horizon(env: Environment, horizon: int) -> None:
 
 
 def start(
-    env: Environment, policy: Policy, horizon: Array, key: Array, trace: tuple[str, ...]
+    env: Environment,
+    policy: Policy,
+    horizon: Array,
+    key: Array,
+    trace: tuple[str, ...],
+    play_round: Callable[..., tuple] | None = None,
 ) -> tuple[Problem, State]:
-    """The problem and the state before round 1. A pair that cannot work is refused here."""
+    """The problem and the state before round 1. A pair that cannot work is refused here.
+
+    `play_round` is `step` for this pair, if the caller has a jitted one whose trace can be reused.
+    """
     problem = env.problem(horizon)
     _check_feedback(env, policy, problem)
     if env.actions_change:
@@ -109,7 +124,8 @@ def start(
     state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked)
     first = jnp.ones((), int)
     noise = draw(env, policy, problem, key, first)
-    after, _ = eqx.filter_eval_shape(step, env, policy, strong(state), first, noise)
+    play_round = play_round or functools.partial(step, env, policy)
+    after, _ = jax.eval_shape(play_round, strong(state), first, noise)
     tracked = jax.tree.map(lambda x, y: jnp.broadcast_to(x, y.shape), tracked, after.tracked)
     return problem, _settled(state._replace(tracked=tracked), after)
 
@@ -131,7 +147,6 @@ def draw(env: Environment, policy: Policy, problem: Problem, key: Array, t: Arra
     )
 
 
-@eqx.filter_jit  # so that a round is traced once, however often the engine inspects it
 def step(
     env: Environment, policy: Policy, state: State, t: Array, noise: tuple
 ) -> tuple[State, dict[str, Array]]:
@@ -170,10 +185,23 @@ def conclude(
     actions = env.offer(state.env, t)
     env_state, feedback = env.step(state.env, action, t, noise)
     earner = action if feedback.action is None else feedback.action
-    own = policy.update(state.policy, actions, earner, feedback)
-    if feedback.arrived is not None:
-        own = jax.tree.map(functools.partial(jnp.where, feedback.arrived), own, state.policy)
+
+    def update() -> Any:
+        return policy.update(state.policy, actions, earner, feedback)
+
+    own = update() if feedback.arrived is None else _if(feedback.arrived, update, state.policy)
     return strong((State(env_state, own, state.tracked), played(action, feedback.reward)))
+
+
+def _if(arrived: Array, update: Callable[[], Any], before: Any) -> Any:
+    """A branch and not a `where`, which would pass over the whole state in every round."""
+    after = jax.eval_shape(update)
+    before = _settled(strong(before), after)
+
+    def updated() -> Any:
+        return _settled(strong(update()), before)
+
+    return jax.lax.cond(arrived, updated, lambda: before)
 
 
 def played(action: Action, reward: Array) -> dict[str, Array]:
@@ -215,7 +243,7 @@ def strong(tree: Any) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x, x.dtype), jax.tree.map(jnp.asarray, tree))
 
 
-def _settled(state: State, after: State) -> State:
+def _settled(state: Any, after: Any) -> Any:
     """`state` in the dtypes that it has after a round, so that a counter may start as plain 0."""
     structures: list[Any] = [jax.tree.structure(state), jax.tree.structure(after)]
     if structures[0] != structures[1]:

@@ -45,6 +45,7 @@ def simulate(
     executor: Executor | None = None,
     keep: Literal["runs", "statistics"] = "runs",
     jump: bool = True,
+    backend: Literal["auto", "llvm", "xla"] = "auto",
 ) -> Result:
     """Play every policy in every environment, `runs` times.
 
@@ -76,12 +77,17 @@ def simulate(
             the curves only their mean, variance, range and quantiles, as "regret_curves".
         jump: Whether a policy that holds its action passes over each hold at once, where the
             environment can. Runs that jump and runs that step agree in law, not path by path.
+        backend: "llvm" is the CPU kernel, which compiles the whole loop with a run in each vector
+            lane. "xla" is `jit(vmap(...))`. "auto" takes the kernel on a CPU, and XLA on an
+            accelerator or, with a warning, where the kernel lacks an operation.
 
     Raises:
         ValueError, TypeError: For bad input, before the loop is compiled.
         FloatingPointError: If a run gives a NaN or an infinity.
     """
-    work = prepare(env, policy, horizon, runs, seed, record, trace, dtype, keep, jump, executor)
+    work = prepare(
+        env, policy, horizon, runs, seed, record, trace, dtype, keep, jump, backend, executor
+    )
     with work.context.entered(), contextlib.ExitStack() as stack:
         folder = None if checkpoint is None else stack.enter_context(opened(checkpoint, work))
         ledger = Ledger(work, folder)
@@ -92,6 +98,7 @@ def simulate(
             execute_on(executor, ledger, bar)
     device = work.context.device.device_kind if executor is None else type(executor).__name__
     settings = work.settings | {"device": device, "versions": versions()}
+    settings["backend"] = "+".join(sorted(ledger.backends))
     return Result(ledger.collector.dataset(), settings, [*map(ledger.collector.case, work.cells)])
 
 
@@ -106,6 +113,7 @@ def prepare(
     dtype: str,
     keep: str,
     jump: bool,
+    backend: str = "auto",
     executor: Executor | None = None,
 ) -> Work:
     """Refuse whatever is wrong with a request, and plan its tiles."""
@@ -126,17 +134,16 @@ def prepare(
     settings = {"seed": seed, "runs": runs, "trace": list(trace), "dtype": dtype}
     settings |= {"keep": keep, "jump": bool(jump), "policy_axes": list(policies.axes)}
 
-    context = Context.of(dtype)
+    context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
         cells = make_cells(envs, policies, horizons, seed)
         platform = context.device.platform if executor is None else platform_of(executor)
-        work = Work(
-            axes, cells, plan(cells, settings, context, platform), rounds, settings, context
-        )
+        batches = plan(cells, settings, context, platform, backend)
+        work = Work(axes, cells, batches, rounds, settings, context)
         check_result_size(work.result_bytes)
         held = work.tile_bytes * len(context.for_each_worker())
         check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")
         for instances in dict.fromkeys(cell.instances for cell in cells if cell.instances):
             instances.check(runs)
-        review(work.batches, seed)
+        review(work.batches, seed, context)
     return work

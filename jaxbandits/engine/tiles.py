@@ -8,9 +8,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.engine.lanes import SLOTS, Kernels
+from jaxbandits.engine.backends import Batched, Kernels
+from jaxbandits.engine.loop import SLOTS
+from jaxbandits.engine.program import Program
 
 CALL_SECONDS = 0.1
+_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26  # its rounds, and those times the tile's state
+_FASTEST_GROWTH = 16  # of the rounds from one call to the next
 
 
 class Job(NamedTuple):
@@ -24,10 +28,13 @@ class Job(NamedTuple):
     done: int = 0
     state: list[np.ndarray] | None = None
 
-    def start(self, starter: Callable[..., Any]) -> tuple:
-        """The pair's numbers on the device, followed by what `Program.start` gives."""
-        numbers, runs = jax.device_put((self.numbers, self.runs))
-        return numbers, *starter(numbers, _count(self.horizon), np.uint32(self.seed), runs)
+    def start(self, program: Program, starter: Batched) -> tuple[list, Any, Any]:
+        """The leaves of the first state, key and problem in `starter`'s form; facts; the review."""
+        arguments = *self.numbers, _count(self.horizon), np.array(self.seed, np.uint32), self.runs
+        results = starter([*map(starter.put, arguments, program.start_interface.arguments)])
+        count = len(program.state_varies) + len(program.given_varies)
+        by_run = [starter.get(x, True) for x in results[count:]]
+        return results[:count], *program.code.start.unflattened([None] * count + by_run)[2:]
 
 
 class Leg(NamedTuple):
@@ -50,61 +57,60 @@ def play(
 
     Where the calls end depends on the clock, and changes no number.
     """
-    numbers, keys, problem, state, facts, _ = job.start(kernels.start)
-    if job.state is not None:
-        state = _restored(job.state, state)
-    done, stride, deadline = job.done, kernels.block, time.perf_counter() + seconds
+    program, advance, width = kernels.program, kernels.advance, len(job.runs)
+    state, fixed, facts = _begun(job, kernels)
+    outputs = program.code.outputs
+    kept = [
+        advance.put(np.zeros((width, SLOTS, *x.shape), x.dtype), True) for x in outputs.values()
+    ]
+    stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + width * sum(program.footprint)))
+    done, deadline = job.done, time.perf_counter() + seconds
     slot = int(np.searchsorted(job.rounds, done, "right"))
-    pieces: list[dict[str, np.ndarray]] = []
+    pieces: list[list[np.ndarray]] = []
     while True:
         began = time.perf_counter()
         due = np.minimum(job.rounds[slot : slot + SLOTS], job.horizon)
         stop = min(done + stride, int(due[-1]))
-        padded = _count(np.pad(due, (0, SLOTS - len(due)), "edge"))
-        state, kept, holds_nan = kernels.advance(
-            state, numbers, problem, keys, _count(done), _count(stop), padded
-        )
-        kept = {name: np.asarray(values) for name, values in kept.items()}
+        padded = np.append(due, np.full(SLOTS - len(due), due[-1]))
+        rounds = *map(_count, (done, stop, padded)), np.array(stop == job.horizon)
+        *carried, holds_nan = advance([*state, *kept, *fixed, *rounds])
+        state, kept = carried[: len(state)], carried[len(state) :]
+
         filled = int(np.searchsorted(job.rounds, stop, "right")) - slot
+        written = filled + int(not filled or due[filled - 1] != stop)  # `stop` itself, if not due
+        rows = [advance.get(np.asarray(x)[:, :written], True) for x in kept]
         if filled or not pieces:
-            pieces.append({name: x[:filled].copy() for name, x in kept.items()})
-        # A policy may hold a NaN for what it has yet to learn, so its state is judged at the end.
-        broken = np.asarray(holds_nan) & (stop == job.horizon)
-        for values in kept.values():
-            broken |= ~np.isfinite(values[: filled + 1]).all(axis=(0, *range(2, values.ndim)))
+            pieces.append([x[:, :filled].swapaxes(0, 1) for x in rows])
+        broken = advance.get(holds_nan, True)
+        for values in rows:
+            broken |= ~np.isfinite(values).reshape(width, -1).all(axis=1)
 
         now, played = time.perf_counter(), stop - done
         done, slot = stop, slot + filled
         if not go_on(played) or done == job.horizon or now > deadline or broken.any():
             break
-        pace = min(CALL_SECONDS / (now - began), 16)
-        stride = kernels.block * max(1, int(played * pace / kernels.block))
+        stride = max(1, int(played * min(CALL_SECONDS / (now - began), _FASTEST_GROWTH)))
 
-    joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-    leaves = None if done == job.horizon else [_plain(x) for x in jax.tree.leaves(state)]
-    return Leg(done, leaves, joined, jax.device_get(facts), broken)
+    joined = dict(zip(outputs, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
+    leaves = None if done == job.horizon else [*map(advance.get, state, program.state_varies)]
+    return Leg(done, leaves, joined, facts, broken)
+
+
+def _begun(job: Job, kernels: Kernels) -> tuple[list, list, Any]:
+    """The state, and the arguments that no call changes, in the loop's form; and the facts."""
+    program, start, advance = kernels
+    leaves, facts, _ = job.start(program, start)
+    if type(start) is not type(advance):
+        flags = program.state_varies + program.given_varies
+        leaves = [
+            advance.put(start.get(x, flag), flag) for x, flag in zip(leaves, flags, strict=True)
+        ]
+    count = len(program.state_varies)
+    state = (
+        leaves[:count] if job.state is None else map(advance.put, job.state, program.state_varies)
+    )
+    return [*state], [*map(advance.put, job.numbers, program.varies), *leaves[count:]], facts
 
 
 def _count(value: Any) -> np.ndarray:
     return np.asarray(value, jax.dtypes.canonicalize_dtype(int))
-
-
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
-def _plain(leaf: jax.Array) -> np.ndarray:
-    return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
-
-
-def _restored(saved: list[np.ndarray], like: Any) -> Any:
-    def restore(array: np.ndarray, leaf: jax.Array) -> jax.Array:
-        own = jax.numpy.array(array)  # a copy, since the loop writes over its state
-        return (
-            jax.random.wrap_key_data(own, impl=jax.random.key_impl(leaf)) if _is_key(leaf) else own
-        )
-
-    leaves, structure = jax.tree.flatten(like)
-    return jax.tree.unflatten(
-        structure, [restore(*pair) for pair in zip(saved, leaves, strict=True)]
-    )

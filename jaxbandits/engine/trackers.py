@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import dot
 from jaxbandits.interfaces import Action, ActionSet, Environment, Policy, Problem
 from jaxbandits.ridge import Ridge
 from jaxbandits.sums import Sum
@@ -52,7 +51,7 @@ def _start_design(policy: Policy, problem: Problem) -> tuple[Ridge, Sum]:
 
 def _add_design(total: tuple[Ridge, Sum], play: Play) -> tuple[Ridge, Sum]:
     (ridge, potential), vector = total, jnp.where(play.ends_hold, play.action.vector, 0)
-    potential = potential.plus(jnp.minimum(dot(vector, vector @ ridge.inverse), 1))
+    potential = potential.plus(jnp.minimum(vector @ (vector @ ridge.inverse), 1))
     return ridge.observe(play.actions.varying(), Action(vector), 0.0), potential
 
 

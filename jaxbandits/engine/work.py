@@ -11,9 +11,10 @@ import numpy as np
 from jaxbandits.engine.cells import Cell
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.grid import Label
+from jaxbandits.engine.loop import SLOTS
 from jaxbandits.engine.plan import Batch
+from jaxbandits.engine.tracing import nbytes
 from jaxbandits.engine.trackers import LAST_DIMENSIONS
-from jaxbandits.engine.varying import nbytes
 from jaxbandits.results.running import QUANTILE_RUNS, STATISTICS
 
 
@@ -53,7 +54,7 @@ class Work:
     def outputs(self) -> dict[str, jax.ShapeDtypeStruct]:
         outputs: dict[str, jax.ShapeDtypeStruct] = {}
         for batch in self.batches:
-            for name, output in batch.program.outputs.items():
+            for name, output in batch.program.code.outputs.items():
                 if name not in LAST_DIMENSIONS and output.shape:
                     raise TypeError(f"{name} must be one number a round, got shape {output.shape}")
                 if outputs.setdefault(name, output).shape != output.shape:
@@ -81,8 +82,8 @@ class Work:
         """The most that one tile holds: its inputs, its state and what it records."""
 
         def held(batch: Batch) -> int:
-            recorded = len(self.rounds) * nbytes(batch.program.outputs)
+            recorded = (len(self.rounds) + SLOTS) * nbytes(batch.program.code.outputs)
             by_lane = sum(batch.program.footprint) + recorded
-            return nbytes(batch.program.signature.numbers) + by_lane * batch.layout.width
+            return nbytes(batch.program.code.signature.numbers) + by_lane * batch.layout.width
 
         return max(map(held, {(b.program, b.layout): b for b in self.batches}.values()))

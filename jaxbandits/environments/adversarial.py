@@ -12,7 +12,6 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.arrays import dot
 from jaxbandits.checks import Condition, as_array, as_optional, expect_shape, finite, nonnegative
 from jaxbandits.costs import CostBounds
 from jaxbandits.environments.adversaries import Adversary, CostFunction
@@ -138,7 +137,7 @@ class Adversarial(Environment):
         self, state: AdversarialState, action: Action, t: Array, noise: Any
     ) -> tuple[AdversarialState, Feedback]:
         rewards = self.reveal(state, t, noise)
-        reward = dot(action.vector, rewards)
+        reward = action.vector @ rewards
         shown = {"full": rewards, "semi": jnp.where(action.vector != 0, rewards, 0), "bandit": None}
         adversary = None if self._is_table else self.costs.observe(state.adversary, action)
         totals = state.earned.plus(reward), state.total_rewards.plus(rewards)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.arrays import dot, namespace, project, standard_normal
+from jaxbandits.arrays import namespace, standard_normal
 from jaxbandits.checks import (
     Condition,
     as_array,
@@ -209,8 +209,8 @@ class DynamicalLinear(Environment):
         self, state: DynamicalState, action: Action, t: Array, noise: Array
     ) -> tuple[DynamicalState, Feedback]:
         x, u = state.x, action.vector
-        reward = dot(self.omega, x) + dot(self.theta, u) + self.noise_std * noise[0]
-        x = project(self.A, x) + project(self.B, u) + self.state_noise_std * noise[1:]
+        reward = self.omega @ x + self.theta @ u + self.noise_std * noise[0]
+        x = self.A @ x + self.B @ u + self.state_noise_std * noise[1:]
         return _charged(state._replace(x=x), action, 1, reward), Feedback(reward)
 
     def draw_jump(self, key: Array) -> Array:

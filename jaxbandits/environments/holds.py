@@ -6,8 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import once, project
-
 
 class _Stretch(NamedTuple):
     """Over some rounds, z = (reward so far, state) becomes `carry` z + `drive` u + noise."""
@@ -55,8 +53,8 @@ class HoldLaw(NamedTuple):
 
     def outcome(self, state: Array, action: Array, noise: Any) -> tuple[Array, Array]:
         """The summed reward and the final state, or their means if `noise` is None."""
-        joint = project(self.of_state, state) + project(self.of_action, action)
-        joint = once(joint if noise is None else joint + project(self.of_noise, noise))
+        joint = self.of_state @ state + self.of_action @ action
+        joint = joint if noise is None else joint + self.of_noise @ noise
         return joint[0], joint[1:]
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet
-from jaxbandits.arrays import dot, largest, once, pick, project
+from jaxbandits.arrays import pick
 from jaxbandits.interfaces import Action, ActionSet
 
 
@@ -23,14 +23,14 @@ class Payoffs(eqx.Module):
     def of(cls, actions: ActionSet, parameter: Array) -> Self:
         parameter = jnp.asarray(parameter)
         if isinstance(actions, FiniteSet):
-            table = once(project(actions.arms, parameter))
-            return cls(parameter, table, largest(actions.masked(table)), table.min())
+            table = actions.arms @ parameter
+            return cls(parameter, table, actions.masked(table).max(), table.min())
         best, worst = actions.argmax(parameter, None), actions.argmin(parameter, None)
-        return cls(parameter, None, dot(best.vector, parameter), dot(worst.vector, parameter))
+        return cls(parameter, None, best.vector @ parameter, worst.vector @ parameter)
 
     def mean(self, action: Action) -> Array:
         if self.table is None or action.index is None:
-            return dot(action.vector, self.parameter)
+            return action.vector @ self.parameter
         return pick(self.table, action.index)
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.arrays import dot, namespace, pick, standard_normal
+from jaxbandits.arrays import namespace, pick, standard_normal
 from jaxbandits.checks import Checked
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class ActionSet(Checked):
 
     def support(self, direction: Array) -> Array:
         """The largest inner product of an action with `direction`."""
-        return dot(self.argmax(direction, None).vector, direction)
+        return self.argmax(direction, None).vector @ direction
 
     @property
     def box(self) -> Array:

@@ -11,7 +11,6 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import small_product
 from jaxbandits.checks import Condition, as_integer, as_number
 from jaxbandits.interfaces import Action, ActionSet, Feedback
 from jaxbandits.policies.linucb import LinUCB, UCBState
@@ -58,7 +57,7 @@ class DiscountedLinUCB(LinUCB):
     def confidence(self, state: UCBState, t: Array) -> tuple[Ridge, Array]:
         ridge = _solved(state.data.moments, self.reg)
         squared = state.data.squared.value + self.reg * jnp.eye(len(ridge.estimate))
-        shape = small_product(small_product(ridge.inverse, squared), ridge.inverse)
+        shape = (ridge.inverse @ squared) @ ridge.inverse
         rate = jnp.minimum(2 * jnp.log(self.discount), -1e-30)
         return Ridge(shape, ridge.estimate), state.radius(jnp.expm1(rate * t) / jnp.expm1(rate))
 

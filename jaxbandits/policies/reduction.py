@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.spanner import Basis, InCoordinates, Spanned, exploration_basis
-from jaxbandits.arrays import dot, ratio
+from jaxbandits.arrays import ratio
 from jaxbandits.checks import Condition, as_count, scalar_fields
 from jaxbandits.costs import CostBounds
 from jaxbandits.interfaces import Action, ActionSet, Clairvoyant, Feedback, Policy, Problem
@@ -123,7 +123,7 @@ class BlockReduction(Policy):
         estimate = jnp.where(played, feedback.reward, state.estimate)
 
         def end_block() -> Any:
-            shown = Feedback(dot(state.advice.vector, estimate), estimate)
+            shown = Feedback(state.advice.vector @ estimate, estimate)
             return self.learner.update(state.learner, state.plan.inner.actions, state.advice, shown)
 
         learner = jax.lax.cond(state.t % state.plan.block == 0, end_block, lambda: state.learner)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.design import Design, optimal_design
-from jaxbandits.arrays import fine_uniform, pick, project, ratio, sample
+from jaxbandits.arrays import fine_uniform, pick, ratio, sample
 from jaxbandits.checks import Condition, as_array, as_optional, expect_shape, finite, positive
 from jaxbandits.interfaces import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
 from jaxbandits.sums import Sum
@@ -77,7 +77,7 @@ class Hedge(_Weights):
     def update(
         self, state: WeightsState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> WeightsState:
-        return state.penalised(-project(actions.vertices(), feedback.rewards))
+        return state.penalised(-(actions.vertices() @ feedback.rewards))
 
 
 class Exp3(_Weights):
@@ -182,7 +182,7 @@ class Exp2(_Weights):
         played = pick(design.features, state.row)
         direction = jnp.linalg.solve(design.moments(self._probabilities(state)), played)
         cost = -feedback.reward * ratio(1, scale)
-        return state.penalised(project(design.features, direction) * cost)
+        return state.penalised((design.features @ direction) * cost)
 
     def _probabilities(self, state: WeightsState) -> Array:
         design, gamma, _ = state.extra

@@ -30,6 +30,7 @@ class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
     dtype: str = "float64"
     keep: str = "runs"
     jump: bool = True
+    backend: str = "auto"
     environment: _Table | None = None
     environments: dict[str, _Table] | None = None
     policy: _Table | None = None

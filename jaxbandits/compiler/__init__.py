@@ -1,0 +1,28 @@
+"""Compiles a JAX function of one run into machine code that plays a run in each vector lane.
+
+    graph = graph_of(jax.make_jaxpr(function)(*one_runs_arguments))
+    kernel = Kernel(graph, Interface(arguments=(False, True), results=(True,)), Target.host(), 16)
+
+It knows nothing of bandits. The manual's page "The compiler" explains each stage.
+"""
+
+from jaxbandits.compiler.fingerprint import fingerprint
+from jaxbandits.compiler.function import Interface
+from jaxbandits.compiler.inlining import graph_of
+from jaxbandits.compiler.kernel import Kernel, by_run, in_lanes
+from jaxbandits.compiler.passes import varying
+from jaxbandits.compiler.support import Unsupported, first_unsupported
+from jaxbandits.compiler.target import Target
+
+__all__ = [
+    "Interface",
+    "Kernel",
+    "Target",
+    "Unsupported",
+    "by_run",
+    "fingerprint",
+    "first_unsupported",
+    "graph_of",
+    "in_lanes",
+    "varying",
+]

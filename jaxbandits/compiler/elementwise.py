@@ -1,0 +1,184 @@
+"""The core's elementwise operations, with JAX's meaning where LLVM's would be undefined."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+from jax import lax
+
+from jaxbandits.compiler.builder import Builder, Value, constant, element_type
+from jaxbandits.compiler.graph import BOOL, F32, U32, U64, Op
+
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_PARITY = 0x1BD11BDA
+_C_FUNCTIONS = frozenset(
+    {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh"}
+    | {"acosh", "atanh", "expm1", "cbrt", "pow", "erf", "erfc", "lgamma", "nextafter"}
+)
+
+
+def add(b: Builder, x: Value, y: Value) -> Value:
+    # "contract" lets a product and a sum become one fused instruction, as XLA does.
+    return b.binary({"f": "fadd contract", "b": "or"}.get(x.dtype.kind, "add"), x, y)
+
+
+def multiply(b: Builder, x: Value, y: Value) -> Value:
+    return b.binary("fmul contract" if x.dtype.kind == "f" else "mul", x, y)
+
+
+def extreme(relation: str, b: Builder, x: Value, y: Value) -> Value:
+    """The maximum ("gt") or the minimum ("lt"), or NaN if either is."""
+    best = b.select(b.compare(relation, x, y), x, y)
+    return b.select(b.compare("ne", x, x), x, best) if x.dtype.kind == "f" else best
+
+
+def convert(b: Builder, x: Value, dtype: np.dtype) -> Value:
+    if element_type(x.dtype) == element_type(dtype):
+        return x._replace(dtype=dtype)
+    if dtype == BOOL:
+        return b.compare("ne", x, 0)
+    grows, is_signed = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize, x.dtype.kind == "i"
+    if x.dtype.kind != "f" and dtype.kind != "f":
+        return b.cast("trunc" if not grows else "sext" if is_signed else "zext", x, dtype)
+    if x.dtype.kind != "f":
+        return b.cast("sitofp" if is_signed else "uitofp", x, dtype)
+    if dtype.kind == "f":
+        return b.cast("fpext" if grows else "fptrunc", x, dtype)
+    # A float out of range gives the nearest integer that exists, and NaN gives 0.
+    limits, whole = np.iinfo(dtype), b.cast("fptosi" if dtype.kind == "i" else "fptoui", x, dtype)
+    whole = b.select(b.compare("gt", x, float(limits.min)), whole, limits.min)
+    whole = b.select(b.compare("ge", x, float(limits.max + 1)), limits.max, whole)
+    return b.select(b.compare("ne", x, x), 0, whole)
+
+
+def _subtract(b: Builder, x: Value, y: Value) -> Value:
+    return b.binary("fsub contract" if x.dtype.kind == "f" else "sub", x, y)
+
+
+def _negate(b: Builder, x: Value) -> Value:
+    if x.dtype.kind == "f":
+        return x._replace(text=b.emit(f"fneg {b.typed(x)}"))
+    return b.binary("sub", 0, x)
+
+
+def _absolute(b: Builder, x: Value) -> Value:
+    return b.intrinsic("fabs", x) if x.dtype.kind == "f" else b.intrinsic("abs", x, flag=False)
+
+
+def _divide(code: str, b: Builder, x: Value, y: Value) -> Value:
+    """For integers x / 0 is -1, x % 0 is x, and the least integer over -1 is itself."""
+    if x.dtype.kind == "f":
+        return b.binary(f"f{code}", x, y)
+    traps = by_zero = b.compare("eq", y, 0)
+    if x.dtype.kind == "i":
+        is_least = b.compare("eq", x, np.iinfo(x.dtype).min)
+        traps = b.binary("or", by_zero, b.binary("and", is_least, b.compare("eq", y, -1)))
+    answer = b.binary(("s" if x.dtype.kind == "i" else "u") + code, x, b.select(traps, 1, y))
+    return b.select(by_zero, -1 if code == "div" else x, answer)
+
+
+def _shift(code: str, b: Builder, x: Value, places: Value) -> Value:
+    """A shift by the whole width or more leaves only zeros, or copies of the sign."""
+    bits = 8 * x.dtype.itemsize
+    fits = b.binary("icmp ult", places, bits)._replace(dtype=BOOL)
+    if code == "ashr":
+        return b.binary(code, x, b.select(fits, places, bits - 1))
+    return b.select(fits, b.binary(code, x, places), 0)
+
+
+def _select_n(b: Builder, which: Value, chosen: Value, *others: Value) -> Value:
+    for number, case in enumerate(others, 1):
+        flag = which if which.dtype == BOOL else b.compare("ge", which, number)
+        chosen = b.select(flag, case, chosen)
+    return chosen
+
+
+def _threefry(b: Builder, key: Value, counter: Value) -> Value:
+    """Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011), on pairs of words."""
+
+    def words(pair: Value) -> list[Value]:
+        return [convert(b, half, U32) for half in (b.binary("lshr", pair, 32), pair)]
+
+    keys = words(key)
+    keys.append(b.binary("xor", b.binary("xor", *keys), _PARITY))
+    x, y = (add(b, word, part) for word, part in zip(words(counter), keys, strict=False))
+    for group in range(1, 6):
+        for places in _ROTATIONS[(group - 1) % 2]:
+            x = add(b, x, y)
+            y = b.binary("xor", x, b.intrinsic("fshl", y, y, places))
+        x = add(b, x, keys[group % 3])
+        y = add(b, y, b.binary("add", keys[(group + 1) % 3], group))
+    return b.binary("or", b.binary("shl", convert(b, x, U64), 32), convert(b, y, U64))
+
+
+def _c_function(name: str, b: Builder, *operands: Value) -> Value:
+    """The C library's function of that name, called for each lane in turn."""
+    dtype = operands[0].dtype
+    values = b.alike(*(convert(b, x, dtype) for x in operands))  # a power may be an integer
+    kind, name = element_type(dtype), name + "f" * (dtype == F32)
+
+    def called(*texts: str) -> str:
+        return b.emit(b.call(name, kind, *((kind, text) for text in texts)) + " nounwind readnone")
+
+    if not values[0].varies:
+        return Value(called(*(x.text for x in values)), dtype)
+
+    def fill(lane: Value, totals: list[Value]) -> list[Value]:
+        one = called(*(b.emit(f"extractelement {b.typed(x)}, {b.typed(lane)}") for x in values))
+        filled = b.emit(f"insertelement {b.typed(totals[0])}, {kind} {one}, {b.typed(lane)}")
+        return [Value(filled, dtype, True)]
+
+    return b.repeat(b.lanes, fill, [b.splat(constant(0, dtype))])[0]
+
+
+def _method(method: Callable[..., Value], name: str, **options: bool) -> Callable[..., Value]:
+    return lambda b, *values: method(b, name, *values, **options)
+
+
+_RULES: dict[str, Callable[..., Value]] = {
+    "add": add,
+    "add_any": add,
+    "sub": _subtract,
+    "neg": _negate,
+    "abs": _absolute,
+    "div": functools.partial(_divide, "div"),
+    "rem": functools.partial(_divide, "rem"),
+    "max": functools.partial(extreme, "gt"),
+    "min": functools.partial(extreme, "lt"),
+    "not": lambda b, x: b.binary("xor", x, 1 if x.dtype == BOOL else -1),
+    "shift_left": functools.partial(_shift, "shl"),
+    "shift_right_logical": functools.partial(_shift, "lshr"),
+    "shift_right_arithmetic": functools.partial(_shift, "ashr"),
+    "population_count": _method(Builder.intrinsic, "ctpop"),
+    "clz": _method(Builder.intrinsic, "ctlz", flag=False),
+    "is_finite": lambda b, x: b.compare("lt", _absolute(b, x), math.inf),
+    "select_n": _select_n,
+    "threefry": _threefry,
+    **{name: _method(Builder.binary, name) for name in ("and", "or", "xor")},
+    **{name: _method(Builder.compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **{name: _method(Builder.intrinsic, name) for name in ("sqrt", "floor", "ceil")},
+    **{name: functools.partial(_c_function, name) for name in _C_FUNCTIONS},
+}
+ELEMENTWISE = frozenset({*_RULES, "mul", "round", "convert_element_type", "bitcast_convert_type"})
+
+
+def evaluate(b: Builder, op: Op, *values: Value) -> Value:
+    """One element of the operation's output, from the matching elements of its inputs."""
+    dtype = op.outputs[0].dtype
+    match op.name:
+        case "mul":
+            return multiply(b, *(convert(b, x, dtype) for x in values))
+        case "round":
+            is_even = op.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
+            return b.intrinsic("rint" if is_even else "round", *values)
+        case "convert_element_type":
+            return convert(b, values[0], dtype)
+        case "bitcast_convert_type":
+            return b.cast("bitcast", values[0], dtype)
+    return _RULES[op.name](b, *values)
+
+
+def instructions(op: Op) -> int:
+    """Roughly how many it takes for one element."""
+    return 80 if op.name == "threefry" else 20 if op.name in _C_FUNCTIONS else 1

@@ -1,0 +1,236 @@
+"""Writes the code for a block: its loops and branches, and the updates that work in place."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jax import lax
+
+from jaxbandits.compiler import elementwise, operations
+from jaxbandits.compiler.arrays import Array, Stored, literal, pass_width, write
+from jaxbandits.compiler.builder import Builder, Value, constant
+from jaxbandits.compiler.fusion import worth_storing
+from jaxbandits.compiler.graph import Block, Op, Var
+from jaxbandits.compiler.indices import Index, flattened, sweep
+from jaxbandits.compiler.memory import Allocator, Buffer
+
+WRITERS = frozenset({"concatenate", "dynamic_update_slice", "scatter", "while", "cond"})
+_DEEPEST_RULE = 100  # reading a rule recurses, and Python's stack is limited
+
+
+class Module(NamedTuple):
+    """What all blocks of one function share."""
+
+    b: Builder
+    allocator: Allocator
+    literals: dict[Var, Array]
+
+
+class Emitter:
+    """Emits one block.
+
+    It may overwrite the buffers that it makes and those in `owned`, and does so once nothing that
+    is still needed reads them. That is why a step costs what it touches, whatever the state's size.
+    """
+
+    def __init__(
+        self, module: Module, block: Block, known: dict[Var, Array], owned: Sequence[Buffer] = ()
+    ) -> None:
+        self._module, self._b, self._block = module, module.b, block
+        self._known, self._owned, self._position = dict(known), set(owned), 0
+        self._last_use = {var: i for i, op in enumerate(block.ops) for var in op.reads()}
+        self._last_use |= dict.fromkeys(block.results, len(block.ops))
+
+    def results(self, also_stored: Sequence[Var] = ()) -> list[Array]:
+        stored = worth_storing(self._block, also_stored)
+        for self._position, op in enumerate(self._block.ops):
+            for var, array in zip(op.outputs, self._apply(op), strict=True):
+                must_store = (var in stored and not array.is_view) or array.depth > _DEEPEST_RULE
+                self._known[var] = self._copy(var, array) if must_store else array
+            for var in op.reads():
+                if self._last_use[var] == self._position:
+                    self._known.pop(var, None)
+        return [self._array(var) for var in self._block.results]
+
+    def assign(self, buffers: Sequence[Buffer]) -> None:
+        """Emit the block, and put its results into `buffers` as if all at once."""
+        pending = {
+            buffer: (var, array)
+            for buffer, var, array in zip(buffers, self._block.results, self.results(), strict=True)
+            if not (isinstance(array, Stored) and array.buffer is buffer)
+        }
+        # Whatever still reads a buffer is copied before that is overwritten. Going from the largest
+        # to the smallest keeps those copies small.
+        shapes = dict.fromkeys(var.shape for var, _ in pending.values())
+        for shape in sorted(shapes, key=math.prod, reverse=True):
+            group = [buffer for buffer, (var, _) in pending.items() if var.shape == shape]
+            for buffer, (var, array) in pending.items():
+                reads = [in_place for other, in_place in array.buffers.items() if other in group]
+                if reads and not (buffer in group and all(reads)):
+                    pending[buffer] = var, self._copy(var, array)
+            write(self._b, group, [pending.pop(buffer)[1] for buffer in group])
+
+    def _array(self, var: Var) -> Array:
+        if var.value is None:
+            return self._known[var]
+        if var not in self._module.literals:
+            self._module.literals[var] = literal(self._b, var, self._module.allocator.constant)
+        return self._module.literals[var]
+
+    def _allocate(self, var: Var) -> Buffer:
+        buffer = self._module.allocator.temporary(var.size, var.dtype, var in self._b.varying)
+        self._owned.add(buffer)
+        return buffer
+
+    def _filled(self, var: Var, array: Array) -> Buffer:
+        write(self._b, [buffer := self._allocate(var)], [array])
+        return buffer
+
+    def _copy(self, var: Var, array: Array) -> Stored:
+        return Stored(self._b, var.shape, self._filled(var, array))
+
+    def _zeros(self, var: Var) -> Array:
+        return Array(self._b, var.shape, lambda indices: [constant(0, var.dtype)] * len(indices))
+
+    def _reusable(self, op: Op, old: Var, new: Var) -> Buffer | None:
+        """The buffer of `old`, if `op` may turn it into `new`. Its other readers are copied."""
+        array = self._array(old)
+        if not isinstance(array, Stored) or array.size < 2 or array.buffer not in self._owned:
+            return None
+        is_last_use = self._last_use[old] == self._position and op.reads().count(old) == 1
+        if not is_last_use or array.buffer.varies != (new in self._b.varying):
+            return None
+        readers = [v for v, x in self._known.items() if v is not old and array.buffer in x.buffers]
+        if sum(var.size for var in readers) >= old.size:
+            return None
+        for var in readers:
+            self._known[var] = self._copy(var, self._known[var])
+        return array.buffer
+
+    def _writable(self, op: Op, old: Var, new: Var) -> Buffer:
+        return self._reusable(op, old, new) or self._filled(new, self._array(old))
+
+    def _apply(self, op: Op) -> list[Array]:
+        if not any(var.size for var in op.outputs):
+            return [self._zeros(var) for var in op.outputs]
+        if op.name in WRITERS:
+            buffers = getattr(self, f"_{op.name}")(op)
+            return self._contents(op.outputs, buffers)
+        inputs = [self._array(var) for var in op.inputs]
+        if op.name == "reshape" and operations.regroups(op) and not isinstance(inputs[0], Stored):
+            inputs = [self._copy(op.inputs[0], inputs[0])]
+        if op.name == "gather" and not inputs[0].size:
+            return [self._zeros(op.outputs[0])]
+        return [operations.RULES[op.name](self._b, op, *inputs)]
+
+    def _contents(self, variables: Sequence[Var], buffers: Sequence[Buffer]) -> list[Array]:
+        return [Stored(self._b, v.shape, x) for v, x in zip(variables, buffers, strict=True)]
+
+    def _inner(self, block: Block, given: Sequence[Array], owned: Sequence[Buffer]) -> "Emitter":
+        known = {var: self._array(var) for var in block.captured if var.value is None}
+        return Emitter(
+            self._module, block, known | dict(zip(block.params, given, strict=True)), owned
+        )
+
+    def _concatenate(self, op: Op) -> list[Buffer]:
+        [output], axis = op.outputs, op.params["dimension"]
+        buffer, start = self._allocate(output), [0] * len(output.shape)
+        for var in op.inputs:
+            write(self._b, [buffer], [self._array(var)], output.shape, tuple(start))
+            start[axis] += var.shape[axis]
+        return [buffer]
+
+    def _dynamic_update_slice(self, op: Op) -> list[Buffer]:
+        [output], buffer = op.outputs, self._writable(op, op.inputs[0], op.outputs[0])
+        update, *starts = map(self._array, op.inputs[1:])
+        start = operations.window_start(self._b, starts, output.shape, update.shape)
+        write(self._b, [buffer], [update], output.shape, start)
+        return [buffer]
+
+    def _scatter(self, op: Op) -> list[Buffer]:
+        """Updates are made in order. One whose window does not fit is dropped, or clipped to fit."""
+        b, shape, numbers = self._b, op.outputs[0].shape, op.params["dimension_numbers"]
+        buffer = self._writable(op, op.inputs[0], op.outputs[0])
+        starts, updates = map(self._array, op.inputs[1:])
+        dropped = *numbers.inserted_window_dims, *numbers.operand_batching_dims
+        kept = [axis for axis in range(len(shape)) if axis not in dropped]
+        along = dict(zip(kept, numbers.update_window_dims, strict=True))
+        window = tuple(updates.shape[along[i]] if i in along else 1 for i in range(len(shape)))
+        axes = (
+            numbers.scatter_dims_to_operand_dims,
+            numbers.operand_batching_dims,
+            numbers.scatter_indices_batching_dims,
+        )
+        clips = op.params["mode"] == lax.GatherScatterMode.CLIP
+
+        def step(indices: list[Index], _: list[Value]) -> list[Value]:
+            for index, value in zip(indices, updates.read(indices), strict=True):
+                batch = tuple(at for axis, at in enumerate(index) if axis not in along.values())
+                target, fits = operations.locate(b, shape, window, starts, batch, axes)
+                for axis, own in along.items():
+                    target[axis] += index[own]
+                place = flattened(shape, tuple(target))
+                if op.blocks:
+                    value = self._combined(op.blocks[0], *buffer.read([place]), value)
+                buffer.write(place, value, None if clips else fits)
+            return []
+
+        sweep(b, updates.shape, pass_width(b, [updates], 2), step)
+        return [buffer]
+
+    def _combined(self, block: Block, *pair: Value) -> Value:
+        """The result of a scatter's block, whose operations are all elementwise."""
+        known = dict(zip(block.params, pair, strict=True))
+
+        def value(var: Var) -> Value:
+            return known[var] if var.value is None else constant(var.value.item(), var.dtype)
+
+        for op in block.ops:
+            known[op.outputs[0]] = elementwise.evaluate(self._b, op, *map(value, op.inputs))
+        return value(block.results[0])
+
+    def _while(self, op: Op) -> list[Buffer]:
+        """It goes on while any run does. The mask keeps the carry of the runs that have left."""
+        test, body = op.blocks
+        buffers = [self._writable(op, *pair) for pair in zip(op.inputs, op.outputs, strict=True)]
+
+        def goes_on() -> Value:
+            [flag] = self._inner(test, self._contents(test.params, buffers), ()).results()
+            return flag.item()
+
+        with self._b.looping(goes_on):
+            self._inner(body, self._contents(body.params, buffers), buffers).assign(buffers)
+        return buffers
+
+    def _cond(self, op: Op) -> list[Buffer]:
+        """Each branch that some run takes is run, and writes the results of those runs."""
+        b, index = self._b, self._array(op.inputs[0]).item()
+        buffers: list[Buffer] = []
+        for i, output in enumerate(op.outputs):
+            olds = (_updated(branch, branch.results[i]) for branch in op.blocks)
+            found = (self._reusable(op, old, output) for old in olds if old in self._known)
+            buffer = next((x for x in found if x is not None and x not in buffers), None)
+            if (
+                buffer is None
+            ):  # lanes that no branch writes must not hold what LLVM calls undefined
+                is_masked = index.varies
+                buffer = self._filled(output, self._zeros(output)) if is_masked else None
+            buffers.append(buffer or self._allocate(output))
+        for number, branch in enumerate(op.blocks):
+            relation = "ge" if number == len(op.blocks) - 1 else "eq" if number else "le"
+            with b.when(b.compare(relation, index, number)):
+                self._inner(branch, (), buffers).assign(buffers)
+        return buffers
+
+
+def _updated(block: Block, var: Var) -> Var:
+    """The array of which `var` is an updated copy, traced back as far as the block's start."""
+    for op in reversed(block.ops):
+        if var not in op.outputs:
+            continue
+        if op.name == "cond":
+            olds = [_updated(x, x.results[op.outputs.index(var)]) for x in op.blocks]
+            var = next((old for old in olds if old in op.reads()), var)
+        elif op.name in ("dynamic_update_slice", "scatter", "while"):
+            var = op.inputs[op.outputs.index(var)]
+    return var

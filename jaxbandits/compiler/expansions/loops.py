@@ -1,0 +1,91 @@
+"""Scans and running totals, as `while` loops."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.extend.core import jaxpr_as_fun
+
+ZERO = np.int32(0)
+
+
+def repeat(count: Any, step: Callable[[Array, Any], Any], first: Any, start: Any = ZERO) -> Any:
+    """`lax.fori_loop`, traced straight to a `while`."""
+    return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, step(*c)), (start, first))[1]
+
+
+def row(x: Array, i: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(x, i, axis, keepdims=False, allow_negative_indices=False)
+
+
+def with_row(x: Array, i: Array, new: Array, axis: int = 0) -> Array:
+    return lax.dynamic_update_index_in_dim(x, new, i, axis, allow_negative_indices=False)
+
+
+def scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **params: Any) -> list[Array]:
+    if "ft_in" in params:  # from JAX 0.11
+        constants, carry, xs = map(list, params["ft_in"].update(operands).unpack())
+    else:
+        first_carry, first_x = params["num_consts"], params["num_consts"] + params["num_carry"]
+        parts = operands[:first_carry], operands[first_carry:first_x], operands[first_x:]
+        constants, carry, xs = map(list, parts)
+    ys = [jnp.zeros((length, *y.shape), y.dtype) for y in jaxpr.out_avals[len(carry) :]]
+
+    def step(i: Array, state: tuple[list[Array], list[Array]]) -> tuple[list[Array], list[Array]]:
+        i = length - 1 - i if reverse else i
+        outputs = jaxpr_as_fun(jaxpr)(*constants, *state[0], *(row(x, i) for x in xs))
+        rows = zip(state[1], outputs[len(carry) :], strict=True)
+        return outputs[: len(carry)], [with_row(y, i, new) for y, new in rows]
+
+    if length >= 2**31:
+        raise NotImplementedError
+    last, ys = repeat(length, step, (carry, ys)) if length else (carry, ys)
+    return [*last, *ys]
+
+
+def batched_while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, **counts: int) -> list[Array]:
+    """The loop that `vmap` makes: its test has an answer for each element, and each stops alone."""
+    split, first_carry = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
+
+    def goes_on(carry: list[Array]) -> Array:
+        return jaxpr_as_fun(cond_jaxpr)(*operands[:split], *carry)[0]
+
+    def step(carry: list[Array]) -> list[Array]:
+        flags, following = (
+            goes_on(carry),
+            jaxpr_as_fun(body_jaxpr)(*operands[split:first_carry], *carry),
+        )
+        return [
+            lax.select(lax.broadcast_in_dim(flags, old.shape, range(flags.ndim)), new, old)
+            for new, old in zip(following, carry, strict=True)
+        ]
+
+    return lax.while_loop(lambda carry: goes_on(carry).any(), step, list(operands[first_carry:]))
+
+
+def cumulative(join: Callable[..., Array], x: Array, *, axis: int, reverse: bool) -> Array:
+    size = x.shape[axis]
+    if size < 2:
+        return x
+
+    def step(i: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        i = size - 1 - i if reverse else i
+        total = join(state[0], row(state[1], i, axis))
+        return total, with_row(state[1], i, total, axis)
+
+    first = lax.index_in_dim(x, size - 1 if reverse else 0, axis, keepdims=False)
+    return repeat(size, step, (first, x), start=ZERO + 1)[1]
+
+
+EXPANSIONS = {
+    "scan": scan,
+    "while": batched_while,
+    "cumsum": functools.partial(cumulative, lax.add),
+    "cumprod": functools.partial(cumulative, lax.mul),
+    "cummax": functools.partial(cumulative, lax.max),
+    "cummin": functools.partial(cumulative, lax.min),
+    "cumlogsumexp": functools.partial(cumulative, jnp.logaddexp),
+}

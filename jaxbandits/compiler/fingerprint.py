@@ -1,0 +1,60 @@
+"""A digest of a traced program, under which its compiled code can be kept."""
+
+import hashlib
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+
+from jaxbandits.compiler.keys import is_key
+
+# These hold rules for differentiating, which are new objects each time and are not run.
+_RULES = frozenset({"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "computation"})
+
+
+def fingerprint(*parts: Any) -> str:
+    """Equal for jaxprs that do the same operations on the same constants, wherever traced.
+
+    A callback is told apart by its address. So keep the jaxpr for as long as its fingerprint.
+    """
+    digest = hashlib.sha256()
+    inner: dict[int, str] = {}  # a jitted function is one object, however often it is called
+
+    def describe(value: Any) -> str:
+        if isinstance(value, ClosedJaxpr | Jaxpr):
+            if id(value) not in inner:
+                inner[id(value)] = hashlib.sha256(text_of(value).encode()).hexdigest()
+            return inner[id(value)]
+        if isinstance(value, tuple | list):
+            return f"({','.join(map(describe, value))})"
+        return repr(value)
+
+    def text_of(closed: Any) -> str:
+        jaxpr = getattr(closed, "jaxpr", closed)
+        numbers: dict[Any, int] = {}
+
+        def name(atom: Any) -> str:
+            if isinstance(atom, Literal):
+                return _contents(atom.val)
+            return str(numbers.setdefault(atom, len(numbers)))
+
+        def typed(var: Any) -> str:
+            return f"{name(var)}:{getattr(var.aval, 'dtype', '')}{getattr(var.aval, 'shape', '')}"
+
+        lines = [*map(_contents, getattr(closed, "consts", ()))]
+        lines += map(typed, [*jaxpr.constvars, *jaxpr.invars])
+        for equation in jaxpr.eqns:
+            params = [f"{k}={describe(x)}" for k, x in equation.params.items() if k not in _RULES]
+            inputs, outputs = map(name, equation.invars), map(typed, equation.outvars)
+            lines.append(" ".join([equation.primitive.name, *params, *inputs, *outputs]))
+        return "\n".join([*lines, *map(name, jaxpr.outvars)])
+
+    digest.update(describe(parts).encode())
+    return digest.hexdigest()
+
+
+def _contents(value: Any) -> str:
+    is_keys = is_key(getattr(value, "dtype", object))
+    array = np.asarray(jax.random.key_data(value) if is_keys else value)
+    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

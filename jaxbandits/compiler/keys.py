@@ -1,0 +1,15 @@
+"""Random keys as the compiler holds them: the two words of a threefry key in one uint64."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def is_key(dtype: Any) -> bool:
+    return dtype is not object and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
+
+
+def packed(keys: jax.Array) -> np.ndarray:
+    words = np.asarray(jax.random.key_data(keys), np.uint64)
+    return words[..., 0] << np.uint64(32) | words[..., 1]

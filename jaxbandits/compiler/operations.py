@@ -1,0 +1,258 @@
+"""The core's operations that write no memory: each makes a rule for the elements of its output."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from jaxbandits.compiler import elementwise
+from jaxbandits.compiler.arrays import Array, Stored, pass_width
+from jaxbandits.compiler.builder import Builder, Value, constant
+from jaxbandits.compiler.elementwise import add, convert, extreme, multiply
+from jaxbandits.compiler.graph import BOOL, F32, F64, Op, Shape
+from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
+
+_CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
+_SHORT_REDUCTION = 8
+_LONG_SUM = 1024  # past this many terms, float32 is summed in float64
+
+
+def pointwise(b: Builder, op: Op, *inputs: Array) -> Array:
+    """An input may be one number, or have an axis of length 1, and is then broadcast."""
+
+    def rule(indices: list[Index]) -> list[Value]:
+        columns = [x.read([_broadcast(x.shape, index) for index in indices]) for x in inputs]
+        return [elementwise.evaluate(b, op, *row) for row in zip(*columns, strict=True)]
+
+    return Array(b, op.outputs[0].shape, rule, inputs, elementwise.instructions(op), True)
+
+
+def _broadcast(shape: Shape, index: Iterable[Position]) -> Index:
+    return tuple(0 if size == 1 else at for size, at in zip(shape, index, strict=False))
+
+
+def _view(b: Builder, op: Op, x: Array, source: Callable[[Index], Iterable[Position]]) -> Array:
+    def rule(indices: list[Index]) -> list[Value]:
+        return x.read([tuple(source(index)) for index in indices])
+
+    return Array(b, op.outputs[0].shape, rule, [x])
+
+
+def _broadcast_in_dim(b: Builder, op: Op, x: Array) -> Array:
+    axes = op.params["broadcast_dimensions"]
+    return _view(b, op, x, lambda index: _broadcast(x.shape, (index[axis] for axis in axes)))
+
+
+def regroups(op: Op) -> bool:
+    """Whether a reshape does more than add or drop axes of length 1."""
+    before, after = ([n for n in x.shape if n != 1] for x in (op.inputs[0], op.outputs[0]))
+    return before != after
+
+
+def _reshape(b: Builder, op: Op, x: Array) -> Array:
+    shape = op.outputs[0].shape
+    if isinstance(x, Stored) and x.size > 1:
+        return Stored(b, shape, x.buffer)
+
+    def source(index: Index) -> Iterable[Position]:
+        positions = (at for at, size in zip(index, shape, strict=True) if size != 1)
+        return (0 if size == 1 else next(positions) for size in x.shape)
+
+    return _view(b, op, x, source)
+
+
+def _transpose(b: Builder, op: Op, x: Array) -> Array:
+    axes = np.argsort(op.params["permutation"])
+    return _view(b, op, x, lambda index: (index[axis] for axis in axes))
+
+
+def _strided(b: Builder, op: Op, x: Array, starts: Sequence[Position], steps: Any = None) -> Array:
+    axes = list(zip(starts, map(int, steps or [1] * len(starts)), strict=True))
+    return _view(b, op, x, lambda at: (a + i * s for i, (a, s) in zip(at, axes, strict=True)))
+
+
+def _slice(b: Builder, op: Op, x: Array) -> Array:
+    return _strided(b, op, x, [*map(int, op.params["start_indices"])], op.params["strides"])
+
+
+def _reverse(b: Builder, op: Op, x: Array) -> Array:
+    steps = [-1 if axis in op.params["dimensions"] else 1 for axis in range(len(x.shape))]
+    starts = [0 if step > 0 else size - 1 for step, size in zip(steps, x.shape, strict=True)]
+    return _strided(b, op, x, starts, steps)
+
+
+def window_start(b: Builder, starts: Sequence[Array], whole: Shape, window: Shape) -> Index:
+    """Where a dynamic slice begins: moved back, as JAX does, until it fits."""
+    axes = zip(starts, whole, window, strict=True)
+    return tuple(clamped(b, start.item(), size - part)[0] for start, size, part in axes)
+
+
+def _dynamic_slice(b: Builder, op: Op, x: Array, *starts: Array) -> Array:
+    sliced = _strided(b, op, x, window_start(b, starts, x.shape, op.outputs[0].shape))
+    sliced.is_view &= not any(start.item().varies for start in starts)  # a gather is not free
+    return sliced
+
+
+def _iota(b: Builder, op: Op) -> Array:
+    [output], axis = op.outputs, op.params["dimension"]
+
+    def rule(indices: list[Index]) -> list[Value]:
+        return [convert(b, value_of(b, index[axis]), output.dtype) for index in indices]
+
+    return Array(b, output.shape, rule)
+
+
+def locate(
+    b: Builder, whole: Shape, window: Shape, starts: Array, batch: Index, axes: Sequence[Any]
+) -> tuple[list[Position], Value]:
+    """Where one window of a gather or a scatter begins, and whether it fitted without being moved.
+
+    `axes` are those that `starts` indexes, the array's batch axes, and the matching ones of `starts`.
+    """
+    indexed, batch_axes, matching = axes
+    corner: list[Position] = [0] * len(whole)
+    for axis, other in zip(batch_axes, matching, strict=True):
+        corner[axis] = batch[other]
+    fits = constant(True, BOOL)
+    for column, axis in enumerate(indexed):
+        corner[axis], inside = clamped(b, starts.item((*batch, column)), whole[axis] - window[axis])
+        fits = b.binary("and", fits, inside)
+    return corner, fits
+
+
+def _gather(b: Builder, op: Op, x: Array, starts: Array) -> Array:
+    [output], numbers, window = op.outputs, op.params["dimension_numbers"], op.params["slice_sizes"]
+    axes = (
+        numbers.start_index_map,
+        numbers.operand_batching_dims,
+        numbers.start_indices_batching_dims,
+    )
+    kept = _other_axes(x.shape, *numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+    batch_axes = _other_axes(output.shape, *numbers.offset_dims)
+
+    def rule(indices: list[Index]) -> list[Value]:
+        sources, flags = [], []
+        for index in indices:
+            batch = tuple(index[axis] for axis in batch_axes)
+            source, fits = locate(b, x.shape, window, starts, batch, axes)
+            for axis, own in zip(kept, numbers.offset_dims, strict=True):
+                source[axis] += index[own]
+            sources.append(tuple(source))
+            flags.append(fits)
+        values = x.read(sources)
+        if op.params["mode"] != lax.GatherScatterMode.FILL_OR_DROP:
+            return values
+        fill = constant(op.params["fill_value"] or 0, output.dtype)
+        return [b.select(fits, value, fill) for fits, value in zip(flags, values, strict=True)]
+
+    return Array(b, output.shape, rule, [x, starts], 4)
+
+
+def _other_axes(shape: Shape, *axes: int) -> list[int]:
+    return [axis for axis in range(len(shape)) if axis not in axes]
+
+
+def _placed(axes: Sequence[int], index: Index) -> Index:
+    """`index`, whose positions lie along `axes`, in the array's own order of axes."""
+    return tuple(index[i] for i in sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def _reduction(
+    b: Builder,
+    op: Op,
+    sources: Sequence[Array],
+    extent: Shape,
+    terms: Callable[[list[Index]], list[Value]],
+    join: Callable[[Builder, Value, Value], Value],
+    identity: Any,
+) -> Array:
+    """`terms` is given indices of the output, each followed by a position within `extent`.
+
+    One loop serves all the elements that are read together, with their totals in registers. A
+    product of matrices thus loads each operand once for several multiplications.
+    """
+    [output], count = op.outputs, math.prod(extent)
+    dtype = F64 if output.dtype == F32 and join is add and count > _LONG_SUM else output.dtype
+    most = pass_width(b, sources, 2 * _SHORT_REDUCTION)
+
+    def rule(indices: list[Index]) -> list[Value]:
+        is_short = count <= _SHORT_REDUCTION and count * len(indices) <= 4 * most
+        width = count if is_short else max(1, min(most, _SHORT_REDUCTION) // len(indices))
+        chains = min(width, _CHAINS) if count > _SHORT_REDUCTION else 1
+
+        def step(positions: list[Index], totals: list[Value]) -> list[Value]:
+            values = terms([index + position for position in positions for index in indices])
+            totals = list(totals)
+            for i, value in enumerate(values):
+                chain = i % len(totals)
+                totals[chain] = join(b, convert(b, value, dtype), totals[chain])
+            return totals
+
+        first = b.alike(constant(identity, dtype), varies=output in b.varying)
+        totals = sweep(b, extent, width, step, first * (chains * len(indices)))
+        joined = functools.partial(functools.reduce, functools.partial(join, b))
+        return [
+            convert(b, joined(totals[i :: len(indices)]), output.dtype) for i in range(len(indices))
+        ]
+
+    return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
+
+
+def _reduce(b: Builder, op: Op, x: Array) -> Array:
+    axes, dtype = op.params["axes"], op.outputs[0].dtype
+    order = [*_other_axes(x.shape, *axes), *axes]
+    if dtype.kind in "iu":
+        least, greatest, all_ones = np.iinfo(dtype).min, np.iinfo(dtype).max, -1
+    else:
+        least, greatest, all_ones = (0, 1, 1) if dtype == BOOL else (-math.inf, math.inf, 1)
+    join, identity = {
+        "reduce_sum": (add, 0),
+        "reduce_prod": (multiply, 1),
+        "reduce_max": (functools.partial(extreme, "gt"), least),
+        "reduce_min": (functools.partial(extreme, "lt"), greatest),
+        "reduce_and": (lambda b, x, y: b.binary("and", x, y), all_ones),
+        "reduce_or": (lambda b, x, y: b.binary("or", x, y), 0),
+        "reduce_xor": (lambda b, x, y: b.binary("xor", x, y), 0),
+    }[op.name]
+
+    def terms(indices: list[Index]) -> list[Value]:
+        return x.read([_placed(order, index) for index in indices])
+
+    return _reduction(b, op, [x], tuple(x.shape[axis] for axis in axes), terms, join, identity)
+
+
+def _dot(b: Builder, op: Op, left: Array, right: Array) -> Array:
+    (left_summed, right_summed), (left_batch, right_batch) = op.params["dimension_numbers"]
+    left_free = _other_axes(left.shape, *left_summed, *left_batch)
+    right_free = _other_axes(right.shape, *right_summed, *right_batch)
+    left_order = [*left_batch, *left_free, *left_summed]
+    right_order = [*right_batch, *right_free, *right_summed]
+    batch, middle, end = np.cumsum([len(left_batch), len(left_free), len(right_free)])
+
+    def terms(indices: list[Index]) -> list[Value]:
+        xs = left.read([_placed(left_order, i[:middle] + i[end:]) for i in indices])
+        ys = right.read([_placed(right_order, i[:batch] + i[middle:]) for i in indices])
+        xs, ys = ([convert(b, x, op.outputs[0].dtype) for x in side] for side in (xs, ys))
+        return [multiply(b, x, y) for x, y in zip(xs, ys, strict=True)]
+
+    extent = tuple(left.shape[axis] for axis in left_summed)
+    return _reduction(b, op, [left, right], extent, terms, add, 0)
+
+
+RULES: dict[str, Callable[..., Array]] = {
+    "broadcast_in_dim": _broadcast_in_dim,
+    "reshape": _reshape,
+    "squeeze": _reshape,
+    "transpose": _transpose,
+    "slice": _slice,
+    "rev": _reverse,
+    "dynamic_slice": _dynamic_slice,
+    "iota": _iota,
+    "gather": _gather,
+    "dot_general": _dot,
+    **{f"reduce_{name}": _reduce for name in ("sum", "prod", "max", "min", "and", "or", "xor")},
+    **dict.fromkeys(elementwise.ELEMENTWISE, pointwise),
+}

@@ -1,0 +1,156 @@
+"""Rewrites of a graph that change no result, and the analysis of what differs between runs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jaxbandits.compiler.graph import Block, Op, Var
+
+MAY_OVERWRITE = frozenset({"dynamic_update_slice", "scatter", "while", "cond"})
+
+
+def simplified(graph: Block, aliases: dict[Var, Var]) -> Block:
+    """Each variable in `aliases` is replaced by the one that it maps to."""
+    _Hoister(aliases).rewrite(graph, is_loop=False)
+    _drop_unused(graph)
+    _postpone_updates(graph)
+    return graph
+
+
+def varying(graph: Block, varies: Iterable[bool]) -> set[Var]:
+    """The variables that may differ between runs, if the parameters marked in `varies` do."""
+    found = {var for var, flag in zip(graph.params, varies, strict=True) if flag}
+    ops, count = list(graph.walk()), -1
+    while count != len(found):  # a carry that starts out shared may come to differ in a later pass
+        count = len(found)
+        for op in ops:
+            found.update(_made_to_vary(op, found))
+    return found
+
+
+def _made_to_vary(op: Op, found: set[Var]) -> Iterable[Var]:
+    if op.name == "while":
+        test, body = op.blocks
+        for first, carry, following, last in zip(
+            op.inputs, body.params, body.results, op.outputs, strict=True
+        ):
+            if not found.isdisjoint((first, following, test.results[0])):
+                yield from (carry, last)
+    elif op.name == "cond":
+        for i, output in enumerate(op.outputs):
+            if not found.isdisjoint([*op.inputs, *(branch.results[i] for branch in op.blocks)]):
+                yield output
+    elif not found.isdisjoint(op.inputs):
+        yield from op.outputs
+
+
+class _Scope(NamedTuple):
+    is_loop: bool
+    ops: list[Op]
+    computed: dict[tuple, Op]
+
+
+class _Hoister:
+    """Computes nothing twice, and moves out of each loop what is the same in all its passes.
+
+    Moving is safe even out of a branch, since no operation of the core can fail. Loops stay where
+    they are, because one that a branch guards might never end.
+    """
+
+    def __init__(self, aliases: dict[Var, Var]) -> None:
+        self._aliases, self._scopes = aliases, list[_Scope]()
+        self._depths: dict[Var, int] = {}
+
+    def rewrite(self, block: Block, is_loop: bool) -> None:
+        self._depths |= dict.fromkeys(block.params, len(self._scopes))
+        self._scopes.append(_Scope(is_loop, [], {}))
+        for op in block.ops:
+            op.inputs = [self._resolved(var) for var in op.inputs]
+            for inner in op.blocks if op.name != "scatter" else ():
+                self.rewrite(inner, is_loop=op.name == "while")
+            self._place(op)
+        block.results = [self._resolved(var) for var in block.results]
+        block.ops = self._scopes.pop().ops
+
+    def _resolved(self, var: Var) -> Var:
+        while var in self._aliases:
+            var = self._aliases[var]
+        return var
+
+    def _place(self, op: Op) -> None:
+        depth = len(self._scopes) - 1
+        if op.name not in ("while", "cond") and not op.has_effect:
+            key = op.name, *op.inputs, *op.params.items(), *(var.dtype for var in op.outputs)
+            if earlier := next((s.computed[key] for s in self._scopes if key in s.computed), None):
+                self._aliases.update(zip(op.outputs, earlier.outputs, strict=True))
+                return
+            needed = max((self._depths.get(var, 0) for var in op.inputs), default=0)
+            depth = next((i for i in range(needed, depth) if self._scopes[i + 1].is_loop), depth)
+            self._scopes[depth].computed[key] = op
+        self._scopes[depth].ops.append(op)
+        self._depths |= dict.fromkeys(op.outputs, depth)
+
+
+def _drop_unused(graph: Block) -> None:
+    """Remove the operations, loop carries and branch results that no result depends on."""
+    ops, used, count = list(graph.walk())[::-1], set(graph.results), -1
+    while count != len(used):
+        count = len(used)
+        for op in ops:
+            if op.has_effect or not used.isdisjoint(op.outputs):
+                used.update(_needed_by(op, used))
+
+    def prune(block: Block) -> None:
+        block.ops = [op for op in block.ops if op.has_effect or not used.isdisjoint(op.outputs)]
+        for op in block.ops:
+            if op.name in ("while", "cond"):
+                _keep_outputs(op, [i for i, var in enumerate(op.outputs) if var in used])
+            for inner in op.blocks:
+                prune(inner)
+
+    prune(graph)
+
+
+def _needed_by(op: Op, used: set[Var]) -> Iterable[Var]:
+    if op.name == "while":
+        test, body = op.blocks
+        yield from test.results
+        for slot in zip(op.inputs, body.params, body.results, op.outputs, strict=True):
+            if slot[1] in used or slot[3] in used:
+                yield from slot
+        return
+    yield from op.inputs
+    for block in op.blocks:
+        yield from (
+            x for x, output in zip(block.results, op.outputs, strict=True) if output in used
+        )
+
+
+def _keep_outputs(op: Op, kept: list[int]) -> None:
+    def chosen(variables: list[Var]) -> list[Var]:
+        return [variables[i] for i in kept]
+
+    op.outputs = chosen(op.outputs)
+    if op.name == "cond":
+        for branch in op.blocks:
+            branch.results = chosen(branch.results)
+        return
+    test, body = op.blocks
+    op.inputs, body.results = chosen(op.inputs), chosen(body.results)
+    test.params = body.params = chosen(body.params)
+
+
+def _postpone_updates(block: Block) -> None:
+    """Put each update after the reads of the old array, so that it can work in place."""
+    ops, waiting, awaited = list[Op](), list[Op](), set[Var]()
+    for op in block.ops:
+        for inner in op.blocks:
+            _postpone_updates(inner)
+        if op.name in MAY_OVERWRITE:
+            waiting.append(op)
+            awaited.update(op.outputs)
+            continue
+        if not awaited.isdisjoint(op.inputs):
+            ops += waiting
+            waiting, awaited = [], set()
+        ops.append(op)
+    block.ops = ops + waiting

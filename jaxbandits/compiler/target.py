@@ -1,0 +1,68 @@
+"""A processor to compile for, and the calls to LLVM."""
+
+import functools
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+
+# Before LLVM 17 a pointer's type names what it points to.
+HAS_TYPED_POINTERS = llvm.llvm_version_info < (17,)
+
+
+class Target(NamedTuple):
+    """In LLVM's words: a triple such as "x86_64-linux-gnu", a CPU, and features such as "+avx2"."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @staticmethod
+    @functools.cache
+    def host() -> "Target":
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except (
+            RuntimeError
+        ):  # LLVM 15 cannot list them on macOS on ARM; the CPU's name implies them
+            features = ""
+        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+    @property
+    def vector_bytes(self) -> int:
+        features = self.features.split(",")
+        return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+    @property
+    def lanes(self) -> int:
+        """The 32-bit numbers in a vector register. Random bits and indices are that wide."""
+        return self.vector_bytes // 4
+
+    @property
+    def registers(self) -> int:
+        return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
+
+    def machine_code(self, text: str, vectorise: bool) -> Any:
+        """An execution engine, which owns the code and must outlive every call of it."""
+        engine = llvm.create_mcjit_compiler(*self._optimised(text, vectorise))
+        engine.finalize_object()
+        return engine
+
+    def assembly(self, text: str, vectorise: bool) -> str:
+        module, machine = self._optimised(text, vectorise)
+        return machine.emit_assembly(module)
+
+    def _optimised(self, text: str, vectorise: bool) -> tuple[Any, Any]:
+        """With `vectorise`, LLVM looks for vectors along the arrays' own axes."""
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
+        target = llvm.Target.from_triple(self.triple)
+        machine = target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = self.triple, str(machine.target_data)
+        module.verify()  # LLVM would abort the process on what this raises for
+        options = llvm.create_pipeline_tuning_options(speed_level=2 if vectorise else 1)
+        options.loop_unrolling = options.slp_vectorization = False
+        options.loop_vectorization = options.loop_interleaving = vectorise
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return module, machine

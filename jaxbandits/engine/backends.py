@@ -1,0 +1,121 @@
+"""The two ways to run a function of one run for a whole tile: the CPU kernel, and `jit(vmap(...))`.
+
+Each keeps arrays in a form of its own. `put` and `get` convert from and to NumPy, where an array
+that varies has the runs on its first axis.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+
+from jaxbandits import compiler
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.lapack import in_small_batches
+from jaxbandits.engine.layout import Layout, lanes_for
+from jaxbandits.engine.program import Program
+from jaxbandits.engine.tracing import PROGRAMS_KEPT, Traced, graph_for
+
+
+class OnKernel(NamedTuple):
+    """Machine code of our own, with a run in each vector lane. It serves tiles of any width."""
+
+    kernel: compiler.Kernel
+    lanes: int
+    width: int
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        return self.kernel(-(-self.width // self.lanes), arguments)
+
+    def put(self, array: np.ndarray, varies: bool) -> Any:
+        return compiler.in_lanes(array, self.lanes) if varies else np.asarray(array, order="C")
+
+    def get(self, array: Any, varies: bool) -> np.ndarray:
+        return compiler.by_run(array, self.width) if varies else np.array(array)
+
+
+class OnXLA(NamedTuple):
+    compiled: Any
+
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+        return self.compiled(*arguments)
+
+    def put(self, array: np.ndarray, varies: bool) -> Any:
+        return jax.device_put(np.array(array))  # a copy, since the loop writes over its state
+
+    def get(self, array: Any, varies: bool) -> np.ndarray:
+        return np.array(array)
+
+
+Batched = OnKernel | OnXLA
+
+
+class Kernels(NamedTuple):
+    """A program's two functions, for a tile."""
+
+    program: Program
+    start: Batched
+    advance: Batched
+
+
+def starter_for(program: Program, layout: Layout, context: Context) -> Batched:
+    """A start runs only once, so if the kernel lacks one of its operations, XLA takes it quietly."""
+    if unsupported_in(program.code.start):
+        layout = layout._replace(backend="xla")
+    return _batched(program, program.code.start, program.start_interface, layout, context)
+
+
+def kernels_for(program: Program, layout: Layout, context: Context) -> Kernels:
+    """For that context's device, from any thread."""
+    with context.entered():
+        advance = _batched(
+            program, program.code.advance, program.advance_interface, layout, context
+        )
+        return Kernels(program, starter_for(program, layout, context), advance)
+
+
+@functools.lru_cache(2 * PROGRAMS_KEPT)
+def unsupported_in(traced: Traced) -> compiler.Unsupported | None:
+    return compiler.first_unsupported(graph_for(traced))
+
+
+def _batched(
+    program: Program,
+    traced: Traced,
+    interface: compiler.Interface,
+    layout: Layout,
+    context: Context,
+) -> Batched:
+    if layout.backend == "xla":
+        return OnXLA(_compiled_by_xla(traced, interface, layout.width, context))
+    lanes = lanes_for(program.footprint, layout.width)
+    return OnKernel(_kernel(traced, interface, lanes), lanes, layout.width)
+
+
+@functools.lru_cache(2 * PROGRAMS_KEPT)
+def _kernel(traced: Traced, interface: compiler.Interface, lanes: int) -> compiler.Kernel:
+    return compiler.Kernel(graph_for(traced), interface, compiler.Target.host(), lanes)
+
+
+def vmapped(traced: Traced, interface: compiler.Interface, width: int) -> tuple[Any, list]:
+    """The function for `width` runs, and the shapes of its arguments."""
+    axes = [0 if varies else None for varies in interface.arguments]
+
+    def over_runs(*arguments: jax.Array) -> list[jax.Array]:
+        results = jax.vmap(jaxpr_as_fun(traced.jaxpr), axes, axis_size=width)(*arguments)
+        return [x if varies else x[0] for x, varies in zip(results, interface.results, strict=True)]
+
+    pairs = zip(traced.jaxpr.in_avals, interface.arguments, strict=True)
+    return over_runs, [jax.ShapeDtypeStruct((width,) * own + x.shape, x.dtype) for x, own in pairs]
+
+
+@functools.lru_cache(2 * PROGRAMS_KEPT)
+def _compiled_by_xla(
+    traced: Traced, interface: compiler.Interface, width: int, context: Context
+) -> Any:
+    function, shapes = vmapped(traced, interface, width)
+    function = in_small_batches(function) if context.device.platform == "cpu" else function
+    return jax.jit(function, donate_argnums=interface.in_place).lower(*shapes).compile()

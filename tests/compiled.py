@@ -1,0 +1,52 @@
+"""Running a function through the compiler, beside JAX itself."""
+
+import jax
+import numpy as np
+
+from jaxbandits import compiler
+
+
+def traced(function, arguments, shared=()):
+    """The graph for one run, and its interface. Arguments hold runs first, but for those `shared`."""
+    varies = [i not in shared for i in range(len(arguments))]
+    one_run = [x[0] if flag else x for x, flag in zip(arguments, varies, strict=True)]
+    graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run))
+    return graph, compiler.Interface(tuple(varies), (True,) * len(graph.results))
+
+
+def compiled(function, *arguments, shared=(), lanes=4, target=None):
+    graph, interface = traced(function, arguments, shared)
+    assert compiler.first_unsupported(graph) is None
+    kernel = compiler.Kernel(graph, interface, target or compiler.Target.host(), lanes)
+    pairs = list(zip(arguments, interface.arguments, strict=True))
+    runs = next(len(x) for x, varies in pairs if varies)
+    given = [compiler.in_lanes(x, lanes) if varies else np.array(x) for x, varies in pairs]
+    before = [x.tobytes() for x in given]
+    results = kernel(-(-runs // lanes), given)
+    assert before == [x.tobytes() for x in given]
+    return [compiler.by_run(x, runs) for x in results]
+
+
+def by_jax(function, *arguments, shared=()):
+    """Run by run, so that a loop or a branch means what it does for one run."""
+    one = jax.jit(function)
+    runs = next(len(x) for i, x in enumerate(arguments) if i not in shared)
+    rows = [one(*(x if i in shared else x[run] for i, x in enumerate(arguments))) for run in range(runs)]
+    return [np.stack(column) for column in zip(*map(jax.tree.leaves, rows), strict=True)]
+
+
+def assert_same(ours, theirs, ulps=0, floor=0.0):
+    """Floats may differ by `ulps` times the precision, relative to the larger of them and `floor`."""
+    for i, (x, y) in enumerate(zip(ours, theirs, strict=True)):
+        share = ulps * np.finfo(y.dtype).eps if y.dtype.kind == "f" else 0
+        if share:
+            np.testing.assert_allclose(x, y, share, share * floor, strict=True, err_msg=f"result {i}")
+        else:
+            np.testing.assert_array_equal(x, y, strict=True, err_msg=f"result {i}")
+
+
+def check(function, *arguments, ulps=0, floor=0.0, shared=(), lanes=(1, 4), target=None):
+    expected = by_jax(function, *arguments, shared=shared)
+    for count in lanes:
+        ours = compiled(function, *arguments, shared=shared, lanes=count, target=target)
+        assert_same(ours, expected, ulps, floor)
