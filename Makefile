@@ -14,7 +14,7 @@ test: $(VENV)/has-dev
 	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal -m 'not slow'
 
 test-all: $(VENV)/has-dev
-	JAXBANDITS_TEST_AS_SHIPPED=1 $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -1,11 +1,14 @@
 """Small array functions that several algorithms share, and the random draws."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+_BATCH = 64
 
 
 def is_traced(*values: Any) -> bool:
@@ -15,6 +18,15 @@ def is_traced(*values: Any) -> bool:
 def namespace(*values: Any) -> Any:
     """NumPy, which keeps float64 whatever JAX's settings, unless a value belongs to JAX."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
+
+
+def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function` of each row. Batches bound the memory, and being equal they are traced only once."""
+    batches = -(-len(rows) // _BATCH)
+    size = -(-len(rows) // batches)
+    places = jnp.minimum(jnp.arange(batches * size), len(rows) - 1).reshape(batches, size)
+    results = jax.lax.map(lambda batch: jax.vmap(function)(rows[batch]), places)
+    return jax.lax.collapse(results, 0, 2)[: len(rows)]
 
 
 def symmetric_inverse(matrix: Array) -> Array:

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.arrays import map_in_batches
 from jaxbandits.checks import Checked
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class CostBounds(Checked):
             norms = jnp.abs(c).sum(), jnp.linalg.norm(c)
             return jnp.stack([-low, high, high - low, *norms, -c.min(), c.max()])
 
-        by_row = jax.lax.map(sizes, jnp.asarray(rows, float), batch_size=256)
+        by_row = map_in_batches(sizes, jnp.asarray(rows, float))
         most = jnp.where(jnp.arange(len(by_row))[:, None] < count, by_row, -jnp.inf).max(axis=0)
         return cls(-most[0], most[1], most[2], most[3], most[4], -most[5], most[6])
 

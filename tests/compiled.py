@@ -31,7 +31,9 @@ def by_jax(function, *arguments, shared=()):
     """Run by run, so that a loop or a branch means what it does for one run."""
     one = jax.jit(function)
     runs = next(len(x) for i, x in enumerate(arguments) if i not in shared)
-    rows = [one(*(x if i in shared else x[run] for i, x in enumerate(arguments))) for run in range(runs)]
+    rows = [
+        one(*(x if i in shared else x[run] for i, x in enumerate(arguments))) for run in range(runs)
+    ]
     return [np.stack(column) for column in zip(*map(jax.tree.leaves, rows), strict=True)]
 
 
@@ -40,7 +42,9 @@ def assert_same(ours, theirs, ulps=0, floor=0.0):
     for i, (x, y) in enumerate(zip(ours, theirs, strict=True)):
         share = ulps * np.finfo(y.dtype).eps if y.dtype.kind == "f" else 0
         if share:
-            np.testing.assert_allclose(x, y, share, share * floor, strict=True, err_msg=f"result {i}")
+            np.testing.assert_allclose(
+                x, y, share, share * floor, strict=True, err_msg=f"result {i}"
+            )
         else:
             np.testing.assert_array_equal(x, y, strict=True, err_msg=f"result {i}")
 

@@ -7,8 +7,6 @@ import pytest
 from jaxbandits.cli import main
 
 
-@pytest.mark.tuned
-@pytest.mark.slow
 def test_demo_prints_a_table_and_writes_a_figure(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new" / "folder")]) == 0
     means = {}

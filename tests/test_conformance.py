@@ -35,12 +35,10 @@ SPECIAL = {
     ],
     ids=lambda kind: kind.__name__,
 )
-@pytest.mark.slow_after(2)
 def test_every_built_in_conforms(kind):
     assert jb.check_conformance(*(SPECIAL.get(kind) or (kind(),)), horizon=20) is None
 
 
-@pytest.mark.slow
 def test_a_users_policy_conforms():
     assert jb.check_conformance(EpsilonGreedy()) is None
 

@@ -18,7 +18,7 @@ def blocks(page):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(PAGES[0], marks=pytest.mark.tuned), *filter(blocks, PAGES[1:])],
+    list(filter(blocks, PAGES)),
     ids=lambda page: page.stem,
 )
 def test_examples_run(page, tmp_path, monkeypatch):

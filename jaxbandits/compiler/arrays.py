@@ -16,7 +16,8 @@ from jaxbandits.compiler.memory import Buffer
 
 Rule = Callable[[list[Index]], list[Value]]
 
-_PASS_INSTRUCTIONS = 320  # in one pass of a loop: more run faster, and take longer to compile
+# In one pass of a loop. More of them overlap better, and take longer to compile.
+_PASS_INSTRUCTIONS = 1200
 
 
 class Array:
@@ -103,7 +104,7 @@ def pass_width(b: Builder, arrays: Sequence[Array], most: int) -> int:
     for array in arrays:
         work |= array.work
     affordable = _PASS_INSTRUCTIONS // (sum(work.values()) + 1)
-    return max(1, min(most, affordable))
+    return max(1, min(most, affordable)) if b.unrolls else 1
 
 
 def write(

@@ -47,13 +47,14 @@ class Builder:
 
     Attributes:
         varying: The variables of the graph that have a value in each lane.
+        unrolls: Whether a pass of a loop should compute several elements.
         mask: Inside a loop or a branch on which runs differ, the lanes that are taking it.
         entry: Instructions that come before all others.
         globals: Declarations and metadata, which stand outside the function.
     """
 
-    def __init__(self, target: Target, lanes: int, varying: set[Var]) -> None:
-        self.target, self.lanes, self.varying = target, lanes, varying
+    def __init__(self, target: Target, lanes: int, varying: set[Var], unrolls: bool) -> None:
+        self.target, self.lanes, self.varying, self.unrolls = target, lanes, varying, unrolls
         self.mask: Value | None = None
         self.entry: list[str] = []
         self.lines: list[str] = []

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jax import lax
@@ -31,6 +31,22 @@ def extreme(relation: str, b: Builder, x: Value, y: Value) -> Value:
     """The maximum ("gt") or the minimum ("lt"), or NaN if either is."""
     best = b.select(b.compare(relation, x, y), x, y)
     return b.select(b.compare("ne", x, x), x, best) if x.dtype.kind == "f" else best
+
+
+def extreme_of(relation: str, b: Builder, values: Sequence[Value]) -> Value:
+    """The same for many. They meet in a knockout, and NaN is looked for beside it, not in each tie."""
+
+    def winner(some: Sequence[Value]) -> Value:
+        if len(some) == 1:
+            return some[0]
+        x, y = winner(some[: len(some) // 2]), winner(some[len(some) // 2 :])
+        return b.select(b.compare(relation, x, y), x, y)
+
+    if len(values) == 1 or values[0].dtype.kind != "f":
+        return winner(values)
+    pairs = zip(values[::2], [*values[1::2], values[-1]], strict=False)
+    flags = (b.binary("fcmp uno", x, y)._replace(dtype=BOOL) for x, y in pairs)
+    return b.select(functools.reduce(functools.partial(add, b), flags), math.nan, winner(values))
 
 
 def convert(b: Builder, x: Value, dtype: np.dtype) -> Value:
@@ -94,22 +110,31 @@ def _select_n(b: Builder, which: Value, chosen: Value, *others: Value) -> Value:
     return chosen
 
 
-def _threefry(b: Builder, key: Value, counter: Value) -> Value:
-    """Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011), on pairs of words."""
+def _threefry(b: Builder, pairs: Sequence[Sequence[Value]]) -> list[Value]:
+    """Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011), of each (key, counter).
+
+    Each step waits for the one before, so the pairs take their steps in turn.
+    """
 
     def words(pair: Value) -> list[Value]:
         return [convert(b, half, U32) for half in (b.binary("lshr", pair, 32), pair)]
 
-    keys = words(key)
-    keys.append(b.binary("xor", b.binary("xor", *keys), _PARITY))
-    x, y = (add(b, word, part) for word, part in zip(words(counter), keys, strict=False))
-    for group in range(1, 6):
-        for places in _ROTATIONS[(group - 1) % 2]:
-            x = add(b, x, y)
-            y = b.binary("xor", x, b.intrinsic("fshl", y, y, places))
-        x = add(b, x, keys[group % 3])
-        y = add(b, y, b.binary("add", keys[(group + 1) % 3], group))
-    return b.binary("or", b.binary("shl", convert(b, x, U64), 32), convert(b, y, U64))
+    def mixed(x: Value, y: Value, places: int) -> tuple[Value, Value]:
+        x = add(b, x, y)
+        return x, b.binary("xor", x, b.intrinsic("fshl", y, y, places))
+
+    def keyed(x: Value, y: Value, key: list[Value], group: int) -> tuple[Value, Value]:
+        return add(b, x, key[group % 3]), add(b, y, b.binary("add", key[(group + 1) % 3], group))
+
+    keys = [words(key) for key, _ in pairs]
+    keys = [[*key, b.binary("xor", b.binary("xor", key[0], key[1]), _PARITY)] for key in keys]
+    states = [(x, y) for x, y in (words(counter) for _, counter in pairs)]
+    for group in range(6):
+        for places in _ROTATIONS[(group - 1) % 2] if group else ():
+            states = [mixed(*state, places) for state in states]
+        states = [keyed(*state, key, group) for state, key in zip(states, keys, strict=True)]
+    wide = ((convert(b, x, U64), convert(b, y, U64)) for x, y in states)
+    return [b.binary("or", b.binary("shl", x, 32), y) for x, y in wide]
 
 
 def _c_function(name: str, b: Builder, *operands: Value) -> Value:
@@ -154,17 +179,22 @@ _RULES: dict[str, Callable[..., Value]] = {
     "clz": _method(Builder.intrinsic, "ctlz", flag=False),
     "is_finite": lambda b, x: b.compare("lt", _absolute(b, x), math.inf),
     "select_n": _select_n,
-    "threefry": _threefry,
     **{name: _method(Builder.binary, name) for name in ("and", "or", "xor")},
     **{name: _method(Builder.compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: _method(Builder.intrinsic, name) for name in ("sqrt", "floor", "ceil")},
     **{name: functools.partial(_c_function, name) for name in _C_FUNCTIONS},
 }
-ELEMENTWISE = frozenset({*_RULES, "mul", "round", "convert_element_type", "bitcast_convert_type"})
+ELEMENTWISE = frozenset(
+    {*_RULES, "threefry", "mul", "round", "convert_element_type", "bitcast_convert_type"}
+)
 
 
-def evaluate(b: Builder, op: Op, *values: Value) -> Value:
-    """One element of the operation's output, from the matching elements of its inputs."""
+def evaluate(b: Builder, op: Op, rows: Sequence[Sequence[Value]]) -> list[Value]:
+    """Elements of the operation's output, each from a row of matching elements of its inputs."""
+    return _threefry(b, rows) if op.name == "threefry" else [_element(b, op, *row) for row in rows]
+
+
+def _element(b: Builder, op: Op, *values: Value) -> Value:
     dtype = op.outputs[0].dtype
     match op.name:
         case "mul":
@@ -181,4 +211,4 @@ def evaluate(b: Builder, op: Op, *values: Value) -> Value:
 
 def instructions(op: Op) -> int:
     """Roughly how many it takes for one element."""
-    return 80 if op.name == "threefry" else 20 if op.name in _C_FUNCTIONS else 1
+    return 70 if op.name == "threefry" else 20 if op.name in _C_FUNCTIONS else 1

@@ -43,13 +43,15 @@ class Emitter:
 
     def results(self, also_stored: Sequence[Var] = ()) -> list[Array]:
         stored = worth_storing(self._block, also_stored)
-        for self._position, op in enumerate(self._block.ops):
-            for var, array in zip(op.outputs, self._apply(op), strict=True):
-                must_store = (var in stored and not array.is_view) or array.depth > _DEEPEST_RULE
-                self._known[var] = self._copy(var, array) if must_store else array
+        for position, op in enumerate(self._block.ops):
+            self._position = position
+            arrays = self._apply(op)
             for var in op.reads():
-                if self._last_use[var] == self._position:
+                if self._last_use[var] == position:
                     self._known.pop(var, None)
+            for var, array in zip(op.outputs, arrays, strict=True):
+                must_store = (var in stored and not array.is_view) or array.depth > _DEEPEST_RULE
+                self._known[var] = self._store(var, array) if must_store else array
         return [self._array(var) for var in self._block.results]
 
     def assign(self, buffers: Sequence[Buffer]) -> None:
@@ -88,6 +90,16 @@ class Emitter:
 
     def _copy(self, var: Var, array: Array) -> Stored:
         return Stored(self._b, var.shape, self._filled(var, array))
+
+    def _store(self, var: Var, array: Array) -> Stored:
+        """Over an array that it is computed from element by element, if nothing else needs that."""
+        for buffer, in_place in array.buffers.items():
+            fits = (buffer.dtype, buffer.varies) == (var.dtype, var in self._b.varying)
+            is_needed = any(buffer in other.buffers for other in self._known.values())
+            if in_place and fits and buffer in self._owned and not is_needed:
+                write(self._b, [buffer], [array])
+                return Stored(self._b, var.shape, buffer)
+        return self._copy(var, array)
 
     def _zeros(self, var: Var) -> Array:
         return Array(self._b, var.shape, lambda indices: [constant(0, var.dtype)] * len(indices))
@@ -186,7 +198,7 @@ class Emitter:
             return known[var] if var.value is None else constant(var.value.item(), var.dtype)
 
         for op in block.ops:
-            known[op.outputs[0]] = elementwise.evaluate(self._b, op, *map(value, op.inputs))
+            [known[op.outputs[0]]] = elementwise.evaluate(self._b, op, [[*map(value, op.inputs)]])
         return value(block.results[0])
 
     def _while(self, op: Op) -> list[Buffer]:

@@ -1,5 +1,6 @@
 """A digest of a traced program, under which its compiled code can be kept."""
 
+import functools
 import hashlib
 from typing import Any
 
@@ -40,7 +41,7 @@ def fingerprint(*parts: Any) -> str:
             return str(numbers.setdefault(atom, len(numbers)))
 
         def typed(var: Any) -> str:
-            return f"{name(var)}:{getattr(var.aval, 'dtype', '')}{getattr(var.aval, 'shape', '')}"
+            return f"{name(var)}:{_spelt(var.aval)}"
 
         lines = [*map(_contents, getattr(closed, "consts", ()))]
         lines += map(typed, [*jaxpr.constvars, *jaxpr.invars])
@@ -54,7 +55,13 @@ def fingerprint(*parts: Any) -> str:
     return digest.hexdigest()
 
 
+@functools.lru_cache(1024)
+def _spelt(aval: Any) -> str:
+    """A shape and a dtype as text, which NumPy is slow to write."""
+    return repr(aval)
+
+
 def _contents(value: Any) -> str:
     is_keys = is_key(getattr(value, "dtype", object))
     array = np.asarray(jax.random.key_data(value) if is_keys else value)
-    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+    return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

@@ -39,9 +39,12 @@ class Function(NamedTuple):
     constants: list[np.ndarray]
 
 
-def function_of(graph: Block, interface: Interface, target: Target, lanes: int) -> Function:
+def function_of(
+    graph: Block, interface: Interface, target: Target, lanes: int, runs_once: bool = False
+) -> Function:
     # With one lane all code is scalar, and runs differ only in their addresses.
-    b = Builder(target, lanes, varying(graph, interface.arguments) if lanes > 1 else set())
+    in_lanes = varying(graph, interface.arguments) if lanes > 1 else set()
+    b = Builder(target, lanes, in_lanes, unrolls=not runs_once)
     allocator = Allocator(b, len(graph.params) + len(graph.results))
     module = Module(b, allocator, {})
     own = {var for var, varies in zip(graph.params, interface.arguments, strict=True) if varies}

@@ -17,13 +17,21 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_i
 class Kernel:
     """`graph` for many runs, `lanes` at a time. Threads may call it together.
 
-    An array that varies has the shape (groups, ..., lanes), as `in_lanes` makes it.
+    An array that varies has the shape (groups, ..., lanes), as `in_lanes` makes it. Code that
+    `runs_once` is compiled sooner, and runs more slowly.
     """
 
-    def __init__(self, graph: Block, interface: Interface, target: Target, lanes: int) -> None:
+    def __init__(
+        self,
+        graph: Block,
+        interface: Interface,
+        target: Target,
+        lanes: int,
+        runs_once: bool = False,
+    ) -> None:
         self._graph, self._interface, self._lanes = graph, interface, lanes
-        self._function = function_of(graph, interface, target, lanes)
-        self._engine = target.machine_code(self._function.text, vectorise=lanes == 1)
+        self._function = function_of(graph, interface, target, lanes, runs_once)
+        self._engine = target.machine_code(self._function.text, lanes == 1 and not runs_once)
         self._entry = _SIGNATURE(self._engine.get_function_address(NAME))  # it releases the GIL
 
     @property

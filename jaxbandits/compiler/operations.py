@@ -11,12 +11,13 @@ from jax import lax
 from jaxbandits.compiler import elementwise
 from jaxbandits.compiler.arrays import Array, Stored, pass_width
 from jaxbandits.compiler.builder import Builder, Value, constant
-from jaxbandits.compiler.elementwise import add, convert, extreme, multiply
+from jaxbandits.compiler.elementwise import add, convert, extreme_of, multiply
 from jaxbandits.compiler.graph import BOOL, F32, F64, Op, Shape
 from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
 
 _CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
 _SHORT_REDUCTION = 8
+_TERMS_IN_A_PASS = 8
 _LONG_SUM = 1024  # past this many terms, float32 is summed in float64
 
 
@@ -25,7 +26,7 @@ def pointwise(b: Builder, op: Op, *inputs: Array) -> Array:
 
     def rule(indices: list[Index]) -> list[Value]:
         columns = [x.read([_broadcast(x.shape, index) for index in indices]) for x in inputs]
-        return [elementwise.evaluate(b, op, *row) for row in zip(*columns, strict=True)]
+        return elementwise.evaluate(b, op, list(zip(*columns, strict=True)))
 
     return Array(b, op.outputs[0].shape, rule, inputs, elementwise.instructions(op), True)
 
@@ -166,7 +167,7 @@ def _reduction(
     sources: Sequence[Array],
     extent: Shape,
     terms: Callable[[list[Index]], list[Value]],
-    join: Callable[[Builder, Value, Value], Value],
+    join: Callable[[Builder, list[Value]], Value],
     identity: Any,
 ) -> Array:
     """`terms` is given indices of the output, each followed by a position within `extent`.
@@ -175,47 +176,53 @@ def _reduction(
     product of matrices thus loads each operand once for several multiplications.
     """
     [output], count = op.outputs, math.prod(extent)
-    dtype = F64 if output.dtype == F32 and join is add and count > _LONG_SUM else output.dtype
-    most = pass_width(b, sources, 2 * _SHORT_REDUCTION)
+    dtype = F64 if output.dtype == F32 and join is _sum and count > _LONG_SUM else output.dtype
 
     def rule(indices: list[Index]) -> list[Value]:
-        is_short = count <= _SHORT_REDUCTION and count * len(indices) <= 4 * most
-        width = count if is_short else max(1, min(most, _SHORT_REDUCTION) // len(indices))
-        chains = min(width, _CHAINS) if count > _SHORT_REDUCTION else 1
+        most = pass_width(b, sources, _TERMS_IN_A_PASS)
+        is_short = count <= _SHORT_REDUCTION and count * len(indices) <= 2 * most
+        width = count if is_short else max(1, min(most // len(indices), _SHORT_REDUCTION))
+        is_long_sum = join is _sum and count > _SHORT_REDUCTION
+        chains = min(width, max(_CHAINS // len(indices), 1)) if is_long_sum else 1
 
         def step(positions: list[Index], totals: list[Value]) -> list[Value]:
             values = terms([index + position for position in positions for index in indices])
-            totals = list(totals)
-            for i, value in enumerate(values):
-                chain = i % len(totals)
-                totals[chain] = join(b, convert(b, value, dtype), totals[chain])
-            return totals
+            values = [convert(b, value, dtype) for value in values]
+            return [join(b, [total, *values[i :: len(totals)]]) for i, total in enumerate(totals)]
 
         first = b.alike(constant(identity, dtype), varies=output in b.varying)
         totals = sweep(b, extent, width, step, first * (chains * len(indices)))
-        joined = functools.partial(functools.reduce, functools.partial(join, b))
-        return [
-            convert(b, joined(totals[i :: len(indices)]), output.dtype) for i in range(len(indices))
-        ]
+        joined = (join(b, totals[i :: len(indices)]) for i in range(len(indices)))
+        return [convert(b, total, output.dtype) for total in joined]
 
     return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
+
+
+def _in_turn(pair: Callable[[Builder, Value, Value], Value]) -> Callable[..., Value]:
+    return lambda b, values: functools.reduce(lambda total, x: pair(b, x, total), values)
+
+
+def _bitwise(code: str) -> Callable[..., Value]:
+    return _in_turn(lambda b, x, y: b.binary(code, x, y))
+
+
+_sum = _in_turn(add)
 
 
 def _reduce(b: Builder, op: Op, x: Array) -> Array:
     axes, dtype = op.params["axes"], op.outputs[0].dtype
     order = [*_other_axes(x.shape, *axes), *axes]
+    least, greatest = (0, 1) if dtype == BOOL else (-math.inf, math.inf)
     if dtype.kind in "iu":
-        least, greatest, all_ones = np.iinfo(dtype).min, np.iinfo(dtype).max, -1
-    else:
-        least, greatest, all_ones = (0, 1, 1) if dtype == BOOL else (-math.inf, math.inf, 1)
+        least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
     join, identity = {
-        "reduce_sum": (add, 0),
-        "reduce_prod": (multiply, 1),
-        "reduce_max": (functools.partial(extreme, "gt"), least),
-        "reduce_min": (functools.partial(extreme, "lt"), greatest),
-        "reduce_and": (lambda b, x, y: b.binary("and", x, y), all_ones),
-        "reduce_or": (lambda b, x, y: b.binary("or", x, y), 0),
-        "reduce_xor": (lambda b, x, y: b.binary("xor", x, y), 0),
+        "reduce_sum": (_sum, 0),
+        "reduce_prod": (_in_turn(multiply), 1),
+        "reduce_max": (functools.partial(extreme_of, "gt"), least),
+        "reduce_min": (functools.partial(extreme_of, "lt"), greatest),
+        "reduce_and": (_bitwise("and"), 1 if dtype == BOOL else -1),
+        "reduce_or": (_bitwise("or"), 0),
+        "reduce_xor": (_bitwise("xor"), 0),
     }[op.name]
 
     def terms(indices: list[Index]) -> list[Value]:
@@ -239,7 +246,7 @@ def _dot(b: Builder, op: Op, left: Array, right: Array) -> Array:
         return [multiply(b, x, y) for x, y in zip(xs, ys, strict=True)]
 
     extent = tuple(left.shape[axis] for axis in left_summed)
-    return _reduction(b, op, [left, right], extent, terms, add, 0)
+    return _reduction(b, op, [left, right], extent, terms, _sum, 0)
 
 
 RULES: dict[str, Callable[..., Array]] = {

@@ -78,16 +78,35 @@ class _Hoister:
 
     def _place(self, op: Op) -> None:
         depth = len(self._scopes) - 1
-        if op.name not in ("while", "cond") and not op.has_effect:
-            key = op.name, *op.inputs, *op.params.items(), *(var.dtype for var in op.outputs)
+        if not op.has_effect:
+            key = _identity(op, {})
             if earlier := next((s.computed[key] for s in self._scopes if key in s.computed), None):
                 self._aliases.update(zip(op.outputs, earlier.outputs, strict=True))
                 return
             needed = max((self._depths.get(var, 0) for var in op.inputs), default=0)
-            depth = next((i for i in range(needed, depth) if self._scopes[i + 1].is_loop), depth)
+            if op.name not in ("while", "cond"):
+                depth = next(
+                    (i for i in range(needed, depth) if self._scopes[i + 1].is_loop), depth
+                )
             self._scopes[depth].computed[key] = op
         self._scopes[depth].ops.append(op)
         self._depths |= dict.fromkeys(op.outputs, depth)
+
+
+def _identity(op: Op, local: dict[Var, int]) -> tuple:
+    """Equal for operations that compute the same. Variables made inside them go by their number."""
+
+    def made(variables: list[Var]) -> tuple:
+        return tuple((local.setdefault(var, len(local)), var.shape, var.dtype) for var in variables)
+
+    def read(variables: list[Var]) -> tuple:
+        return tuple(local.get(var, var) for var in variables)
+
+    blocks = (
+        (made(block.params), *(_identity(x, local) for x in block.ops), read(block.results))
+        for block in op.blocks
+    )
+    return op.name, *op.params.items(), read(op.inputs), *blocks, made(op.outputs)
 
 
 def _drop_unused(graph: Block) -> None:

@@ -60,9 +60,27 @@ class Target(NamedTuple):
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()  # LLVM would abort the process on what this raises for
-        options = llvm.create_pipeline_tuning_options(speed_level=2 if vectorise else 1)
-        options.loop_unrolling = options.slp_vectorization = False
-        options.loop_vectorization = options.loop_interleaving = vectorise
-        builder = llvm.create_pass_builder(machine, options)
-        builder.getModulePassManager().run(module, builder)
+        _run_passes(module, machine, vectorise)
         return module, machine
+
+
+def _run_passes(module: Any, machine: Any, vectorise: bool) -> None:
+    """Code that is in vectors already needs only its small arrays lifted into registers.
+
+    LLVM's usual passes would double the time to compile it, and make it no faster.
+    """
+    if not vectorise and hasattr(llvm, "create_module_pass_manager"):  # llvmlite 0.44
+        passes = llvm.create_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(module)
+        return
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
+    options.loop_vectorization = True
+    builder = llvm.create_pass_builder(machine, options)
+    if vectorise:
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+    passes.run(module, builder)

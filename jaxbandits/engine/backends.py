@@ -92,12 +92,16 @@ def _batched(
     if layout.backend == "xla":
         return OnXLA(_compiled_by_xla(traced, interface, layout.width, context))
     lanes = lanes_for(program.footprint, layout.width)
-    return OnKernel(_kernel(traced, interface, lanes), lanes, layout.width)
+    return OnKernel(
+        _kernel(traced, interface, lanes, traced is program.code.start), lanes, layout.width
+    )
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)
-def _kernel(traced: Traced, interface: compiler.Interface, lanes: int) -> compiler.Kernel:
-    return compiler.Kernel(graph_for(traced), interface, compiler.Target.host(), lanes)
+def _kernel(
+    traced: Traced, interface: compiler.Interface, lanes: int, runs_once: bool
+) -> compiler.Kernel:
+    return compiler.Kernel(graph_for(traced), interface, compiler.Target.host(), lanes, runs_once)
 
 
 def vmapped(traced: Traced, interface: compiler.Interface, width: int) -> tuple[Any, list]:

@@ -16,6 +16,7 @@ class Steps(NamedTuple):
     draw: Callable[[Array], Any]  # the number of a round or a hold -> its noise
     step: Callable[[Any, Array, Any], tuple]  # state, round, noise -> state, traced values
     measure: Callable[[Any, Array], dict[str, Array]]  # state, round -> the regret and the metrics
+    traced: list[str]  # the names of the values that `step` gives
 
 
 class Progress(NamedTuple):
@@ -43,10 +44,7 @@ def play_rounds(steps: Steps, at: Progress, stop: Array, due: Array, block: int)
 
         def play_span(at: Progress) -> Progress:
             end = jnp.minimum(_row(due, at.slot), last)
-            measured = jax.eval_shape(steps.measure, at.state, end)
-            blank = {
-                n: jnp.zeros(x.shape[1:], x.dtype) for n, x in at.kept.items() if n not in measured
-            }
+            blank = {name: jnp.zeros_like(at.kept[name][0]) for name in steps.traced}
             state, traced = jax.lax.fori_loop(at.done + 1, end + 1, play_round, (at.state, blank))
             return _recorded(steps, at._replace(done=end, state=state), traced, stop, due)
 

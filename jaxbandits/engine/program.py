@@ -61,10 +61,11 @@ class Code:
         self._block = 1 if signature.leaps else noise_block(nbytes(noise))
         self.noise_bytes = self._block * nbytes(noise)
         outputs = self._measure.eval_shape(numbers, self._state, count)
+        self._traced: dict[str, Any] = {}
         if not signature.leaps:
             played = self._round.eval_shape(numbers, self._state, count, noise)[1]
-            outputs |= run.traced(played, signature.trace)
-        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(outputs)
+            self._traced = run.traced(played, signature.trace)
+        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(outputs | self._traced)
         kept = jax.tree.map(lambda x: x.update(shape=(loop.SLOTS, *x.shape)), self.outputs)
         rounds = count, count, count.update(shape=(loop.SLOTS,)), jax.ShapeDtypeStruct((), bool)
         self.advance = Traced(self._advance, state, kept, numbers, given, rounds)
@@ -105,7 +106,7 @@ class Code:
             return state, run.traced(played, signature.trace)
 
         draw = functools.partial(self._draw, numbers, *with_keys(given, self._given))
-        steps = loop.Steps(draw, step, functools.partial(self._measure, numbers))
+        steps = loop.Steps(draw, step, functools.partial(self._measure, numbers), [*self._traced])
         at = loop.Progress(done, jnp.zeros((), int), with_keys(state, self._state), kept)
         if signature.leaps:
             at = loop.play_holds(steps, at, stop, due)

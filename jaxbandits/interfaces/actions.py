@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.arrays import namespace, pick, standard_normal
+from jaxbandits.arrays import map_in_batches, namespace, pick, standard_normal
 from jaxbandits.checks import Checked
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ class ActionSet(Checked):
             axis = (jnp.arange(self.dim) == coordinate).astype(float)
             return jnp.stack([-self.support(-axis), self.support(axis)])
 
-        return jax.lax.map(extent, jnp.arange(self.dim), batch_size=min(self.dim, 64)).T
+        return map_in_batches(extent, jnp.arange(self.dim)).T
 
     @property
     def max_norm(self) -> Array:

@@ -18,7 +18,6 @@ def assert_spans(spanner, rows, c):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.slow_after(2)
 def test_every_path_has_small_coefficients(seed):
     network = random_dag(seed, nodes=9, edges=30)
     for c in 1, 1.2, 2:
@@ -33,7 +32,6 @@ def test_exact_on_finite_sets_of_any_rank_and_scale(rank, units):
     assert_spans(jb.barycentric_spanner(arms, c=1), arms, 1)
 
 
-@pytest.mark.slow
 def test_a_grid_has_edges_less_nodes_plus_two():
     dag = jb.dag_towards(nx.grid_2d_graph(8, 8), (7, 7))
     assert len(jb.barycentric_spanner(jb.Paths(dag, (0, 0), (7, 7)))) == 112 - 64 + 2

@@ -1,13 +1,10 @@
 import re
 
-import pytest
-
 from jaxbandits.claims import catalogue
 from jaxbandits.claims.claim import Evidence
 from jaxbandits.cli import main
 
 
-@pytest.mark.tuned
 def test_every_claim_stands_and_every_control_is_caught(tmp_path, capsys):
     assert main(["verify", "--out", str(tmp_path)]) == 0
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()[:-1]}

@@ -145,7 +145,6 @@ def test_refused_by_name_before_the_loop_compiles(compilations, message, mistake
         ("not be negative", [[1, 1], [0, 1]], jb.RandomSigns()),
     ],
 )
-@pytest.mark.slow_after(1)
 def test_what_a_policy_reviews_is_refused_before_the_loop_compiles(
     compilations, message, actions, costs
 ):

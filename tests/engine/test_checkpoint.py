@@ -78,7 +78,6 @@ class KeepsAKey(EpsilonGreedy):
     ],
     ids=["sweep", "statistics", "own code", "jumps"],
 )
-@pytest.mark.slow_after(2)
 def test_a_full_disk_loses_nothing_and_resuming_changes_no_bit(
     tmp_path, monkeypatch, played, options
 ):
@@ -167,7 +166,6 @@ def test_a_damaged_or_pickled_tile_is_played_again(tmp_path):
             assert simulate(tmp_path).data.identical(whole.data)
 
 
-@pytest.mark.slow
 def test_ten_kills_at_random_moments_change_no_number(tmp_path):
     script = """
 import sys, jaxbandits as jb, jaxbandits.engine.execute as execute

@@ -19,7 +19,6 @@ QUIET = REAL.replace(noise_std=0.0, state_noise_std=0.0)
     ],
     ids=["swept rho", "budget", "ball"],
 )
-@pytest.mark.slow_after(1)
 def test_without_noise_jumping_is_stepping_in_every_round(env, policy, trace):
     play = functools.partial(jb.simulate, env, policy, horizon=400, runs=2, record=400, trace=trace)
     jumped, stepped = play().data, play(jump=False).data
@@ -28,7 +27,6 @@ def test_without_noise_jumping_is_stepping_in_every_round(env, policy, trace):
 
 
 @pytest.mark.parametrize("policy", [jb.DynLinUCB(multiplier=0.01), jb.BatchedExp3(batch=7)])
-@pytest.mark.slow
 def test_with_noise_they_agree_in_mean_and_variance(policy):
     env = REAL.replace(noise_std=0.2, state_noise_std=0.3)
     play = functools.partial(jb.simulate, env, policy, horizon=300, runs=20_000, record=1)
@@ -40,15 +38,12 @@ def test_with_noise_they_agree_in_mean_and_variance(policy):
             assert abs(left.mean() - right.mean()) < 4 * error
 
 
-@pytest.mark.slow
 def test_record_changes_no_draw():
     play = functools.partial(jb.simulate, REAL, jb.DynLinUCB(), horizon=2000, runs=8)
     dense, sparse = play(record=2000), play(record=[17, 1234])
     assert sparse.data.equals(dense.data.sel(round=[17, 1234, 2000]))
 
 
-@pytest.mark.tuned
-@pytest.mark.slow
 def test_the_published_hold_is_one_round_too_short():
     system = {"A": [[0]], "B": [[1, 0]], "omega": [1], "theta": [0, 0.5]}
     env = jb.DynamicalLinear(np.eye(2), **system, noise_std=0, state_noise_std=0)

@@ -15,7 +15,6 @@ env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 
 
 @posix_only
-@pytest.mark.slow
 def test_peak_memory_does_not_grow_with_the_horizon():
     script = """
 import resource
@@ -28,7 +27,6 @@ for horizon in 10**5, 10**7:
 
 
 @posix_only
-@pytest.mark.slow
 def test_ctrl_c_stops_work_that_would_take_days():
     script = """
 import signal, threading

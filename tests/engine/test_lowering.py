@@ -9,9 +9,8 @@ import pytest
 from helpers import small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.lanes import Lanes, advance_inputs, kernels_for
+from jaxbandits.engine.backends import kernels_for, vmapped
 from jaxbandits.engine.lapack import in_small_batches
-from jaxbandits.engine.layout import choose_layout
 from jaxbandits.engine.simulate import prepare
 
 ROUTES = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
@@ -27,20 +26,16 @@ PAIRS = {
 
 
 def planned(env, policy, dtype, runs=256):
-    work = prepare(env, policy, 100, runs, 0, 1, (), dtype, "runs", True)
+    work = prepare(env, policy, 100, runs, 0, 1, (), dtype, "runs", True, "xla")
     return work.context, work.batches[0]
 
 
 @pytest.mark.parametrize("name", PAIRS)
-@pytest.mark.slow_after(1)
-def test_the_loop_lowers_for_cuda_and_tpu(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+def test_the_loop_lowers_for_cuda_and_tpu(name):
     context, batch = planned(*PAIRS[name](), "float32")
-    layout = choose_layout(batch.program.footprint, 256, 1, "gpu")
     with context.entered():
-        loop = jax.jit(Lanes(batch.program, layout).advance)
-        exported = jax.export.export(loop, platforms=["cuda", "tpu"])
-        text = exported(*advance_inputs(batch.program, layout)).mlir_module()
+        loop, shapes = vmapped(batch.program.code.advance, batch.program.advance_interface, 256)
+        text = jax.export.export(jax.jit(loop), platforms=["cuda", "tpu"])(*shapes).mlir_module()
     assert "stablehlo.while" in text
     assert "lapack" not in text
 
@@ -49,7 +44,7 @@ def test_no_factorisation_in_a_tile_is_large_enough_to_wait_for_other_threads():
     arms = np.random.default_rng(0).normal(size=(32, 8))
     context, batch = planned(jb.StochasticLinear(arms, arms[0]), jb.LinUCB(), "float32")
     with context.entered():
-        text = kernels_for(batch.program, batch.layout).advance.as_text()
+        text = kernels_for(batch.program, batch.layout, context).advance.compiled.as_text()
     shapes = re.findall(r"= \(?f32\[([\d,]+)\].*lapack_", text)
     assert shapes
     for *matrices, rows, columns in (map(int, shape.split(",")) for shape in shapes):

@@ -90,7 +90,6 @@ def test_rollout_differentiates(x64):
         (jb.paper_instance("real"), jb.DynLinUCB()),
     ],
 )
-@pytest.mark.slow_after(1)
 def test_steps_work_by_hand_and_under_the_users_jit_and_vmap(env, policy):
     def play(key):
         keys = iter(jax.random.split(key, 8))

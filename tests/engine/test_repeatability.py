@@ -26,7 +26,6 @@ def assert_same_runs(left, right):
 
 
 @each_pair
-@pytest.mark.slow_after(1)
 def test_a_run_ignores_the_other_runs_rounds_and_policies(env, policy):
     alone = play(env, policy)
     assert_same_runs(play(env, policy, runs=2500).isel(run=slice(5)), alone)
@@ -36,7 +35,6 @@ def test_a_run_ignores_the_other_runs_rounds_and_policies(env, policy):
 
 
 @each_pair
-@pytest.mark.slow_after(1)
 def test_rollout_replays_a_run(x64, env, policy):
     replay = jb.rollout(env, policy, jb.run_key(3, 4), 300)
     own = play(env, policy, jump=False).sel(run=4)
@@ -45,11 +43,10 @@ def test_rollout_replays_a_run(x64, env, policy):
 
 
 @each_pair
-@pytest.mark.tuned
-@pytest.mark.slow_after(2)
-def test_layout_changes_nothing(monkeypatch, env, policy):
+@pytest.mark.parametrize("backend", ["llvm", "xla"])
+def test_layout_changes_nothing(monkeypatch, env, policy, backend):
     usual = play(env, policy)
-    monkeypatch.setattr(plan, "choose_layout", lambda *_: layout.Layout(width=3, axis=0, block=7))
+    monkeypatch.setattr(plan, "choose_layout", lambda *_: layout.Layout(3, backend))
     assert_same_runs(play(env, policy), usual)
 
 
@@ -74,7 +71,6 @@ def test_both_precisions_meet_the_same_noise_and_leave_the_users_settings():
     assert not jax.config.jax_enable_x64
 
 
-@pytest.mark.slow
 def test_the_users_random_settings_change_nothing():
     usual = play(*PAIRS["DynLinUCB"])
     with jax.default_prng_impl("rbg"), jax.threefry_partitionable(False):

@@ -16,7 +16,6 @@ def loops(compilations):
 
 
 @pytest.mark.parametrize("runs", [3, 1500], ids=["cells share tiles", "cells have their own"])
-@pytest.mark.slow_after(1)
 def test_a_users_policy_sweeps_with_one_compilation(compilations, runs):
     class Fresh(EpsilonGreedy):
         pass
@@ -143,7 +142,6 @@ def random_system(key, largest=0.9):
     )
 
 
-@pytest.mark.slow
 def test_each_run_has_its_own_system_and_so_its_own_epochs(x64):
     result = jb.simulate(random_system, jb.DynLinUCB(extra_hold=1), horizon=200, runs=6, jump=False)
     key = jb.run_key(0, 5)

@@ -37,7 +37,6 @@ def test_forked_workers_are_refused_and_do_not_hang():
         jb.simulate(small_env(), jb.LinUCB(), horizon=5, runs=2, executor=pool)
 
 
-@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_plays_a_policy_from_a_script(tmp_path):
     script = """
 import os, signal, threading, time
@@ -82,21 +81,20 @@ if __name__ == "__main__":
     run_script(script, tmp_path)
 
 
-@pytest.mark.slow
 def test_every_local_device_is_used(tmp_path):
     script = """
 import jax, jaxbandits as jb
 from jaxbandits.engine import tiles
 used, start = set(), tiles.Job.start
 
-def watched(job, starter):
-    begun = start(job, starter)
-    used.update(leaf.device.id for leaf in jax.tree.leaves(begun))
+def watched(job, *arguments):
+    begun = start(job, *arguments)
+    used.update(leaf.device.id for leaf in begun[0])
     return begun
 
 tiles.Job.start = watched
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
-jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64).save("many.nc")
+jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla").save("many.nc")
 assert used == {0, 1, 2, 3}, used
 """
     run_script(script, tmp_path, XLA_FLAGS="--xla_force_host_platform_device_count=4")

@@ -21,7 +21,6 @@ def test_paper_instances(name, h, rho, phi):
 
 
 @pytest.mark.parametrize("states", [1, 2, 12])
-@pytest.mark.slow_after(1)
 def test_holding_an_action_earns_h_when_state_and_action_differ_in_size(states):
     A = dyadic(0, states, states)
     env = jb.DynamicalLinear(

@@ -20,7 +20,6 @@ def rewards_of(spends, rng, react=0.0):
     return np.array(rewards[1:])
 
 
-@pytest.mark.slow
 def test_long_logs_recover_h_whatever_the_baseline_and_season():
     rng = np.random.default_rng(0)
     season = np.sin(np.arange(5000) * 2 * np.pi / 52)
@@ -41,7 +40,6 @@ def short_logs(seed):
     return pd.DataFrame(spends, columns=["tv", "search", "print"]), 10 + rewards_of(spends, rng)
 
 
-@pytest.mark.slow
 def test_intervals_from_two_years_of_weeks_cover_at_about_their_rate():
     truth = REAL.h[[0, 0, 1]] - REAL.h[[1, 2, 2]]
     with warnings.catch_warnings(action="ignore", category=UserWarning):

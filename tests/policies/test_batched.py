@@ -25,7 +25,6 @@ def test_agrees_with_the_pseudocode_action_for_action():
     np.testing.assert_array_equal(result["arm"][0], played)
 
 
-@pytest.mark.slow
 def test_the_papers_baselines_have_its_tuning():
     T = 5000
     policies = jb.paper_baselines(REAL, T, expert=[0.0031, 0.4969, 1])

@@ -54,7 +54,6 @@ def algorithm_1(env, rho, extra_hold, noise, priorities):
 
 @pytest.mark.parametrize("name", ["synthetic", "real"])
 @pytest.mark.parametrize("swept", [False, True], ids=["shared epochs", "epochs by run"])
-@pytest.mark.slow_after(2)
 def test_agrees_with_the_pseudocode_action_for_action(name, swept):
     env, horizon = jb.paper_instance(name), 1500
     rhos = [Fraction(1, 5), Fraction(7, 10), Fraction(0)] if swept else [Fraction(1, 2)]
@@ -90,8 +89,6 @@ def test_epoch_length_is_exact_on_both_sides_of_every_threshold(x64, rho):
         ("real", (9.0378, 2.4427, 0.02538), (1294, 11133, 75602)),
     ],
 )
-@pytest.mark.tuned
-@pytest.mark.slow_after(1)
 def test_reproduces_the_authors_figures(name, constants, regrets):
     env, theirs = jb.paper_instance(name), jb.DynLinUCB(noise_std=0.01)
     radius = theirs.radius(env.problem(10**6))
@@ -105,7 +102,6 @@ def test_reproduces_the_authors_figures(name, constants, regrets):
 
 
 @pytest.mark.parametrize("horizon", [1, 2])
-@pytest.mark.slow
 def test_defaults_hold_at_the_shortest_horizons_and_without_dynamics(horizon):
     envs = {"dynamical": jb.paper_instance("real"), "stochastic": small_env()}
     result = jb.simulate(envs, jb.DynLinUCB(), horizon=horizon, runs=2)

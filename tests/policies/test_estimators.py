@@ -135,7 +135,6 @@ def test_references():
         jb.simulate(ENV, jb.Constant([9, 0, 0]), horizon=1, runs=1)
 
 
-@pytest.mark.slow
 def test_discounting_is_safe_in_a_direction_that_is_never_played():
     env = jb.StochasticLinear(np.c_[np.ones(3), np.eye(3)], [0.2, 0.8, 0.0, -0.8], 0.1)
     policy = jb.DiscountedLinUCB(0.98, multiplier=0.5)
@@ -148,7 +147,6 @@ def test_discounting_is_safe_in_a_direction_that_is_never_played():
     np.testing.assert_allclose(single, double, rtol=0.01)
 
 
-@pytest.mark.slow
 def test_no_learner_beats_the_lower_bound_on_the_hypercube():
     learners = [jb.LinUCB(), jb.OFUL(), jb.RarelySwitchingOFUL(), jb.LinTS(), jb.Greedy()]
     learners += [jb.EpsilonGreedy(), jb.ExploreThenCommit(), jb.PhasedElimination()]

@@ -55,7 +55,6 @@ def mean_regret(policy, actions):
     ("policy", "actions"),
     [(jb.ExponentiatedGradient, jb.Simplex(3)), (jb.OGD, jb.Simplex(3)), (jb.OGD, jb.Ball(3))],
 )
-@pytest.mark.slow_after(1)
 def test_the_gradient_equals_finite_differences(x64, policy, actions):
     regret = mean_regret(policy, actions)
     slope = (regret(-3 + 1e-6) - regret(-3 - 1e-6)) / 2e-6
@@ -63,7 +62,6 @@ def test_the_gradient_equals_finite_differences(x64, policy, actions):
     assert float(jax.grad(regret)(-3.0)) == pytest.approx(float(slope), rel=1e-5)
 
 
-@pytest.mark.slow
 def test_optax_finds_the_best_learning_rate(x64):
     regret = mean_regret(jb.ExponentiatedGradient, jb.Simplex(3))
     slope, optimizer, log_eta = jax.jit(jax.grad(regret)), optax.adam(0.1), jnp.array(-4.0)

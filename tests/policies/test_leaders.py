@@ -26,8 +26,6 @@ def leader(arms, costs, perturbations, priorities, sees_current):
 
 
 @pytest.mark.parametrize("arms", [ARMS, dyadic(0, 40, 10)], ids=["few", "many"])
-@pytest.mark.tuned
-@pytest.mark.slow_after(3)
 def test_each_agrees_with_its_pseudocode_action_for_action(arms):
     costs = dyadic(1, 200, arms.shape[1]).round()
     env = jb.Adversarial(arms, costs)
@@ -57,7 +55,6 @@ def test_ftl_loses_half_of_every_round_on_alternating_costs():
     np.testing.assert_allclose(result.regret.sel(round=1001), 1001 / 2 - 1 / 2 + bad_start)
 
 
-@pytest.mark.slow
 def test_fpl_stays_under_corollary_2_on_alternating_costs():
     horizons = [100, 1000, 10_000]
     result = jb.simulate(alternating(), jb.FPL(), horizon=horizons, runs=512)
@@ -70,7 +67,6 @@ def test_fpl_stays_under_corollary_2_on_alternating_costs():
 
 
 @pytest.mark.parametrize("policy", [jb.FPL(0.1), jb.FPL(0.1, redraw=False), jb.LazyLeader(0.1)])
-@pytest.mark.slow
 def test_lands_on_the_exact_mean_regret_on_the_zigzag(policy):
     env = jb.Adversarial(jb.Hypercube(1), jb.Zigzag(10))
     result = jb.simulate(env, policy, horizon=2000, runs=2**14, record=1)

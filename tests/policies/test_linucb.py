@@ -24,8 +24,6 @@ def algorithm_5(arms, theta, reg, delta, S, sigma, noise, priorities):
     [(ARMS, THETA), (dyadic(1, 32, 8), dyadic(2, 8)), (dyadic(3, 70, 20), dyadic(4, 20))],
     ids=["written out", "runs last", "runs first"],
 )
-@pytest.mark.tuned
-@pytest.mark.slow_after(3)
 def test_agrees_with_the_pseudocode_action_for_action(arms, theta):
     env = jb.StochasticLinear(arms, theta, noise_std=0.5)
     policies = {"declared": jb.LinUCB(), "given": jb.LinUCB(2.0, 0.1, 0.25, 0.125)}

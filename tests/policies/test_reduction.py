@@ -71,7 +71,6 @@ def test_agrees_with_algorithm_4_when_the_block_does_not_divide_the_horizon():
 
 
 @pytest.mark.parametrize("learner", [jb.FPL(), jb.Hedge(), jb.LazyLeader()])
-@pytest.mark.slow
 def test_plays_only_real_routes_and_learns_the_best(learner):
     network = random_dag(2, nodes=6, edges=9)
     paths, routes = jb.Paths(*network), routes_of(*network)
@@ -85,7 +84,6 @@ def test_plays_only_real_routes_and_learns_the_best(learner):
     assert result.cases[0].tuned["rank"] == np.linalg.matrix_rank(routes)
 
 
-@pytest.mark.slow
 def test_the_block_zigzag_breaks_theorem_8_as_printed_but_not_as_repaired():
     B, N, eta = 1000, 200, 0.1
     env = jb.Adversarial([[-1], [1]], jb.Zigzag(10, hold=B), "bandit")
@@ -103,7 +101,6 @@ def test_a_short_horizon_only_explores_and_says_so():
     assert (result["exploring_share"] == 1).all()
 
 
-@pytest.mark.slow
 def test_a_block_below_the_rank_is_refused_or_poisoned():
     env, key = jb.Adversarial(jb.TopM(4, 2), jb.UniformCosts(), "bandit"), jax.random.key(0)
     with pytest.raises(ValueError, match=r"block=3: the rank .* got 4"):

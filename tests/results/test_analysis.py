@@ -58,7 +58,6 @@ def test_statistics_match_those_of_the_runs(tmp_path, monkeypatch):
     np.testing.assert_allclose(light.plot().lines[0].get_ydata(), full.plot().lines[0].get_ydata())
 
 
-@pytest.mark.slow
 def test_a_million_runs_fit_in_two_gigabytes():
     script = """
 import resource, jaxbandits as jb

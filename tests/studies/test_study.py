@@ -125,7 +125,6 @@ def test_a_built_in_study_is_listed_copied_and_read(name, tmp_path, capsys):
     assert main(["studies", name, "--out", str(copy)]) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", built_in())
 def test_a_built_in_study_runs(name, tmp_path):

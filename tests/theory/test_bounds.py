@@ -31,14 +31,12 @@ def test_theorem_12_under_the_lectures_assumptions():
         (jb.paper_instance("real"), jb.DynLinUCB(state_bound=1, extra_hold=1), "state_bound"),
     ],
 )
-@pytest.mark.slow_after(1)
 def test_a_broken_precondition_gives_its_name_and_no_number(env, policy, reason):
     found = row(env, policy)
     assert np.isnan(found["bound"])
     assert f"needs {reason}" in found["bound_note"]
 
 
-@pytest.mark.slow
 def test_no_theorem_covers_other_pairs_or_subclasses():
     class LinUCB(jb.LinUCB):
         pass

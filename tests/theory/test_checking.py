@@ -18,7 +18,6 @@ def violations(verdicts):
     return sum(verdict.status == "violated" for verdict in verdicts)
 
 
-@pytest.mark.slow
 def test_the_test_of_a_mean_is_calibrated_and_catches_five_percent():
     def exact(t, eta):
         return eta * t + 1 / eta
@@ -39,7 +38,6 @@ def test_a_long_tail_on_the_wrong_side_does_not_raise_false_alarms():
     assert count <= scipy.stats.binom.isf(0.001, 2000, 0.01)
 
 
-@pytest.mark.slow
 def test_the_test_of_a_probability_is_calibrated():
     # Uniform play on two arms loses a binomial number of rounds.
     env, delta = jb.StochasticLinear(np.eye(2), [1, 0]), scipy.stats.binom.sf(12, 20, 0.5)
@@ -119,7 +117,6 @@ def test_a_broken_precondition_makes_a_theorem_inapplicable(env, policy, need):
 
 
 @pytest.mark.parametrize("name", ["synthetic", "real"])
-@pytest.mark.slow_after(1)
 def test_the_dynamical_bound_is_vacuous_and_says_from_when_it_would_not_be(name):
     def check(horizon):
         policy = jb.DynLinUCB(extra_hold=1)
@@ -132,7 +129,6 @@ def test_the_dynamical_bound_is_vacuous_and_says_from_when_it_would_not_be(name)
         assert [check(int(start * x)).status for x in (0.99, 1.01)] == ["vacuous", "consistent"]
 
 
-@pytest.mark.slow
 def test_lower_bounds_are_found_for_their_families():
     policies = {"learner": jb.Greedy(), "told": jb.BestFixed()}
     learner, told = jb.simulate(jb.ball_instance, policies, horizon=300, runs=64).check()

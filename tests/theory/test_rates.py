@@ -26,7 +26,6 @@ def tuned_block_zigzag(key, horizon):
         (tuned_block_zigzag, jb.BlockReduction(), 2 / 3),
     ],
 )
-@pytest.mark.slow
 def test_fitted_exponents(env, policy, exponent):
     summary = jb.simulate(env, policy, horizon=HORIZONS, runs=256, record=1).summary()
     slope = np.polyfit(np.log(HORIZONS), np.log(summary["mean"]), 1)[0]
@@ -46,7 +45,6 @@ PARTIAL = [jb.ResamplingFPL(), jb.Exp3(), jb.Exp2(), jb.BlockReduction()]
     + [(jb.Simplex(5), jb.ExponentiatedGradient()), (jb.Ball(5), jb.OGD())],
     ids=lambda x: type(x).__name__,
 )
-@pytest.mark.slow
 def test_each_tuned_policy_stays_under_a_bound_that_says_something(actions, policy):
     env = jb.Adversarial(actions, jb.BernoulliCosts([0.1, 0.9, 0.1, 0.8, 0.9]), policy.needs)
     row = jb.simulate(env, policy, horizon=20_000, runs=16, record=1).summary().iloc[0]
