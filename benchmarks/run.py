@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import jax
+import llvmlite
 import numba
 import scaling
 import workloads
@@ -22,7 +23,7 @@ def machine():
     return (
         f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}; "
         f"device {jax.devices()[0].device_kind}; Python {platform.python_version()}, "
-        f"JAX {jax.__version__}, Numba {numba.__version__}."
+        f"JAX {jax.__version__}, llvmlite {llvmlite.__version__}, Numba {numba.__version__}."
     )
 
 

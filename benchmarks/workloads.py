@@ -35,14 +35,20 @@ def linucb():
             (*instance(dim, count), runs, horizon),
             partial(linucb_on, dim, count, runs, horizon),
         )
-        warm, _ = race(ours(), ours(dtype="float32"), textbook_jax(*job), numba_loop(*job))
-        double, single, textbook, loop = costs = warm * 1e9 / runs / horizon
-        ratios = [f"{x:.1f}" for x in (textbook / double, loop / double, loop / single)]
+        kernels, fallback = (ours(), ours(dtype="float32")), ours(backend="xla")
+        warm, _ = race(*kernels, fallback, textbook_jax(*job), numba_loop(*job))
+        double, single, xla, textbook, loop = costs = warm * 1e9 / runs / horizon
+        ratios = [f"{x:.1f}" for x in (loop / double, loop / single, textbook / xla)]
         rows.append(
-            [f"{dim}, {count}", f"{runs} × {horizon}", *(f"{x:.0f}" for x in costs), *ratios]
+            [
+                f"{dim}, {count}",
+                f"{runs} × {horizon}",
+                *(f"{x:.{int(x < 100)}f}" for x in costs),
+                *ratios,
+            ]
         )
-    heads = ["dim, arms", "runs × rounds", "float64", "float32", "textbook JAX", "Numba"]
-    return table([*heads, "JAX / float64", "Numba / float64", "Numba / float32"], rows)
+    heads = ["dim, arms", "runs × rounds", "float64", "float32", "XLA", "textbook JAX", "Numba"]
+    return table([*heads, "Numba / float64", "Numba / float32", "textbook / XLA"], rows)
 
 
 def fresh_arms(runs=512, horizon=1000):
@@ -133,12 +139,20 @@ def on_one_core(play):
     return restricted
 
 
+def delayed(delay):
+    return engine(jb.StochasticLinear(*instance(8, 32), delay=delay), jb.LinUCB(), 256, 100_000)
+
+
+def windowed(window):
+    return linucb_on(8, 32, 256, 100_000, jb.SlidingWindowLinUCB(window))
+
+
 def ratios():
     rows = []
 
     def row(name, first, second, scale=1.0, **options):
         seconds = race(first, second, **options)[0] * [1, scale]
-        rows.append([name, *(f"{x:.2f}" for x in seconds), f"{seconds[1] / seconds[0]:.2f}"])
+        rows.append([name, *(f"{x:.3g}" for x in seconds), f"{seconds[1] / seconds[0]:.2f}"])
 
     sweep = jb.grid(jb.LinUCB, reg=np.geomspace(0.5, 2, 64))
     plain, swept = linucb_on(8, 32, 4096, 5000), linucb_on(8, 32, 64, 5000, sweep)
@@ -148,6 +162,8 @@ def ratios():
         job = 1, 100_000
         pair = linucb_on(dim, count, *job), textbook_jax(*instance(dim, count), *job)
         row(f"one run of 10^5 rounds at ({dim}, {count}); textbook JAX", *pair, same_job=False)
+    for name, play in ("a delay", delayed), ("a sliding window", windowed):
+        row(f"{name} of 100; of 10,000", play(100), play(10_000), same_job=False)
     _, _, *pair = grid(rival=rivals.dijkstra_fpl, their_runs=2)
     row("FPL on the grid; SciPy's Dijkstra, scaled from 2 runs to 256", *pair, 128, repeats=1)
     real = jb.paper_instance("real")
@@ -167,9 +183,16 @@ def compiling():
     linucb_on(2, 2, 1, 1)()
     rows = []
     for dim, count, runs, _ in SHAPES:
-        job = runs + 64, 10  # a shape that nothing has compiled yet
-        _, first = race(
-            linucb_on(dim, count, *job), textbook_jax(*instance(dim, count), *job), same_job=False
-        )
-        rows.append([f"{dim}, {count}", *(f"{x:.2f}" for x in first), f"{first[0] / first[1]:.1f}"])
-    return table(["dim, arms", "simulate (s)", "textbook JAX (s)", "simulate / JAX"], rows)
+
+        class New(jb.LinUCB):
+            """Its own constant makes it a program that nothing has compiled yet."""
+
+            def confidence(self, state, t):
+                return state.data, state.radius(t + 0.5)
+
+        ours = partial(linucb_on, dim, count, runs, 10, New())
+        textbook = textbook_jax(*instance(dim, count), runs, 10)
+        warm, first = race(ours(), ours(backend="xla"), textbook, same_job=False)
+        rows.append([f"{dim}, {count}", *(f"{x:.2f}" for x in (*first, warm[0]))])
+    heads = ["dim, arms", "the kernel (s)", "XLA (s)", "textbook JAX (s)"]
+    return table([*heads, "a later call of 10 rounds (s)"], rows)

@@ -21,7 +21,7 @@ def namespace(*values: Any) -> Any:
 
 
 def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:
-    """`function` of each row. Batches bound the memory, and being equal they are traced only once."""
+    """`function` of each row. Batches bound the memory, and equal ones are traced only once."""
     batches = -(-len(rows) // _BATCH)
     size = -(-len(rows) // batches)
     places = jnp.minimum(jnp.arange(batches * size), len(rows) - 1).reshape(batches, size)

@@ -45,8 +45,6 @@ def check_conformance(subject: Any, partner: Any = None, *, horizon: int = 50) -
     env, policy = _pair(subject, partner)
     with explaining_mistakes():
         for dtype in "float32", "float64":
-            if not type(subject).__module__.startswith("jaxbandits."):
-                jax.clear_caches()  # or a NumPy constant keeps the precision of its first trace
             with Context.of(dtype).entered():
                 _check_steps(env, policy, horizon)
     options: dict[str, Any] = {"horizon": horizon, "record": horizon, "trace": "action"}

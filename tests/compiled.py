@@ -7,7 +7,7 @@ from jaxbandits import compiler
 
 
 def traced(function, arguments, shared=()):
-    """The graph for one run, and its interface. Arguments hold runs first, but for those `shared`."""
+    """The graph for one run, and its interface. Arguments hold runs first, unless `shared`."""
     varies = [i not in shared for i in range(len(arguments))]
     one_run = [x[0] if flag else x for x, flag in zip(arguments, varies, strict=True)]
     graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run))
@@ -38,7 +38,7 @@ def by_jax(function, *arguments, shared=()):
 
 
 def assert_same(ours, theirs, ulps=0, floor=0.0):
-    """Floats may differ by `ulps` times the precision, relative to the larger of them and `floor`."""
+    """Floats may differ by `ulps` units in the last place of their size plus `floor`."""
     for i, (x, y) in enumerate(zip(ours, theirs, strict=True)):
         share = ulps * np.finfo(y.dtype).eps if y.dtype.kind == "f" else 0
         if share:

@@ -1,5 +1,6 @@
 """Instances and policies that several test files share."""
 
+import sys
 from pathlib import Path
 
 import jax
@@ -14,6 +15,11 @@ from jaxbandits.engine.keys import Stream, round_key, stream_key
 # Floats hold these exactly, so ties on paper are ties in any arithmetic. One arm is a duplicate.
 ARMS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.5, 0.5, 0], [0, 0, 0], [0, 1, 0]])
 THETA = np.array([0.25, 0.5, -0.125])
+
+
+# For a script's own peak, in bytes. `ru_maxrss` would start at that of the process that spawned it.
+PRINT_PEAK = "print(1024 * int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def small_env(**options):

@@ -142,6 +142,7 @@ class Frozen(jb.StochasticLinear):
     ],
     ids=lambda x: x if isinstance(x, str) else "",
 )
+@pytest.mark.filterwarnings("ignore:.*lacks the operation pure_callback")
 def test_a_broken_rule_is_named(subject, cause):
     with pytest.raises(TypeError, match=cause):
         jb.check_conformance(subject)

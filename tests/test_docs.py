@@ -29,7 +29,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
             Path(file).write_text(code, encoding="utf-8")
         elif language == "python":
             exec(code, names)
-        else:
+        elif language == "sh":
             for program, *arguments in (shlex.split(x, comments=True) for x in code.splitlines()):
                 if program == "make":  # which is how these tests are started
                     assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()

@@ -5,10 +5,12 @@ import json
 import shutil
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from helpers import ARMS, THETA, Always, small_env
 
 import jaxbandits as jb
 from jaxbandits import cli
@@ -110,6 +112,45 @@ def test_a_study_of_format_1_gives_the_same_numbers(stored):
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored / "again")]) == 0
     again, before = (jb.load(folder / "result.nc").data for folder in (stored / "again", stored))
     xr.testing.assert_allclose(again, before, rtol=1e-5, atol=1e-6)  # noise is drawn in float32
+
+
+def drawn_pairs():
+    """What `release-0.1/runs.npz` holds: each one's rewards in 24 runs of 200 rounds, with seed 5."""
+    routes = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
+    fresh = jb.StochasticLinear(jb.FreshArms(3, 9), THETA, noise="student", delay=2)
+    return {
+        "family": (jb.random_instance, jb.LinTS()),
+        "fresh": (fresh, jb.SlidingWindowLinUCB(20)),
+        "routes": (jb.Adversarial(routes, jb.UniformCosts(), "semi"), jb.ResamplingFPL()),
+        "weights": (jb.Adversarial(ARMS, jb.BernoulliCosts(), "bandit"), jb.Exp3()),
+        "jumps": (jb.paper_instance("real"), jb.DynLinUCB()),
+    }
+
+
+def rewards_of(env, policy):
+    options = {"horizon": 200, "runs": 24, "seed": 5, "record": 4, "trace": "reward"}
+    return jb.simulate(env, policy, **options)["reward"].values
+
+
+@pytest.mark.parametrize("name", drawn_pairs())
+def test_a_seed_gives_the_runs_that_release_0_1_gave(name):
+    with np.load(FIXTURES / "release-0.1" / "runs.npz") as before:
+        # Noise is drawn in float32, whose last places differ between versions of JAX.
+        np.testing.assert_allclose(rewards_of(*drawn_pairs()[name]), before[name], 1e-5, 1e-5)
+
+
+def interrupted_study(folder):
+    """In `release-0.1/checkpoint`, the first policy is finished and the second is under way."""
+    policies = {"own": Always(1), "built in": jb.LinUCB()}
+    return jb.simulate(small_env(), policies, horizon=3000, runs=6, record=3, checkpoint=folder)
+
+
+def test_an_unfinished_checkpoint_with_own_code_from_release_0_1_resumes(tmp_path):
+    resumed = interrupted_study(
+        shutil.copytree(FIXTURES / "release-0.1" / "checkpoint", tmp_path / "c")
+    )
+    assert resumed.settings["backend"] == "llvm+xla"  # so the finished runs were not played again
+    xr.testing.assert_equal(resumed.data, interrupted_study(None).data)
 
 
 if __name__ == "__main__":

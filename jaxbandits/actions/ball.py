@@ -128,7 +128,16 @@ def _farthest(centre: Array, shape: Array, tie: Array | None) -> Array:
     nudge = jnp.finfo(s.dtype).eps ** 0.75
     if tie is not None:
         c = c + nudge * (unit(tie) @ basis)
-    c = c.at[-1].set(jnp.where(jnp.abs(c[-1]) < nudge / 1024, nudge / 1024, c[-1]))
+    # In the first rounds the longest axes tie, and the nudge lies in the span of past actions.
+    # Another direction then decides, so that neither rounding nor the choice of basis does.
+    is_longest = gaps < nudge / 32
+    gaps, phases = (
+        jnp.where(is_longest, 0, gaps),
+        jnp.arange(1.0, len(c) + 1) if tie is None else tie,
+    )
+    other = unit(jnp.cos(phases * (1 + is_longest.sum()))) @ basis
+    is_hard = jnp.where(is_longest, jnp.abs(c), 0).max() < nudge / 32
+    c = jnp.where(is_hard & is_longest, nudge * other, c)
 
     def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = ends

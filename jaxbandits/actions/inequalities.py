@@ -84,8 +84,13 @@ class Polytope(ByVertices):
         return unless_nan(direction, body.origin + body.frame @ _simplex(body, goal))
 
 
-@functools.lru_cache(16)
 def _body_of(rows: tuple, limits: tuple) -> _Body:
+    """New views each time, since JAX may keep an array in the precision that it first had."""
+    return jax.tree.map(np.ndarray.view, _solved_body(rows, limits))
+
+
+@functools.lru_cache(16)
+def _solved_body(rows: tuple, limits: tuple) -> _Body:
     from scipy.linalg import null_space
 
     A, b = np.array(rows), np.array(limits)

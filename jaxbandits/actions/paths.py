@@ -72,7 +72,7 @@ class Paths(ByVertices):
 
     def vertices(self) -> Any:
         self._check_listable(count_routes(table_of(self.network)))
-        return _listed(self.network)
+        return _listed(self.network).view()  # JAX may keep an array in its first precision
 
     @oracle
     def argmax(self, direction: Array, tie: Array | None = None) -> Action:

@@ -44,8 +44,8 @@ class Array:
         self.work: dict[object, int] = {}
         self.is_view, self.depth = True, 0
         if self.size == 1:  # computed at once, so that it no longer depends on any buffer
-            [value] = rule([(0,) * len(shape)])
-            self._rule = lambda indices: [value] * len(indices)
+            only = rule([(0,) * len(shape)])
+            self._rule = lambda indices: only * len(indices)
             return
         self.work[object()] = instructions
         for source in sources:
@@ -61,11 +61,11 @@ class Array:
         return math.prod(self.shape)
 
     def read(self, indices: Sequence[Index]) -> list[Value]:
-        known = {index: self._b.recall((self, index)) for index in indices}
-        if missing := [index for index, value in known.items() if value is None]:
+        known = {index: found for index in indices if (found := self._b.recall((self, index)))}
+        if missing := [index for index in dict.fromkeys(indices) if index not in known]:
             for index, value in zip(missing, self._rule(missing), strict=True):
                 known[index] = self._b.remember((self, index), value)
-        return [value for index in indices if (value := known[index])]
+        return [known[index] for index in indices]
 
     def item(self, index: Index = ()) -> Value:
         return self.read([index])[0]
@@ -114,7 +114,7 @@ def write(
     shape: Shape | None = None,
     start: Index | None = None,
 ) -> None:
-    """Write arrays of one shape in one loop: whole, or at `start` in buffers of a larger `shape`."""
+    """Write arrays of one shape in one loop: whole, or at `start` within a larger `shape`."""
     own = arrays[0].shape
 
     def step(indices: list[Index], _: list[Value]) -> list[Value]:

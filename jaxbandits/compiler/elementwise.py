@@ -19,12 +19,22 @@ _C_FUNCTIONS = frozenset(
 
 
 def add(b: Builder, x: Value, y: Value) -> Value:
-    # "contract" lets a product and a sum become one fused instruction, as XLA does.
-    return b.binary({"f": "fadd contract", "b": "or"}.get(x.dtype.kind, "add"), x, y)
+    return b.binary({"f": "fadd", "b": "or"}.get(x.dtype.kind, "add"), x, y)
 
 
 def multiply(b: Builder, x: Value, y: Value) -> Value:
-    return b.binary("fmul contract" if x.dtype.kind == "f" else "mul", x, y)
+    product = b.binary("fmul" if x.dtype.kind == "f" else "mul", x, y)
+    b.remember(("first factor", product), x)
+    b.remember(("second factor", product), y)
+    return product
+
+
+def accumulate(b: Builder, term: Value, total: Value) -> Value:
+    """`add`, but a term that has just been multiplied is added without being rounded first."""
+    x, y = b.recall(("first factor", term)), b.recall(("second factor", term))
+    if x is None or y is None or term.dtype.kind != "f":
+        return add(b, term, total)
+    return b.intrinsic("fmuladd", x, y, total)
 
 
 def extreme(relation: str, b: Builder, x: Value, y: Value) -> Value:
@@ -34,7 +44,7 @@ def extreme(relation: str, b: Builder, x: Value, y: Value) -> Value:
 
 
 def extreme_of(relation: str, b: Builder, values: Sequence[Value]) -> Value:
-    """The same for many. They meet in a knockout, and NaN is looked for beside it, not in each tie."""
+    """The same for many values. NaN is looked for apart, so that no comparison waits for that."""
 
     def winner(some: Sequence[Value]) -> Value:
         if len(some) == 1:
@@ -69,7 +79,7 @@ def convert(b: Builder, x: Value, dtype: np.dtype) -> Value:
 
 
 def _subtract(b: Builder, x: Value, y: Value) -> Value:
-    return b.binary("fsub contract" if x.dtype.kind == "f" else "sub", x, y)
+    return b.binary("fsub" if x.dtype.kind == "f" else "sub", x, y)
 
 
 def _negate(b: Builder, x: Value) -> Value:
@@ -185,7 +195,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     **{name: functools.partial(_c_function, name) for name in _C_FUNCTIONS},
 }
 ELEMENTWISE = frozenset(
-    {*_RULES, "threefry", "mul", "round", "convert_element_type", "bitcast_convert_type"}
+    {*_RULES, "threefry", "fma", "mul", "round", "convert_element_type", "bitcast_convert_type"}
 )
 
 
@@ -199,6 +209,13 @@ def _element(b: Builder, op: Op, *values: Value) -> Value:
     match op.name:
         case "mul":
             return multiply(b, *(convert(b, x, dtype) for x in values))
+        case "fma":  # of a product and a term, each with its sign
+            x, y, term = values
+            x, term = (
+                _negate(b, v) if op.params[n] else v
+                for v, n in ((x, "minus_product"), (term, "minus_term"))
+            )
+            return b.intrinsic("fmuladd", x, y, term)
         case "round":
             is_even = op.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
             return b.intrinsic("rint" if is_even else "round", *values)

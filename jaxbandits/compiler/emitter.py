@@ -160,7 +160,7 @@ class Emitter:
         return [buffer]
 
     def _scatter(self, op: Op) -> list[Buffer]:
-        """Updates are made in order. One whose window does not fit is dropped, or clipped to fit."""
+        """Updates are made in order. One whose window does not fit is dropped, or else moved."""
         b, shape, numbers = self._b, op.outputs[0].shape, op.params["dimension_numbers"]
         buffer = self._writable(op, op.inputs[0], op.outputs[0])
         starts, updates = map(self._array, op.inputs[1:])

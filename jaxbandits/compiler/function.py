@@ -32,7 +32,7 @@ class Interface(NamedTuple):
 
 
 class Function(NamedTuple):
-    """`kernel(arguments, heap, groups)` takes the addresses of arguments, results and `constants`."""
+    """`kernel(arguments, heap, groups)` is given the addresses of all arrays, `constants` last."""
 
     text: str
     heap_bytes: int

@@ -55,7 +55,7 @@ class Block:
 class Op:
     """An operation, with the name and the parameters of JAX's primitive. Three hold blocks:
 
-    - "while": its inputs are the first carry, and its blocks, the test and the body, share `params`;
+    - "while": its inputs are the first carry, and its test and body share their `params`;
     - "cond": its one input chooses among its blocks;
     - "scatter": its block, if any, combines the old element with the update.
     """

@@ -12,11 +12,11 @@ from jaxbandits.compiler.graph import I32, I64, U64, Shape
 
 
 class Term(NamedTuple):
-    """`stride` times a value in range(`count`), which is an int32 if it varies, else an int64."""
+    """`stride` times a value in range(`choices`), which is an int32 if it varies, else an int64."""
 
     value: Value
     stride: int
-    count: int
+    choices: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +88,7 @@ def sweep(
     totals: Sequence[Value] = (),
     prefix: Index = (),
 ) -> list[Value]:
-    """Loop over an array in order: `totals = step(indices, totals)`, for up to `width` at a time."""
+    """Loop over an array in order: `totals = step(indices, totals)`, up to `width` at a time."""
     size, totals = math.prod(shape), list(totals)
 
     def rows(first: Position, count: int, totals: list[Value]) -> list[Value]:

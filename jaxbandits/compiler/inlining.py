@@ -66,7 +66,7 @@ class _Inliner:
         return Block(params, ops, results)
 
     def _inline(self, closed: Any, arguments: Sequence[Var], source: Any) -> list[Var]:
-        """Inside an expansion or a function of JAX, `source` is the user's equation that it stands for."""
+        """Inside an expansion or a function of JAX, `source` is the user's call of it."""
         jaxpr = _opened(closed)
         known = dict(zip(jaxpr.invars, arguments, strict=True))
         for var, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):

@@ -96,7 +96,7 @@ class Buffer:
     def _choices(self, place: Affine) -> list[tuple[Value, Affine]]:
         """If the lanes choose among a few places: for each of those, the lanes that do."""
         own = _varying(place)
-        if len(own) != 1 or own[0].count > _FEW_CHOICES:
+        if len(own) != 1 or own[0].choices > _FEW_CHOICES:
             return []
         [(value, stride, count)], base = own, Affine(place.offset, _shared(place))
         return [(self._b.compare("eq", value, i), base + i * stride) for i in range(count)]

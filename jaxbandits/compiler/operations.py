@@ -11,7 +11,7 @@ from jax import lax
 from jaxbandits.compiler import elementwise
 from jaxbandits.compiler.arrays import Array, Stored, pass_width
 from jaxbandits.compiler.builder import Builder, Value, constant
-from jaxbandits.compiler.elementwise import add, convert, extreme_of, multiply
+from jaxbandits.compiler.elementwise import accumulate, convert, extreme_of, multiply
 from jaxbandits.compiler.graph import BOOL, F32, F64, Op, Shape
 from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
 
@@ -111,7 +111,7 @@ def locate(
 ) -> tuple[list[Position], Value]:
     """Where one window of a gather or a scatter begins, and whether it fitted without being moved.
 
-    `axes` are those that `starts` indexes, the array's batch axes, and the matching ones of `starts`.
+    `axes` are those that `starts` indexes, the array's batch axes, and their matches in `starts`.
     """
     indexed, batch_axes, matching = axes
     corner: list[Position] = [0] * len(whole)
@@ -206,7 +206,7 @@ def _bitwise(code: str) -> Callable[..., Value]:
     return _in_turn(lambda b, x, y: b.binary(code, x, y))
 
 
-_sum = _in_turn(add)
+_sum = _in_turn(accumulate)
 
 
 def _reduce(b: Builder, op: Op, x: Array) -> Array:
@@ -215,7 +215,7 @@ def _reduce(b: Builder, op: Op, x: Array) -> Array:
     least, greatest = (0, 1) if dtype == BOOL else (-math.inf, math.inf)
     if dtype.kind in "iu":
         least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    join, identity = {
+    joins: dict[str, tuple[Callable[..., Value], float]] = {
         "reduce_sum": (_sum, 0),
         "reduce_prod": (_in_turn(multiply), 1),
         "reduce_max": (functools.partial(extreme_of, "gt"), least),
@@ -223,12 +223,12 @@ def _reduce(b: Builder, op: Op, x: Array) -> Array:
         "reduce_and": (_bitwise("and"), 1 if dtype == BOOL else -1),
         "reduce_or": (_bitwise("or"), 0),
         "reduce_xor": (_bitwise("xor"), 0),
-    }[op.name]
+    }
 
     def terms(indices: list[Index]) -> list[Value]:
         return x.read([_placed(order, index) for index in indices])
 
-    return _reduction(b, op, [x], tuple(x.shape[axis] for axis in axes), terms, join, identity)
+    return _reduction(b, op, [x], tuple(x.shape[axis] for axis in axes), terms, *joins[op.name])
 
 
 def _dot(b: Builder, op: Op, left: Array, right: Array) -> Array:

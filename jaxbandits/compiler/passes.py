@@ -1,5 +1,6 @@
-"""Rewrites of a graph that change no result, and the analysis of what differs between runs."""
+"""Rewrites that make a graph cheaper to run, and the analysis of what differs between runs."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ MAY_OVERWRITE = frozenset({"dynamic_update_slice", "scatter", "while", "cond"})
 
 def simplified(graph: Block, aliases: dict[Var, Var]) -> Block:
     """Each variable in `aliases` is replaced by the one that it maps to."""
+    _fuse_products(graph)
     _Hoister(aliases).rewrite(graph, is_loop=False)
     _drop_unused(graph)
     _postpone_updates(graph)
@@ -41,6 +43,30 @@ def _made_to_vary(op: Op, found: set[Var]) -> Iterable[Var]:
                 yield output
     elif not found.isdisjoint(op.inputs):
         yield from op.outputs
+
+
+def _fuse_products(graph: Block) -> None:
+    """Make a sum and a product that only it reads one operation, "fma", with a single rounding.
+
+    LLVM could choose these, but would choose differently for another number of lanes.
+    """
+    ops = list(graph.walk())
+    blocks = [graph, *(block for op in ops for block in op.blocks)]
+    uses = Counter(var for op in ops for var in op.inputs)
+    uses.update(var for block in blocks for var in block.results)
+    for block in blocks:
+        products = {op.outputs[0]: op for op in block.ops if op.name == "mul"}
+        for op in block.ops:
+            if op.name not in ("add", "add_any", "sub") or op.outputs[0].dtype.kind != "f":
+                continue
+            for side, var in enumerate(op.inputs):
+                factors = products[var].inputs if var in products and uses[var] == 1 else []
+                if factors and var.shape == op.outputs[0].shape and factors[0].dtype == var.dtype:
+                    is_difference = op.name == "sub"
+                    op.params = {"minus_product": is_difference and side == 1}
+                    op.params["minus_term"] = is_difference and side == 0
+                    op.name, op.inputs = "fma", [*factors, op.inputs[1 - side]]
+                    break
 
 
 class _Scope(NamedTuple):

@@ -16,7 +16,6 @@ from jaxbandits import compiler
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.lapack import in_small_batches
 from jaxbandits.engine.layout import Layout, lanes_for
-from jaxbandits.engine.program import Program
 from jaxbandits.engine.tracing import PROGRAMS_KEPT, Traced, graph_for
 
 
@@ -53,48 +52,23 @@ class OnXLA(NamedTuple):
 Batched = OnKernel | OnXLA
 
 
-class Kernels(NamedTuple):
-    """A program's two functions, for a tile."""
-
-    program: Program
-    start: Batched
-    advance: Batched
-
-
-def starter_for(program: Program, layout: Layout, context: Context) -> Batched:
-    """A start runs only once, so if the kernel lacks one of its operations, XLA takes it quietly."""
-    if unsupported_in(program.code.start):
-        layout = layout._replace(backend="xla")
-    return _batched(program, program.code.start, program.start_interface, layout, context)
-
-
-def kernels_for(program: Program, layout: Layout, context: Context) -> Kernels:
-    """For that context's device, from any thread."""
-    with context.entered():
-        advance = _batched(
-            program, program.code.advance, program.advance_interface, layout, context
-        )
-        return Kernels(program, starter_for(program, layout, context), advance)
-
-
 @functools.lru_cache(2 * PROGRAMS_KEPT)
 def unsupported_in(traced: Traced) -> compiler.Unsupported | None:
     return compiler.first_unsupported(graph_for(traced))
 
 
-def _batched(
-    program: Program,
+def batched(
     traced: Traced,
     interface: compiler.Interface,
     layout: Layout,
     context: Context,
+    runs_once: bool = False,
 ) -> Batched:
-    if layout.backend == "xla":
+    """Speed hardly matters for what `runs_once`, so XLA takes it quietly if the kernel cannot."""
+    if layout.backend == "xla" or (runs_once and unsupported_in(traced)):
         return OnXLA(_compiled_by_xla(traced, interface, layout.width, context))
-    lanes = lanes_for(program.footprint, layout.width)
-    return OnKernel(
-        _kernel(traced, interface, lanes, traced is program.code.start), lanes, layout.width
-    )
+    lanes = lanes_for(layout.width)
+    return OnKernel(_kernel(traced, interface, lanes, runs_once), lanes, layout.width)
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)

@@ -1,6 +1,6 @@
 """A cell of a sweep: one environment, one policy and one horizon, taken apart for the compiler."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -54,11 +54,14 @@ class Cell:
         return f"{type(self.policy).__name__} on {type(self.env).__name__}{where}"
 
 
-def make_cells(envs: Grid, policies: Grid, horizons: Grid, seed: int) -> list[Cell]:
+def make_cells(
+    envs: Grid, policies: Grid, horizons: Grid, draw: Callable[..., Instances]
+) -> list[Cell]:
+    """`draw` makes the instances of a family, from its function and the horizon."""
     cells = []
     for horizon_labels, horizon in horizons.cells:
         for env_labels, source in envs.cells:
-            instances = _instances(source, horizon, seed)
+            instances = draw(source, horizon) if _is_family(source) else None
             env = source if instances is None else instances.example
             check_horizon(env, horizon)
             for policy_labels, policy in policies.cells:
@@ -67,15 +70,15 @@ def make_cells(envs: Grid, policies: Grid, horizons: Grid, seed: int) -> list[Ce
     return cells
 
 
-def _instances(env: Any, horizon: int, seed: int) -> Instances | None:
+def _is_family(env: Any) -> bool:
     if isinstance(env, Environment):
-        return None
+        return False
     if isinstance(env, type) or not callable(env):
         raise TypeError(
             "env must be an Environment, a function from a key to one, a grid, "
             f"or a dict of these by name; got {env!r:.60}"
         )
-    return Instances(env, horizon, seed)
+    return True
 
 
 def _checked_policy(policy: Any) -> Policy:

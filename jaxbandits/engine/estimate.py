@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from jaxbandits.engine.backends import kernels_for
+from jaxbandits.engine.kernels import kernels_for
 from jaxbandits.engine.tiles import play
 from jaxbandits.engine.work import Work
 

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from jaxbandits.engine.backends import Kernels, kernels_for
+from jaxbandits.engine.kernels import Kernels, kernels_for
 from jaxbandits.engine.lapack import single_threaded_blas
 from jaxbandits.engine.ledger import Ledger, Task
 from jaxbandits.engine.tiles import CALL_SECONDS, play

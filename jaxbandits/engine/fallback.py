@@ -9,13 +9,13 @@ from jaxbandits.engine.program import Code
 
 
 class BackendChoice:
-    """The `backend` argument of one call to `simulate`, which warns at most once."""
+    """The `backend` argument of one call to `simulate`."""
 
     def __init__(self, asked: str, platform: str) -> None:
         self._asked = "xla" if asked == "auto" and platform != "cpu" else asked
-        self._has_warned = False
+        self.platform, self._causes = platform, list[str]()
 
-    def __call__(self, code: Code, pair_name: str) -> str:
+    def backend_for(self, code: Code, pair_name: str) -> str:
         if self._asked == "xla":
             return "xla"
         if (lack := unsupported_in(code.advance)) is None:
@@ -29,8 +29,11 @@ class BackendChoice:
         cause = f"{pair_name}: the CPU kernel lacks {lack.what}{places[0] if places else ''}"
         if self._asked == "llvm":
             raise ValueError(f"{cause}. Use backend='auto' or 'xla'")
-        if not self._has_warned:
-            advice = "so this runs through XLA, which is slower. backend='xla' silences this"
-            warnings.warn(f"{cause}, {advice}", UserWarning, stacklevel=1)
-            self._has_warned = True
+        self._causes.append(cause)
         return "xla"
+
+    def warn_of_fallback(self) -> None:
+        """Once, however many pairs fell back."""
+        if self._causes:
+            advice = "so this runs through XLA, which is slower. backend='xla' silences this"
+            warnings.warn(f"{self._causes[0]}, {advice}", UserWarning, stacklevel=4)

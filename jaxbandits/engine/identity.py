@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbandits.engine.cells import Cell
+from jaxbandits.engine.tracing import Traced
 from jaxbandits.engine.work import Work
 from jaxbandits.results.describe import describe, versions
 
@@ -43,20 +44,16 @@ def toolchain(work: Work) -> str:
 
 def code_of(work: Work) -> dict[str, str]:
     """A digest of the traced code, if any is the user's. Only the same toolchain can compare it."""
-    functions: dict[Any, tuple] = {}
+    functions: list[Traced] = []
     codes = {cell: batch.program.code for batch in work.batches for cell in batch.cells}
     for cell in filter(_has_own_code, work.cells):
-        if cell.instances:
-            functions[cell.instances.build] = (
-                cell.instances.build,
-                [jax.ShapeDtypeStruct((), np.uint32)],
-            )
-        for traced in codes[cell].start, codes[cell].advance:
-            functions[traced] = jaxpr_as_fun(traced.jaxpr), jax.tree.leaves(traced.inputs)
+        functions += [cell.instances.traced] if cell.instances else []
+        functions += codes[cell].start, codes[cell].advance
     # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.
     digest = hashlib.sha256()
-    for function, shapes in functions.values():
-        digest.update(jax.jit(function).lower(*shapes).as_text().encode())
+    for traced in dict.fromkeys(functions):
+        lowered = jax.jit(jaxpr_as_fun(traced.jaxpr)).lower(*jax.tree.leaves(traced.inputs))
+        digest.update(lowered.as_text().encode())
     return {toolchain(work): digest.hexdigest()} if functions else {}
 
 

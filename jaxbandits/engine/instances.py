@@ -1,78 +1,93 @@
 """An environment for each run, drawn by the user's function from the run's key."""
 
 import inspect
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxbandits import compiler
 from jaxbandits.arrays import is_traced
 from jaxbandits.checks import Condition, all_conditions
+from jaxbandits.engine.backends import batched
+from jaxbandits.engine.context import Context
 from jaxbandits.engine.keys import Stream, run_key, stream_key
+from jaxbandits.engine.layout import Layout
+from jaxbandits.engine.tracing import Traced, nbytes
 from jaxbandits.interfaces import Environment
 
-_CHECKED_BYTES_AT_ONCE = 2**26
-_CHECKED_RUNS_AT_ONCE = 2**14
-_drawing = threading.Lock()  # or factorisations could wait for each other: see lapack.py
+_BYTES_AT_ONCE = 2**26
+_RUNS_AT_ONCE = 2**10
 
 
 class Instances:
-    """The function is vmapped but not jitted, so that a change to what it reads is never missed.
+    """The function is traced in every call, so that a change to what it reads is never missed.
 
     Attributes:
+        traced: (seed, run) -> the leaves that vary, and whether each of their conditions holds.
         example: Run 0's environment.
         varies: For each of its leaves, whether the key reaches it. The others are shared.
     """
 
-    def __init__(self, function: Callable[..., Any], horizon: int, seed: int) -> None:
-        self.function, self.seed = function, seed
-        parameters = inspect.signature(function).parameters
-        self._horizon = {"horizon": horizon} if "horizon" in parameters else {}
-        self._key_by_name = "key" in parameters
-        self.varies: list[bool] = []
-
-        def survey(env: Environment) -> None:
-            self.varies = [is_traced(leaf) for leaf in jax.tree.leaves(env)]
-
-        self._over(np.zeros(1), survey)
-        self.example = self.build(0)
-
-    def leaves(self, runs: np.ndarray) -> list[Any]:
-        """The leaves that vary, with the runs along their first axis."""
-        with _drawing:
-            return jax.block_until_ready(self._over(runs, self._varying))
-
-    def check(self, runs: int) -> None:
-        """Hold every run's environment to the conditions that a fixed one meets on construction."""
-        size = sum(np.asarray(leaf).nbytes for leaf in self._varying(self.example))
-        batch = min(runs, _CHECKED_RUNS_AT_ONCE, 1 + _CHECKED_BYTES_AT_ONCE // max(size, 1))
-        demands = [condition.demand for condition in all_conditions(self.example)]
-        for first in range(0, runs, batch):
-            indices = np.minimum(np.arange(first, first + batch), runs - 1)
-            verdicts = self._over(indices, lambda env: [c.holds for c in all_conditions(env)])
-            for demand, holds in zip(demands, map(np.asarray, verdicts), strict=True):
-                Condition(holds.all(), demand).enforce(f"env of run {indices[holds.argmin()]}: ")
-
-    def _varying(self, env: Environment) -> list[Any]:
-        return [x for x, varies in zip(jax.tree.leaves(env), self.varies, strict=True) if varies]
-
-    def build(self, run: Any) -> Environment:
-        key = stream_key(run_key(self.seed, run), Stream.INSTANCE)
-        if self._key_by_name:
-            env = self.function(key=key, **self._horizon)
-        else:
-            env = self.function(key, **self._horizon)
-        if not isinstance(env, Environment):
-            raise TypeError(f"env, as a function, must return an Environment; got {env!r:.60}")
-        return env
-
-    def _over(self, runs: np.ndarray, read: Callable[[Environment], Any]) -> Any:
+    def __init__(
+        self, function: Callable[..., Any], horizon: int, seed: int, runs: int, backend: str
+    ) -> None:
+        self.function, self._horizon, self._seed, self._runs = function, horizon, seed, runs
+        word = jax.ShapeDtypeStruct((), np.uint32)
         try:
-            return jax.vmap(lambda run: read(self.build(run)))(runs.astype(np.uint32))
+            self.traced = Traced(self._drawn, word, word)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 "env, as a function, is vmapped over keys: it must draw with jax.random and "
                 "compute with jax.numpy, and cannot branch in Python on what it drew"
             ) from error
+        affordable = 1 + _BYTES_AT_ONCE // (1 + nbytes(self.traced.outputs))
+        self._width = min(1 << (runs - 1).bit_length(), _RUNS_AT_ONCE, affordable)
+        interface = compiler.Interface((False, True), (True,) * len(self.traced.jaxpr.out_avals))
+        context = Context.of(jax.dtypes.canonicalize_dtype(float).name, backend)
+        on_kernel = backend != "xla" and context.device.platform == "cpu"
+        layout = Layout(self._width, "llvm" if on_kernel else "xla")
+        self._draw = batched(self.traced, interface, layout, context, runs_once=True)
+
+        first = iter(x[0, ...].copy() for x in self.leaves(np.zeros(1)))
+        leaves = [
+            next(first) if own else x for x, own in zip(self._shared, self.varies, strict=True)
+        ]
+        self.example: Environment = jax.tree.unflatten(self._structure, leaves)
+
+    def leaves(self, runs: np.ndarray) -> list[np.ndarray]:
+        """The leaves that vary, with the runs along their first axis."""
+        chunks = [
+            self._chunk(runs[i : i + self._width])[0] for i in range(0, len(runs), self._width)
+        ]
+        return [np.concatenate(column) for column in zip(*chunks, strict=True)]
+
+    def check(self) -> None:
+        """Hold every run's environment to the conditions that a fixed one meets on construction."""
+        for first in range(0, self._runs, self._width):
+            runs = np.arange(first, min(first + self._width, self._runs))
+            for demand, holds in zip(self._demands, self._chunk(runs)[1], strict=True):
+                demand._replace(holds=holds.all()).enforce(f"env of run {runs[holds.argmin()]}: ")
+
+    def _chunk(self, runs: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        padded = np.pad(runs.astype(np.uint32), (0, self._width - len(runs)), "edge")
+        results = self._draw([np.array(self._seed, np.uint32), self._draw.put(padded, True)])
+        return self.traced.unflattened([self._draw.get(x, True)[: len(runs)] for x in results])
+
+    def _drawn(self, seed: jax.Array, run: jax.Array) -> tuple[list, list]:
+        key = stream_key(run_key(seed, run), Stream.INSTANCE)
+        parameters = inspect.signature(self.function).parameters
+        horizon = {"horizon": self._horizon} if "horizon" in parameters else {}
+        # What the key does not reach is computed at once, so it may fix a shape or a branch.
+        with jax.ensure_compile_time_eval():
+            is_named = "key" in parameters
+            env = self.function(key=key, **horizon) if is_named else self.function(key, **horizon)
+            if not isinstance(env, Environment):
+                raise TypeError(f"env, as a function, must return an Environment; got {env!r:.60}")
+            conditions = list(all_conditions(env))
+        leaves, self._structure = jax.tree.flatten(env)
+        self.varies = [is_traced(leaf) for leaf in leaves]
+        self._shared = [None if is_traced(leaf) else leaf for leaf in leaves]
+        self._demands = [Condition(False, x.demand, fatal=x.fatal) for x in conditions]
+        return [leaf for leaf in leaves if is_traced(leaf)], [x.holds for x in conditions]

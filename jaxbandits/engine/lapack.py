@@ -11,7 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
+
+from jaxbandits.engine.jaxprs import rewritten
 
 _FACTORISATIONS = frozenset(
     {"cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"}
@@ -22,12 +24,13 @@ _MOST_CUBED = 2**12  # matrices times their side cubed: it leaves 48 operations 
 
 def in_small_batches(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
-    def rewritten(*arguments: Any) -> Any:
+    def batched(*arguments: Any) -> Any:
         jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        outputs = jaxpr_as_fun(_rewritten(jaxpr))(*jax.tree.leaves(arguments))
+        jaxpr = rewritten(jaxpr, lambda x: _looped(x) if _is_large(x) else x)
+        outputs = jaxpr_as_fun(jaxpr)(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
-    return rewritten
+    return batched
 
 
 def single_threaded_blas() -> Any:
@@ -41,29 +44,6 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
-
-
-def _rewritten(part: Any) -> Any:
-    """A jaxpr, or any parameter of an equation. One that needs no change stays the same object."""
-    if isinstance(part, Jaxpr):
-        equations = [_looped(x) if _is_large(x) else _descended(x) for x in part.eqns]
-        return part if _same(equations, part.eqns) else part.replace(eqns=equations)
-    if isinstance(part, ClosedJaxpr):
-        inner = _rewritten(part.jaxpr)
-        return part if inner is part.jaxpr else part.replace(jaxpr=inner)
-    if isinstance(part, tuple) and not _same(members := [*map(_rewritten, part)], part):
-        return getattr(part, "_make", tuple)(members)
-    return part
-
-
-def _descended(equation: Any) -> Any:
-    parameters = {name: _rewritten(value) for name, value in equation.params.items()}
-    is_same = _same(parameters.values(), equation.params.values())
-    return equation if is_same else equation.replace(params=parameters)
-
-
-def _same(left: Any, right: Any) -> bool:
-    return all(x is y for x, y in zip(left, right, strict=True))
 
 
 def _is_large(equation: Any) -> bool:

@@ -58,6 +58,6 @@ def choose_layout(
     return Layout(width, backend)
 
 
-def lanes_for(footprint: Footprint, width: int) -> int:
+def lanes_for(width: int) -> int:
     """The runs that the kernel plays at once on this processor: a power of two."""
     return min(Target.host().lanes, 1 << (width - 1).bit_length())

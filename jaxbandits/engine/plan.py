@@ -87,14 +87,14 @@ class Batch:
 
 
 def plan(
-    cells: list[Cell], settings: dict[str, Any], context: Context, platform: str, backend: str
+    cells: list[Cell], settings: dict[str, Any], context: Context, choice: BackendChoice
 ) -> list[Batch]:
     """Trace every kind of pair, which refuses those that cannot work, and compile nothing."""
     alike = defaultdict(list)
     for cell in cells:
         shapes = tuple(number.shape for number in cell.numbers)
         alike[cell.skeleton, shapes, cell.per_run, cell.horizon].append(cell)
-    traced, choose_backend = functools.cache(code_for), BackendChoice(backend, platform)
+    traced = functools.cache(code_for)
     batches, workers = [], len(context.for_each_worker())
     for group in alike.values():
         first, columns = group[0], zip(*(cell.numbers for cell in group), strict=True)
@@ -103,7 +103,7 @@ def plan(
         code = traced(
             Signature(first.skeleton, numbers, tuple(settings["trace"]), leaps, context.dtype)
         )
-        where = choose_backend(code, first.name), platform
+        where = choice.backend_for(code, first.name), choice.platform
         batches += _batches(group, code, settings["runs"], workers, *where)
     return batches
 

@@ -69,6 +69,7 @@ class Code:
         kept = jax.tree.map(lambda x: x.update(shape=(loop.SLOTS, *x.shape)), self.outputs)
         rounds = count, count, count.update(shape=(loop.SLOTS,)), jax.ShapeDtypeStruct((), bool)
         self.advance = Traced(self._advance, state, kept, numbers, given, rounds)
+        del self._round, self._draw, self._measure  # their traces hold JAX's copies of constants
 
     def _round_of(self, numbers: list, state: Any, t: Array, noise: tuple) -> tuple:
         return run.step(*self.signature.skeleton.filled(numbers), state, t, noise)

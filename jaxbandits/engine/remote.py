@@ -13,9 +13,9 @@ from typing import Any
 import jax
 
 from jaxbandits.engine import execute
-from jaxbandits.engine.backends import kernels_for
 from jaxbandits.engine.cells import skeleton_of
 from jaxbandits.engine.context import Context
+from jaxbandits.engine.kernels import kernels_for
 from jaxbandits.engine.layout import Layout
 from jaxbandits.engine.ledger import Ledger, Task
 from jaxbandits.engine.pickling import dumps

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.checks import Condition
-from jaxbandits.engine.backends import starter_for
 from jaxbandits.engine.context import Context
+from jaxbandits.engine.kernels import starter_for
 from jaxbandits.engine.plan import Batch
 from jaxbandits.engine.run import Review
 

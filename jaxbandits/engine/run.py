@@ -5,15 +5,14 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.arrays import is_traced
-from jaxbandits.checks import Condition, as_integer, is_built_in, is_number
+from jaxbandits.checks import Condition, as_integer, is_number
 from jaxbandits.engine.keys import Stream, round_key, stream_key
-from jaxbandits.engine.tracing import Traced
+from jaxbandits.engine.tracing import jitted
 from jaxbandits.engine.trackers import TRACKERS, Play, trace_names
 from jaxbandits.interfaces import (
     FEEDBACK_KINDS,
@@ -56,11 +55,7 @@ def rollout(
             raise TypeError(f"{name} must be one {kind.__name__}, got {value!r:.60}")
     check_horizon(env, horizon)
     env, policy = on_device((env, policy))
-    if is_built_in((env, policy)):
-        outputs, found = _jitted_rollout(env, policy, key, horizon, trace_names(trace))
-    else:  # traced anew, in case the user's code reads a global that has changed
-        arrays, rest = eqx.partition((env, policy, key, horizon, trace_names(trace)), eqx.is_array)
-        outputs, found = Traced(lambda x: _rollout(*eqx.combine(x, rest)), arrays)(arrays)
+    outputs, found = _rollout(env, policy, key, horizon, trace_names(trace))
     for (_, demand, fatal), (holds, value) in found.items():
         if not is_traced(holds):
             Condition(holds, demand, value, fatal).enforce(f"{type(policy).__name__}: ")
@@ -69,6 +64,7 @@ def rollout(
     return outputs
 
 
+@jitted
 def _rollout(
     env: Environment, policy: Policy, key: Array, horizon: int, trace: tuple[str, ...]
 ) -> tuple[dict[str, Array], Review]:
@@ -82,9 +78,6 @@ def _rollout(
         return state, measure(env, policy, state) | offered
 
     return jax.lax.scan(play, state, (rounds, noise))[1], review_of(policy, problem, state)
-
-
-_jitted_rollout = eqx.filter_jit(_rollout)
 
 
 def on_device(modules: Any) -> Any:

@@ -1,6 +1,7 @@
 """`simulate`: check the request, plan its tiles, play them, and label what comes back."""
 
 import contextlib
+import functools
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,9 @@ from jaxbandits.engine.cells import make_cells
 from jaxbandits.engine.checkpoint import opened
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.execute import execute, progress_bar
+from jaxbandits.engine.fallback import BackendChoice
 from jaxbandits.engine.grid import as_grid, check_cell_count
+from jaxbandits.engine.instances import Instances
 from jaxbandits.engine.keys import MAX_INDEX
 from jaxbandits.engine.ledger import Ledger
 from jaxbandits.engine.memory import check_memory, check_result_size
@@ -136,14 +139,17 @@ def prepare(
 
     context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
-        cells = make_cells(envs, policies, horizons, seed)
+        draw = functools.partial(Instances, seed=seed, runs=runs, backend=backend)
+        cells = make_cells(envs, policies, horizons, draw)
         platform = context.device.platform if executor is None else platform_of(executor)
-        batches = plan(cells, settings, context, platform, backend)
+        choice = BackendChoice(backend, platform)
+        batches = plan(cells, settings, context, choice)
         work = Work(axes, cells, batches, rounds, settings, context)
         check_result_size(work.result_bytes)
         held = work.tile_bytes * len(context.for_each_worker())
         check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")
         for instances in dict.fromkeys(cell.instances for cell in cells if cell.instances):
-            instances.check(runs)
+            instances.check()
         review(work.batches, seed, context)
+    choice.warn_of_fallback()
     return work

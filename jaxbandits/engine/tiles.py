@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.engine.backends import Batched, Kernels
+from jaxbandits.engine.backends import Batched
+from jaxbandits.engine.kernels import Kernels
 from jaxbandits.engine.loop import SLOTS
 from jaxbandits.engine.program import Program
 
@@ -34,7 +35,8 @@ class Job(NamedTuple):
         results = starter([*map(starter.put, arguments, program.start_interface.arguments)])
         count = len(program.state_varies) + len(program.given_varies)
         by_run = [starter.get(x, True) for x in results[count:]]
-        return results[:count], *program.code.start.unflattened([None] * count + by_run)[2:]
+        _, _, facts, review = program.code.start.unflattened([None] * count + by_run)
+        return results[:count], facts, review
 
 
 class Leg(NamedTuple):

@@ -9,12 +9,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbandits import compiler
 from jaxbandits.arrays import is_traced
+from jaxbandits.checks import is_built_in
+from jaxbandits.engine.jaxprs import rewritten
 
 PROGRAMS_KEPT = 128
 
@@ -24,7 +28,10 @@ class Traced:
 
     def __init__(self, function: Callable[..., Any], *inputs: Any) -> None:
         self.inputs = inputs
-        self.jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
+        jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
+        # JAX converts a NumPy constant once, and reuses that for as long as any jaxpr holds it: in
+        # the first precision, and with the first contents. A jaxpr that is kept must hold copies.
+        self.jaxpr = rewritten(jaxpr, constant=_copied)
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -46,6 +53,10 @@ class Traced:
         return jax.tree.unflatten(jax.tree.structure(self.outputs), leaves)
 
 
+def _copied(value: Any) -> Any:
+    return value if isinstance(value, jax.Array) else np.array(value)
+
+
 @functools.lru_cache(PROGRAMS_KEPT)
 def _jitted(traced: Traced) -> Any:
     return jax.jit(jaxpr_as_fun(traced.jaxpr))
@@ -54,6 +65,20 @@ def _jitted(traced: Traced) -> Any:
 @functools.lru_cache(2 * PROGRAMS_KEPT)
 def graph_for(traced: Traced) -> Any:
     return compiler.graph_of(traced.jaxpr)
+
+
+def jitted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `equinox.filter_jit`, but if the arguments hold a user's code it is traced each time."""
+    kept = eqx.filter_jit(function)
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        if is_built_in(arguments):
+            return kept(*arguments)
+        arrays, rest = eqx.partition(arguments, eqx.is_array)
+        return Traced(lambda x: function(*eqx.combine(x, rest)), shapes_of(arrays))(arrays)
+
+    return call
 
 
 def without_keys(tree: Any) -> Any:

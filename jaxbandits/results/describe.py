@@ -35,7 +35,7 @@ def versions() -> dict[str, str]:
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    packages = "jaxbandits", "jax", "jaxlib", "equinox", "numpy"
+    packages = "jaxbandits", "jax", "jaxlib", "llvmlite", "equinox", "numpy"
     found = {name: importlib.metadata.version(name) for name in packages}
     return found | {"python": platform.python_version()}
 

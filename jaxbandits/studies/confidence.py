@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +11,7 @@ from jaxbandits.checks import as_integer
 from jaxbandits.engine import run
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.keys import run_key
+from jaxbandits.engine.tracing import jitted
 from jaxbandits.interfaces import Environment, Policy
 
 _MOST_ROUNDS = 10**6
@@ -58,7 +58,7 @@ def _circle() -> np.ndarray:
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-@eqx.filter_jit
+@jitted
 def _history(env: Environment, policy: Policy, key: jax.Array, horizon: int) -> tuple:
     env, policy = run.on_device((env, policy))
     problem, state = run.start(env, policy, jnp.asarray(horizon), key, ())

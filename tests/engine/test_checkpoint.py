@@ -94,6 +94,18 @@ def test_a_full_disk_loses_nothing_and_resuming_changes_no_bit(
     assert not played
 
 
+@pytest.mark.parametrize(("first", "second"), [("llvm", "xla"), ("xla", "llvm")])
+def test_unfinished_work_resumes_on_the_other_back_end(
+    tmp_path, monkeypatch, played, first, second
+):
+    interrupt(monkeypatch, tmp_path, backend=first)
+    played.clear()
+    resumed = simulate(tmp_path, backend=second)
+    assert 0 < sum(played) < 2 * 40 * 3000
+    assert resumed.settings["backend"] == "llvm+xla"
+    np.testing.assert_allclose(resumed.regret, simulate(None).regret, atol=1e-9)
+
+
 def test_more_runs_reuse_those_begun_and_fewer_still_work(tmp_path, monkeypatch, played):
     interrupt(monkeypatch, tmp_path)
     simulate(tmp_path, runs=100)

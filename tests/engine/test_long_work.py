@@ -3,24 +3,23 @@ import subprocess
 import sys
 
 import pytest
-from helpers import small_env
+from helpers import PRINT_PEAK, linux_only, small_env
 
 import jaxbandits as jb
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and rusage")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 SETUP = """
 import jaxbandits as jb
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 """
 
 
-@posix_only
+@linux_only
 def test_peak_memory_does_not_grow_with_the_horizon():
-    script = """
-import resource
+    script = f"""
 for horizon in 10**5, 10**7:
     jb.simulate(env, jb.LinUCB(), horizon=horizon, runs=8)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    {PRINT_PEAK}
 """
     short, long = map(int, subprocess.check_output([sys.executable, "-c", SETUP + script]).split())
     assert long < 1.03 * short  # even one byte for each round of each run would add 80 MB

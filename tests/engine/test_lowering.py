@@ -9,7 +9,8 @@ import pytest
 from helpers import small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.backends import kernels_for, vmapped
+from jaxbandits.engine.backends import vmapped
+from jaxbandits.engine.kernels import kernels_for
 from jaxbandits.engine.lapack import in_small_batches
 from jaxbandits.engine.simulate import prepare
 

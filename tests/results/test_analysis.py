@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.stats
-from helpers import small_env
+from helpers import PRINT_PEAK, linux_only, small_env
 
 import jaxbandits as jb
 from jaxbandits.results import running
@@ -58,14 +58,15 @@ def test_statistics_match_those_of_the_runs(tmp_path, monkeypatch):
     np.testing.assert_allclose(light.plot().lines[0].get_ydata(), full.plot().lines[0].get_ydata())
 
 
+@linux_only
 def test_a_million_runs_fit_in_two_gigabytes():
-    script = """
-import resource, jaxbandits as jb
+    script = f"""
+import jaxbandits as jb
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 jb.simulate(env, jb.LinUCB(), horizon=1000, runs=10**6, keep="statistics").summary()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+{PRINT_PEAK}
 """
-    assert int(subprocess.check_output([sys.executable, "-c", script])) * 1024 < 2e9
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 2e9
 
 
 def test_figures_show_the_numbers_of_the_result():

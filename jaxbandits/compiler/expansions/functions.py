@@ -19,6 +19,7 @@ from jaxbandits.compiler.expansions import coefficients
 _LOG_2 = {4: (0.693359375, -2.12194440e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
 _BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510  # B2, B4, ...
 _SHIFT = 12  # terms that a series sums one by one, before its asymptotic form is accurate
+_LARGEST_SHIFT = 2**20  # zeta is NaN for an argument this far below 0, rather than loop for ever
 
 
 def _horner(x: Array, highest_first: Sequence[Any]) -> Array:
@@ -83,8 +84,8 @@ def erf_inv(x: Array) -> Array:
         outer = jnp.where(w < 16, _horner(root - 3.25, middle), _horner(root - 5, tail))
         factor = jnp.where(w < 6.25, _horner(w - 3.125, centre), outer)
     else:
-        centre, tail = coefficients.ERF_INV_32
-        factor = jnp.where(w < 5, _horner(w - 2.5, centre), _horner(root - 3, tail))
+        near, far = coefficients.ERF_INV_32
+        factor = jnp.where(w < 5, _horner(w - 2.5, near), _horner(root - 3, far))
     edge = jnp.where(lax.abs(x) == 1, np.array(np.inf, x.dtype), np.nan)
     return x * jnp.where(lax.abs(x) < 1, factor, edge)
 
@@ -102,12 +103,23 @@ def digamma(x: Array) -> Array:
 
 def zeta(s: Array, q: Array) -> Array:
     """Hurwitz's zeta function, by the Euler-Maclaurin formula."""
-    far = q + _SHIFT
+
+    def add_term(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        (far, total), is_near = state, is_short(state)
+        return jnp.where(is_near, far + 1, far), jnp.where(is_near, total + far**-s, total)
+
+    def is_short(state: tuple[Array, Array]) -> Array:
+        return (state[0] < jnp.maximum(q, 0) + _SHIFT) & (jnp.abs(q) < _LARGEST_SHIFT)
+
+    s, q = jnp.broadcast_arrays(s, q)
+    far, total = lax.while_loop(
+        lambda state: is_short(state).any(), add_term, (q, jnp.zeros_like(q))
+    )
     rising, tail = s / far, far / (s - 1) + 0.5
     for k, b in enumerate(_BERNOULLI, 1):
         tail += b / math.factorial(2 * k) * rising
         rising *= (s + 2 * k - 1) * (s + 2 * k) / far**2
-    value = sum((q + k) ** -s for k in range(_SHIFT)) + jnp.where(far**-s == 0, 0, far**-s * tail)
+    value = jnp.where(far > 0, total + jnp.where(far**-s == 0, 0, far**-s * tail), np.nan)
     is_pole = (q <= 0) & (q == jnp.floor(q))
     value = jnp.where(is_pole, jnp.where(s % 2 == 0, np.inf, np.nan), value)
     return jnp.where(s == 1, np.inf, jnp.where(s < 1, np.nan, value))

@@ -17,7 +17,7 @@ def repeat(count: Any, step: Callable[[Array, Any], Any], first: Any, start: Any
     return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, step(*c)), (start, first))[1]
 
 
-def row(x: Array, i: Array, axis: int = 0) -> Array:
+def row(x: Array | np.ndarray, i: Array, axis: int = 0) -> Array:
     return lax.dynamic_index_in_dim(x, i, axis, keepdims=False, allow_negative_indices=False)
 
 

@@ -73,7 +73,7 @@ def top_k(x: Array, *, k: int, axis: int = -1, **_: Any) -> list[Array]:
         bits = lax.bitcast_convert_type(x, np.dtype(f"int{8 * x.dtype.itemsize}"))
         rank = jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
     positions = lax.broadcasted_iota(np.int32, x.shape, axis)
-    _, *ordered = lax.sort((~rank, x, positions), axis, num_keys=1)
+    ordered = lax.sort((~rank, x, positions), axis, num_keys=1)[1:]
     return [lax.slice_in_dim(y, 0, k, axis=axis) for y in ordered]
 
 

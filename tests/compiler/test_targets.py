@@ -1,0 +1,79 @@
+import platform
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from compiled import check, traced
+
+from jaxbandits import compiler
+from jaxbandits.compiler.function import function_of
+
+HOST = compiler.Target.host()
+TABLE = np.arange(320.0).reshape(40, 8)
+
+
+def varied(x, seed):
+    """With random bits, a gather of rows and of elements, a scatter, a branch and a C function."""
+    row = jax.random.randint(jax.random.key(seed), (), 0, 40)
+    y = jax.lax.cond(row > 20, lambda: x.at[row].add(1), lambda: jnp.sin(x))
+    return jnp.asarray(TABLE)[row] @ y[:8], y[row], jnp.exp(y).argmax()
+
+
+ARGUMENTS = np.random.default_rng(0).normal(size=(21, 40)), np.arange(21)
+
+
+def assembly(target):
+    text = function_of(*traced(varied, ARGUMENTS), target, target.lanes).text
+    return target.assembly(text, vectorise=False)
+
+
+@pytest.mark.skipif("+avx2" not in HOST.features, reason="needs a processor with AVX2")
+@pytest.mark.parametrize(
+    ("cpu", "features", "register", "wider"),
+    [("haswell", "+avx,+avx2,+fma", "ymm", "zmm"), ("x86-64", "+sse2", "xmm", "ymm")],
+)
+def test_code_for_older_processors_runs(x64, cpu, features, register, wider):
+    target = compiler.Target(HOST.triple, cpu, features)
+    check(varied, *ARGUMENTS, target=target, lanes=[target.lanes], ulps=256, floor=1)
+    text = assembly(target)
+    assert register in text and wider not in text
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu"), [("aarch64-linux-gnu", "neoverse-n1"), ("arm64-apple-darwin", "apple-m1")]
+)
+def test_code_for_arm_is_produced(x64, triple, cpu):
+    text = assembly(compiler.Target(triple, cpu, "+neon")).lower()
+    assert "fmla" in text and ".4s" in text and "fpcr" in text
+
+
+def test_the_host_gets_its_widest_vectors(x64):
+    flags = "+avx512f" in HOST.features, "+avx2" in HOST.features
+    if platform.machine() != "x86_64":
+        pytest.skip("the registers are named for x86")
+    assert ("zmm" if flags[0] else "ymm" if flags[1] else "xmm") in assembly(HOST)
+
+
+def test_arrays_of_the_wrong_form_never_reach_the_machine_code(x64):
+    kernel = compiler.Kernel(*traced(lambda x: x + 1, [np.zeros((1, 3))]), HOST, 4)
+    good = compiler.in_lanes(np.zeros((8, 3)), 4)
+    assert (kernel(2, [good])[0] == 1).all()
+    for groups, bad in (3, good), (2, good.astype(np.float32)), (2, good[::-1]), (0, good[:0]):
+        with pytest.raises(ValueError, match="argument 0 must be"):
+            kernel(groups, [bad])
+
+
+def test_it_works_beside_numba():
+    pytest.importorskip("numba")
+    script = """
+import numba, jaxbandits as jb
+double = numba.njit(lambda x: 2 * x)
+assert double(1) == 2
+env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+assert jb.simulate(env, jb.Constant([0, 1]), horizon=9, runs=40, backend="llvm").regret.max() == 9
+assert double(1.5) == 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

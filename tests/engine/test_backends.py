@@ -1,0 +1,209 @@
+"""The CPU kernel beside plain `jit(vmap(...))`, and what happens where the kernel cannot serve."""
+
+import inspect
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+import optax
+import pytest
+from helpers import ARMS, THETA, Always, EpsilonGreedy, small_env
+
+import jaxbandits as jb
+from jaxbandits.cli import main
+
+ROUTES = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
+WALKS = jb.Paths(nx.cycle_graph(5), 0, 2)
+TRIANGLE = jb.Polytope([[-1, 0, 0], [0, -1, 0], [0, 0, -1], [1, 2, 1]], [0, 0, 0, 1])
+DRIFT = jb.Drift([THETA, -THETA], 9)
+COSTS = np.random.default_rng(0).uniform(size=(60, 3))
+SYSTEM = jb.paper_instance("real")
+WIGGLE = jb.CostFunction(
+    lambda t, key: jnp.sin(t + jnp.arange(3.0)) * jax.random.uniform(key, (), np.float32), -1, 1
+)
+
+
+def stochastic(actions, **options):
+    return jb.StochasticLinear(actions, THETA, **options)
+
+
+def against(actions, adversary=None, feedback="full"):
+    return jb.Adversarial(actions, jb.UniformCosts() if adversary is None else adversary, feedback)
+
+
+# Every built-in is here at least once, and each option of `simulate` meets several of them.
+CASES = {
+    "LinUCB": (small_env(delay=3), jb.grid(jb.LinUCB, reg=[0.5, 2]), {"trace": ["pulls", "arm"]}),
+    "OFUL": (
+        stochastic(jb.Ball(3)),
+        jb.OFUL(),
+        {"trace": ["distance", "potential"]},
+    ),
+    # With unit arms the default growth is met exactly, and rounding would decide.
+    "switching": (jb.random_instance, jb.RarelySwitchingOFUL(growth=0.7), {"keep": "statistics"}),
+    "discounted": (jb.StochasticLinear(ARMS, DRIFT), jb.DiscountedLinUCB(), {}),
+    "window": (stochastic(jb.SleepingArms(ARMS), delay=2), jb.SlidingWindowLinUCB(9), {}),
+    "LinTS": (stochastic(jb.FreshArms(3, 9, 0.7), noise="student"), jb.LinTS(), {}),
+    "Greedy": (jb.Classification(ARMS, [0, 1, 0, 1, 2, 2]), jb.Greedy(), {"trace": "usage"}),
+    "epsilon": (stochastic(jb.Ellipsoid(ARMS.T), noise="bounded"), jb.EpsilonGreedy(), {}),
+    "commit": (stochastic(TRIANGLE), jb.ExploreThenCommit(), {"trace": "action"}),
+    "elimination": (small_env(noise_std=0.1), jb.PhasedElimination(), {}),
+    "best": (
+        jb.StochasticLinear(ARMS, abs(THETA), noise="bernoulli"),
+        jb.BestFixed(),
+        {"trace": "reward"},
+    ),
+    "jumps": (SYSTEM, jb.DynLinUCB(), {"trace": ["reward", "arm"]}),
+    "own holds": (jb.random_system, jb.DynLinUCB(extra_hold=1), {}),
+    "steps": (SYSTEM, jb.grid(jb.BatchedExp3, batch=[2, 5]), {"jump": False}),
+    "FTL": (against(np.eye(2), jb.Alternating()), jb.FTL(), {"horizon": [7, 60]}),
+    "FPL": (against(ROUTES, jb.Congestion(np.arange(1.0, 6))), jb.FPL(), {}),
+    "lazy": (against(jb.Hypercube(3), jb.Zigzag(3)), jb.LazyLeader(), {}),
+    "FPL*": (against(WALKS), jb.MultiplicativeFPL(), {}),
+    "leader": (against(jb.BudgetPolytope(3, 1.5), WIGGLE), jb.BeTheLeader(), {}),
+    "perturbed": (against(jb.TopM(40, 3), jb.RandomSigns()), jb.PerturbedBeTheLeader(), {}),
+    "OGD": (against(jb.Simplex(3), COSTS), jb.OGD(optimizer=optax.adam), {}),
+    "EG": (against(jb.Simplex(3), jb.SwitchingCosts(COSTS[:2], 9)), jb.ExponentiatedGradient(), {}),
+    "Hedge": (against(ARMS, jb.Crowding()), jb.Hedge(), {}),
+    "Exp3": (against(ARMS, jb.BernoulliCosts(), "bandit"), jb.Exp3(), {}),
+    "Exp2": (against(ARMS, feedback="bandit"), jb.Exp2(), {}),
+    "reduction": (against(ROUTES, feedback="bandit"), jb.BlockReduction(block=7), {}),
+    "resampling": (against(jb.TopM(4, 2), feedback="semi"), jb.ResamplingFPL(), {}),
+    "CombUCB1": (against(ROUTES, feedback="semi"), jb.CombUCB1(), {}),
+    "references": (small_env(), {"a": jb.Uniform(), "b": jb.Constant([1, 0, 0])}, {}),
+    "a user's": (jb.grid(small_env, noise_std=[0.1, 1]), EpsilonGreedy(), {}),
+}
+
+
+def play(env, policy, **options):
+    return jb.simulate(env, policy, **{"horizon": 60, "runs": 37, "record": 6} | options)
+
+
+def test_the_cases_hold_every_built_in():
+    def kinds(value):
+        cells = getattr(value, "cells", value.items() if isinstance(value, dict) else None)
+        parts = [x for _, x in cells] if cells else getattr(value, "__dict__", {}).values()
+        return {type(value)}.union(*map(kinds, parts))
+
+    bases = jb.Policy, jb.Environment, jb.ActionSet, jb.Adversary
+    public = [x for x in vars(jb).values() if inspect.isclass(x) and issubclass(x, bases)]
+    met = set().union(*(kinds(part) for case in CASES.values() for part in case[:2]))
+    assert [x.__name__ for x in public if not inspect.isabstract(x) and x not in met] == []
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_both_back_ends_play_the_same_runs_in_both_precisions(name):
+    env, policy, options = CASES[name]
+    xla, kernel = (play(env, policy, backend=backend, **options) for backend in ("xla", "llvm"))
+    single = play(env, policy, backend="llvm", dtype="float32", **options)
+    assert (xla.settings["backend"], kernel.settings["backend"]) == ("xla", "llvm")
+    for variable in xla.data:  # noise is drawn in float32, and may differ in its last place
+        np.testing.assert_allclose(kernel[variable], xla[variable], 1e-5, 1e-5, err_msg=variable)
+    if name not in ("own holds", "a user's"):  # which draw in the precision of the run
+        # In float32 the same noise, but a run may part ways at a near tie.
+        same = np.isclose(single.regret, xla.regret, 1e-3, 1e-3, equal_nan=True).all(axis=-1)
+        assert same.mean() > 0.9
+
+
+class Spectral(Always):
+    def select(self, state, actions, t, noise):
+        size = abs(jnp.linalg.eigvals(jax.random.normal(noise, (2, 2)))).max()
+        return actions.action((size > 1).astype(int)), state
+
+
+SPECTRAL_LINE = inspect.getsourcelines(Spectral.select)[1] + 1
+
+
+def test_a_missing_operation_falls_back_with_one_warning_that_names_it_and_its_line():
+    jnp.linalg.eigvals(jnp.eye(2, dtype=np.float32))  # so that JAX has traced it elsewhere first
+    cause = (
+        rf"Spectral on StochasticLinear.*operation eig \(test_backends.py, line {SPECTRAL_LINE}\)"
+    )
+    policies = {"a": Spectral(), "b": jb.LinUCB(), "c": Spectral()}
+    with pytest.warns(UserWarning, match=cause) as caught:
+        mixed = play(small_env(), policies, horizon=[30, 60], dtype="float32")
+    assert (len(caught), mixed.settings["backend"]) == (1, "llvm+xla")
+    with warnings.catch_warnings(action="error"):
+        alone = play(small_env(), Spectral(), backend="xla", dtype="float32")
+    assert mixed.regret.sel(policy="a", horizon=60, round=60).equals(
+        alone.regret.sel(round=60).assign_coords(policy="a", horizon=60)
+    )
+    with pytest.raises(ValueError, match=cause):
+        play(small_env(), Spectral(), backend="llvm")
+    with pytest.raises(ValueError, match="backend must be"):
+        play(small_env(), Always(), backend="cuda")
+
+
+def test_a_print_is_never_dropped(capsys):
+    class Talks(Always):
+        def select(self, state, actions, t, noise):
+            jax.lax.cond(t == 2, lambda: jax.debug.print("round {}", t), lambda: None)
+            return super().select(state, actions, t, noise)
+
+    with pytest.warns(UserWarning, match="operation debug_"):
+        play(small_env(), Talks(), horizon=3, runs=1)
+    assert "round 2" in capsys.readouterr().out
+
+
+def test_a_study_file_names_its_back_end(tmp_path):
+    study = 'horizon = 5\nruns = 2\nbackend = "xla"\n[policy]\ntype = "Uniform"\n'
+    environment = '[environment]\ntype = "StochasticLinear"\nactions = [[1], [2]]\ntheta = [1]\n'
+    (tmp_path / "study.toml").write_text(study + environment)
+    assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
+    assert jb.load(tmp_path / "out" / "result.nc").settings["backend"] == "xla"
+
+
+CHOICE, TABLE = 0, np.zeros(3)
+
+
+class ReadsGlobals(Always):
+    def select(self, state, actions, t, noise):
+        return actions.action(CHOICE + jnp.asarray(TABLE)[t % 3].astype(int)), state
+
+
+WAYS = {
+    "llvm": lambda *pair: play(*pair, backend="llvm").regret[0, -1],
+    "float32": lambda *pair: play(*pair, dtype="float32").regret[0, -1],
+    "xla": lambda *pair: play(*pair, backend="xla").regret[0, -1],
+    "executor": lambda *pair: play(*pair, executor=ThreadPoolExecutor(1)).regret[0, -1],
+    "rollout": lambda *pair: jb.rollout(*pair, jax.random.key(0), 60)["regret"][-1],
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_changed_global_is_seen_and_an_unchanged_one_compiles_nothing(
+    way, monkeypatch, compilations
+):
+    def gap():
+        return float(WAYS[way](small_env(), ReadsGlobals())) / 60
+
+    monkeypatch.setitem(globals(), "TABLE", np.zeros(3))
+    assert gap() == 0.25
+    monkeypatch.setitem(globals(), "CHOICE", 1)
+    assert gap() == 0
+    TABLE[:] = 1
+    assert gap() == 0.625
+    compilations.clear()
+    assert (gap(), compilations) == (0.625, [])
+
+
+def test_a_numpy_global_is_read_in_each_runs_own_precision():
+    third = np.full(1, 1 / 3)
+
+    class Third(Always):
+        def metrics(self, state):
+            return {"third": jnp.asarray(third)[0]}
+
+    for dtype in np.float32, np.float64, np.float32:
+        assert (play(small_env(), Third(), dtype=dtype)["third"] == dtype(1 / 3)).all()
+
+
+@pytest.mark.parametrize("name", ["LinTS", "jumps", "Exp2"])
+def test_the_number_of_lanes_changes_no_bit(name):
+    env, policy, options = CASES[name]
+    many = play(env, policy, **options).data
+    for runs in 1, 6:
+        assert play(env, policy, **options, runs=runs).data.identical(many.isel(run=slice(runs)))
