@@ -10,12 +10,12 @@ import jaxbandits as jb
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = {
     "Simulating": ["engine"],
-    "Results and verdicts": ["results", "theory", "markup"],
+    "Results and verdicts": ["results", "theory", "io.writing"],
     "Environments": ["environments"],
     "Action sets": ["actions"],
     "Policies": ["policies"],
-    "Data and fitting": ["studies", "fitting"],
-    "Writing your own": ["interfaces", "ridge", "costs", "checks", "conformance"],
+    "Data and fitting": ["studies", "fitting", "io"],
+    "Writing your own": ["core"],
 }
 
 

@@ -9,13 +9,26 @@ from jaxbandits.actions.inequalities import Polytope
 from jaxbandits.actions.paths import Paths, dag_towards
 from jaxbandits.actions.polytopes import Hypercube, Simplex, TopM
 from jaxbandits.actions.spanner import barycentric_spanner
-from jaxbandits.checks import Condition
-from jaxbandits.conformance import check_conformance
-from jaxbandits.costs import CostBounds
-from jaxbandits.engine.grid import grid
-from jaxbandits.engine.keys import run_key
-from jaxbandits.engine.run import rollout
+from jaxbandits.core import (
+    Action,
+    ActionSet,
+    Clairvoyant,
+    Dynamics,
+    Environment,
+    Feedback,
+    Holding,
+    Informed,
+    Policy,
+    Problem,
+)
+from jaxbandits.core.checks import Condition
+from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.ridge import Ridge
+from jaxbandits.engine.conformance import check_conformance
+from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.play.stepping import rollout
 from jaxbandits.engine.simulate import simulate
+from jaxbandits.engine.sweep.grid import grid
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import (
     Adversary,
@@ -48,20 +61,11 @@ from jaxbandits.environments.systems import (
     random_system,
 )
 from jaxbandits.fitting.fit import fit
-from jaxbandits.fitting.report import Fit
-from jaxbandits.interfaces import (
-    Action,
-    ActionSet,
-    Clairvoyant,
-    Dynamics,
-    Environment,
-    Feedback,
-    Holding,
-    Informed,
-    Policy,
-    Problem,
-)
-from jaxbandits.markup import write_table
+from jaxbandits.fitting.fitted import Fit
+from jaxbandits.io.datasets import backbone, digits
+from jaxbandits.io.graphs import read_graph
+from jaxbandits.io.tables import read_table
+from jaxbandits.io.writing import write_table
 from jaxbandits.policies.baselines import paper_baselines
 from jaxbandits.policies.batched import BatchedExp3
 from jaxbandits.policies.dynlinucb import DynLinUCB
@@ -84,11 +88,7 @@ from jaxbandits.policies.semibandit import CombUCB1, ResamplingFPL
 from jaxbandits.policies.weights import Exp2, Exp3, Hedge
 from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.result import Result, load
-from jaxbandits.ridge import Ridge
 from jaxbandits.studies.confidence import plot_confidence
-from jaxbandits.studies.datasets import backbone, digits
-from jaxbandits.studies.graphs import read_graph
-from jaxbandits.studies.tables import read_table
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.verdict import Verdict, Verdicts
 

@@ -11,8 +11,8 @@ from typing import Any
 import jax
 
 from jaxbandits import __version__, load
-from jaxbandits.checks import as_integer
-from jaxbandits.spelling import one_of
+from jaxbandits.core.checks import as_integer
+from jaxbandits.core.spelling import one_of
 
 _INTERRUPTED = 130
 _MOST_WORKERS = 1024
@@ -108,7 +108,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from jaxbandits.results.report import main_variable
-    from jaxbandits.studies import running
+    from jaxbandits.studies import runner
     from jaxbandits.studies.study import find, read_study
 
     path = find(arguments.study)
@@ -118,15 +118,15 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.workers is not None:
         as_integer("--workers", arguments.workers, 1, _MOST_WORKERS)
     if arguments.dry_run:
-        print(running.dry_run(study))
+        print(runner.dry_run(study))
         return
-    with running.cluster(arguments.workers, arguments.scheduler) as executor:
-        result = running.run(study, folder, executor)
+    with runner.cluster(arguments.workers, arguments.scheduler) as executor:
+        result = runner.run(study, folder, executor)
     variable = main_variable(result)
     table = result.summary(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=40, float_format="{:,.2f}".format, na_rep="-"))
-    print(f"Wrote result.nc, summary.csv and report.html in {folder}")
+    print(f"Wrote result.nc, summary.csv and page.html in {folder}")
 
 
 def _studies(arguments: argparse.Namespace) -> None:
@@ -144,7 +144,7 @@ def _studies(arguments: argparse.Namespace) -> None:
 
 
 def _plot(arguments: argparse.Namespace) -> None:
-    from jaxbandits.studies.running import draw
+    from jaxbandits.studies.runner import draw
 
     path = arguments.result / "result.nc" if arguments.result.is_dir() else arguments.result
     result, folder = load(path), _folder(arguments.out, path.parent)
@@ -156,7 +156,7 @@ def _plot(arguments: argparse.Namespace) -> None:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from jaxbandits.claims import catalogue, report
+    from jaxbandits.claims import catalogue, page
     from jaxbandits.claims.claim import Trial
 
     claims = [catalogue.CLAIMS[one_of("the claim", x, catalogue.CLAIMS)] for x in arguments.claims]
@@ -168,11 +168,9 @@ def _verify(arguments: argparse.Namespace) -> int:
     folder = _folder(arguments.out, "jaxbandits-verify")
     folder.mkdir(parents=True, exist_ok=True)
     for finding in catalogue.findings(claims, trial):
-        print(report.line(finding), flush=True)
+        print(page.line(finding), flush=True)
         findings.append(finding)
-    report.write(folder / "report.html", findings, trial)
+    page.write(folder / "page.html", findings, trial)
     failed = sum(not finding.is_sound for finding in findings)
-    print(
-        f"{len(findings) - failed} of {len(findings)} as expected. Wrote {folder / 'report.html'}"
-    )
+    print(f"{len(findings) - failed} of {len(findings)} as expected. Wrote {folder / 'page.html'}")
     return int(failed > 0)

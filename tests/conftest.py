@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from jaxbandits import compiler
-from jaxbandits.engine import backends
+from jaxbandits.engine.backends import batch
 
 gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
 matplotlib.use("Agg")
@@ -32,7 +32,7 @@ def compilations(monkeypatch):
         return kernel(graph, interface, *options)
 
     monkeypatch.setattr(compiler, "Kernel", counted)
-    backends._kernel.cache_clear()
+    batch._kernel.cache_clear()
 
     def listen(event, duration, fun_name="", **_):
         if event == "/jax/core/compile/backend_compile_duration":

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream, round_key, stream_key
+from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 
 # Floats hold these exactly, so ties on paper are ties in any arithmetic. One arm is a duplicate.
 ARMS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.5, 0.5, 0], [0, 0, 0], [0, 1, 0]])

@@ -14,7 +14,7 @@ from helpers import ARMS, THETA, Always, small_env
 
 import jaxbandits as jb
 from jaxbandits import cli
-from jaxbandits.engine import execute
+from jaxbandits.engine.execute import local
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PINNED = FIXTURES / "api.json"
@@ -103,7 +103,7 @@ def test_a_result_of_format_1_opens_whole(stored):
 
 def test_a_checkpoint_of_format_1_resumes_without_playing(stored, monkeypatch):
     before = jb.load(stored / "result.nc")
-    monkeypatch.setattr(execute, "play", lambda *_, **__: pytest.fail("a run was played again"))
+    monkeypatch.setattr(local, "play", lambda *_, **__: pytest.fail("a run was played again"))
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored)]) == 0
     xr.testing.assert_equal(jb.load(stored / "result.nc").data, before.data)
 
@@ -115,7 +115,7 @@ def test_a_study_of_format_1_gives_the_same_numbers(stored):
 
 
 def drawn_pairs():
-    """What `release-0.1/runs.npz` holds: each one's rewards in 24 runs of 200 rounds, with seed 5."""
+    """`release-0.1/runs.npz` holds what `rewards_of` gave for each."""
     routes = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
     fresh = jb.StochasticLinear(jb.FreshArms(3, 9), THETA, noise="student", delay=2)
     return {

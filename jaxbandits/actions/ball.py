@@ -12,10 +12,11 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle
 from jaxbandits.actions.polytopes import MAX_DIM
-from jaxbandits.arrays import namespace, standard_normal
-from jaxbandits.checks import Condition, as_array, as_integer, finite
-from jaxbandits.interfaces import Action, ActionSet
-from jaxbandits.ridge import Ridge
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import namespace
+from jaxbandits.core.checks import Condition, as_array, as_integer, finite
+from jaxbandits.core.draws import standard_normal
+from jaxbandits.core.ridge import Ridge
 
 _BISECTIONS = 44
 

@@ -13,9 +13,16 @@ from jax import Array
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import MAX_VERTICES, ByVertices, places
-from jaxbandits.arrays import is_traced
-from jaxbandits.checks import Condition, as_coordinates, as_integer, as_number, expect_shape, finite
-from jaxbandits.interfaces import Action
+from jaxbandits.core import Action
+from jaxbandits.core.arrays import is_traced
+from jaxbandits.core.checks import (
+    Condition,
+    as_coordinates,
+    as_integer,
+    as_number,
+    expect_shape,
+    finite,
+)
 
 _MAX_CHANNELS = 256
 _ROUNDING = 1e-12

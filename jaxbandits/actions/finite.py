@@ -11,10 +11,11 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.arrays import fine_uniform, namespace, pick, sample
-from jaxbandits.checks import Condition, as_array, expect_shape, finite
-from jaxbandits.interfaces import Action, ActionSet
-from jaxbandits.ridge import Ridge
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import namespace, pick, sample
+from jaxbandits.core.checks import Condition, as_array, expect_shape, finite
+from jaxbandits.core.draws import fine_uniform
+from jaxbandits.core.ridge import Ridge
 
 
 class FiniteSet(ActionSet):

@@ -12,9 +12,9 @@ from jax import Array
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
-from jaxbandits.arrays import is_traced
-from jaxbandits.checks import as_array, expect_shape, finite
-from jaxbandits.interfaces import Action
+from jaxbandits.core import Action
+from jaxbandits.core.arrays import is_traced
+from jaxbandits.core.checks import as_array, expect_shape, finite
 
 _FLAT = 1e-8  # a share of the polytope's extent, below which a distance counts as none
 _WORTH_ENUMERATING = 2 * 10**6

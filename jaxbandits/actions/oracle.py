@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.arrays import is_traced
-from jaxbandits.checks import as_array, expect_shape, finite
-from jaxbandits.interfaces import Action, ActionSet
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import is_traced
+from jaxbandits.core.checks import as_array, expect_shape, finite
 
 Set = TypeVar("Set", bound=ActionSet)
 

@@ -14,8 +14,8 @@ from jax import Array
 from jaxbandits.actions.network import Network, Table, count_routes, list_routes, table_of
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
-from jaxbandits.checks import as_integer
-from jaxbandits.interfaces import Action
+from jaxbandits.core import Action
+from jaxbandits.core.checks import as_integer
 
 
 class Paths(ByVertices):

@@ -14,10 +14,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.ties import best_by_priority
-from jaxbandits.arrays import standard_normal
-from jaxbandits.checks import as_integer
-from jaxbandits.interfaces import Action, ActionSet
-from jaxbandits.ridge import Ridge
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.checks import as_integer
+from jaxbandits.core.draws import standard_normal
+from jaxbandits.core.ridge import Ridge
 
 MAX_DIM = 10**6
 MAX_VERTICES = 2**16

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.arrays import is_traced, pick, standard_normal
-from jaxbandits.checks import Condition, as_number, is_built_in
-from jaxbandits.interfaces import Action, ActionSet
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import is_traced, pick
+from jaxbandits.core.checks import Condition, as_number, is_built_in
+from jaxbandits.core.draws import standard_normal
 
 
 class Basis(NamedTuple):

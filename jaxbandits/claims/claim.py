@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxbandits.checks import as_integer
-from jaxbandits.engine.keys import MAX_INDEX
+from jaxbandits.core.checks import as_integer
+from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.results.checking import judge_case
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Holds, Side
-from jaxbandits.theory.bounds import bounds_for
 from jaxbandits.theory.judge import judge
 from jaxbandits.theory.order import judge_order
+from jaxbandits.theory.theorems import bounds_for
 from jaxbandits.theory.verdict import Verdict
 
 LEVEL = 0.001  # for each test

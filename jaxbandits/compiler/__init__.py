@@ -6,8 +6,8 @@
 It knows nothing of bandits. The manual's page "The compiler" explains each stage.
 """
 
+from jaxbandits.compiler.entry_point import Interface
 from jaxbandits.compiler.fingerprint import fingerprint
-from jaxbandits.compiler.function import Interface
 from jaxbandits.compiler.inlining import graph_of
 from jaxbandits.compiler.kernel import Kernel, by_run, in_lanes
 from jaxbandits.compiler.passes import varying

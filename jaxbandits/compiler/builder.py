@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxbandits.compiler.graph import BOOL, I32, I64, Var
+from jaxbandits.compiler.ir import BOOL, I32, I64, Var
 from jaxbandits.compiler.target import Target
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxbandits.compiler.builder import Builder, Value, constant, element_type
-from jaxbandits.compiler.graph import BOOL, F32, U32, U64, Op
+from jaxbandits.compiler.ir import BOOL, F32, U32, U64, Op
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA

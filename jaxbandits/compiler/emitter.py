@@ -7,12 +7,12 @@ from typing import NamedTuple
 from jax import lax
 
 from jaxbandits.compiler import elementwise, operations
-from jaxbandits.compiler.arrays import Array, Stored, literal, pass_width, write
+from jaxbandits.compiler.buffers import Allocator, Buffer
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.fusion import worth_storing
-from jaxbandits.compiler.graph import Block, Op, Var
 from jaxbandits.compiler.indices import Index, flattened, sweep
-from jaxbandits.compiler.memory import Allocator, Buffer
+from jaxbandits.compiler.ir import Block, Op, Var
+from jaxbandits.compiler.lazy_arrays import Array, Stored, literal, pass_width, write
 
 WRITERS = frozenset({"concatenate", "dynamic_update_slice", "scatter", "while", "cond"})
 _DEEPEST_RULE = 100  # reading a rule recurses, and Python's stack is limited

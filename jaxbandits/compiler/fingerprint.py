@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
-from jaxbandits.compiler.keys import is_key
+from jaxbandits.compiler.packed_keys import is_key
 
 # These hold rules for differentiating, which are new objects each time and are not run.
 _RULES = frozenset({"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "computation"})

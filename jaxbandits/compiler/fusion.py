@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from jaxbandits.compiler.elementwise import ELEMENTWISE
-from jaxbandits.compiler.graph import Block, Op, Var
+from jaxbandits.compiler.ir import Block, Op, Var
 
 
 def worth_storing(block: Block, also: Iterable[Var] = ()) -> set[Var]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import convert, extreme
-from jaxbandits.compiler.graph import I32, I64, U64, Shape
+from jaxbandits.compiler.ir import I32, I64, U64, Shape
 
 
 class Term(NamedTuple):

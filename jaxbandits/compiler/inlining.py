@@ -9,8 +9,8 @@ import numpy as np
 from jax.extend.core import Literal
 
 from jaxbandits.compiler.expansions import expansion_of
-from jaxbandits.compiler.graph import U64, Block, Op, Var
-from jaxbandits.compiler.keys import is_key, packed
+from jaxbandits.compiler.ir import U64, Block, Op, Var
+from jaxbandits.compiler.packed_keys import is_key, packed
 from jaxbandits.compiler.passes import simplified
 from jaxbandits.compiler.support import CORE
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxbandits.compiler.function import NAME, Interface, function_of
-from jaxbandits.compiler.graph import Block, Shape, Var
-from jaxbandits.compiler.memory import ALIGNMENT
+from jaxbandits.compiler.buffers import ALIGNMENT
+from jaxbandits.compiler.entry_point import NAME, Interface, function_of
+from jaxbandits.compiler.ir import Block, Shape, Var
 from jaxbandits.compiler.target import Target
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)

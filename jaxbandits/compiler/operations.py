@@ -9,11 +9,11 @@ import numpy as np
 from jax import lax
 
 from jaxbandits.compiler import elementwise
-from jaxbandits.compiler.arrays import Array, Stored, pass_width
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import accumulate, convert, extreme_of, multiply
-from jaxbandits.compiler.graph import BOOL, F32, F64, Op, Shape
 from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
+from jaxbandits.compiler.ir import BOOL, F32, F64, Op, Shape
+from jaxbandits.compiler.lazy_arrays import Array, Stored, pass_width
 
 _CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
 _SHORT_REDUCTION = 8

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jaxbandits.compiler.graph import Block, Op, Var
+from jaxbandits.compiler.ir import Block, Op, Var
 
 MAY_OVERWRITE = frozenset({"dynamic_update_slice", "scatter", "while", "cond"})
 

@@ -6,7 +6,7 @@ from jax import lax
 
 from jaxbandits.compiler.elementwise import ELEMENTWISE
 from jaxbandits.compiler.emitter import WRITERS
-from jaxbandits.compiler.graph import F32, F64, Block, Op, Var
+from jaxbandits.compiler.ir import F32, F64, Block, Op, Var
 from jaxbandits.compiler.operations import RULES
 
 CORE = frozenset({*RULES, *WRITERS})

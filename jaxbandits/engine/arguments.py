@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxbandits.checks import as_integer
-from jaxbandits.engine.grid import Grid
+from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.memory import check_result_size
-from jaxbandits.engine.run import MAX_HORIZON
+from jaxbandits.engine.play.stepping import MAX_HORIZON
+from jaxbandits.engine.sweep.grid import Grid
 
 _DTYPES = ("float64", "float32")
 

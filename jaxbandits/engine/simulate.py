@@ -10,27 +10,27 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxbandits.checks import as_integer
+from jaxbandits.core.checks import as_integer
 from jaxbandits.engine import arguments
-from jaxbandits.engine.cells import make_cells
-from jaxbandits.engine.checkpoint import opened
-from jaxbandits.engine.context import Context
-from jaxbandits.engine.execute import execute, progress_bar
-from jaxbandits.engine.fallback import BackendChoice
-from jaxbandits.engine.grid import as_grid, check_cell_count
-from jaxbandits.engine.instances import Instances
-from jaxbandits.engine.keys import MAX_INDEX
-from jaxbandits.engine.ledger import Ledger
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.checkpoint.folder import opened
+from jaxbandits.engine.execute.fallback import BackendChoice
+from jaxbandits.engine.execute.local import execute, progress_bar
+from jaxbandits.engine.execute.plan import plan
+from jaxbandits.engine.execute.remote import execute_on, platform_of
+from jaxbandits.engine.execute.review import review
+from jaxbandits.engine.execute.scheduler import Ledger
+from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.memory import check_memory, check_result_size
-from jaxbandits.engine.mistakes import explaining_mistakes
-from jaxbandits.engine.plan import plan
-from jaxbandits.engine.remote import execute_on, platform_of
-from jaxbandits.engine.review import review
-from jaxbandits.engine.trackers import trace_names
-from jaxbandits.engine.work import Work
+from jaxbandits.engine.play.keys import MAX_INDEX
+from jaxbandits.engine.play.mistakes import explaining_mistakes
+from jaxbandits.engine.play.trackers import trace_names
+from jaxbandits.engine.sweep.cells import make_cells
+from jaxbandits.engine.sweep.families import Instances
+from jaxbandits.engine.sweep.grid import as_grid, check_cell_count
 from jaxbandits.results.describe import versions
 from jaxbandits.results.result import Result
-from jaxbandits.results.running import STATISTICS
+from jaxbandits.results.streaming import STATISTICS
 
 
 def simulate(

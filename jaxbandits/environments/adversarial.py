@@ -12,11 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.checks import Condition, as_array, as_optional, expect_shape, finite, nonnegative
-from jaxbandits.costs import CostBounds
-from jaxbandits.environments.adversaries import Adversary, CostFunction
-from jaxbandits.environments.noise import ROUNDING
-from jaxbandits.interfaces import (
+from jaxbandits.core import (
     FEEDBACK_KINDS,
     Action,
     ActionSet,
@@ -25,7 +21,18 @@ from jaxbandits.interfaces import (
     FeedbackKind,
     Problem,
 )
-from jaxbandits.sums import Sum
+from jaxbandits.core.checks import (
+    Condition,
+    as_array,
+    as_optional,
+    expect_shape,
+    finite,
+    nonnegative,
+)
+from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.sums import Sum
+from jaxbandits.environments.adversaries import Adversary, CostFunction
+from jaxbandits.environments.noise import ROUNDING
 
 
 class AdversarialState(NamedTuple):

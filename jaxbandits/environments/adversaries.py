@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.arrays import namespace, pick, unit_uniform
-from jaxbandits.checks import (
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import namespace, pick
+from jaxbandits.core.checks import (
     Checked,
     Condition,
     as_array,
@@ -25,8 +26,8 @@ from jaxbandits.checks import (
     nonnegative,
     positive,
 )
-from jaxbandits.costs import CostBounds
-from jaxbandits.interfaces import Action, ActionSet
+from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.draws import unit_uniform
 
 
 class Adversary(Checked):

@@ -9,9 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import FiniteSet
-from jaxbandits.checks import as_integer
-from jaxbandits.interfaces import Action, Environment, Feedback, Problem
-from jaxbandits.sums import Sum
+from jaxbandits.core import Action, Environment, Feedback, Problem
+from jaxbandits.core.checks import as_integer
+from jaxbandits.core.sums import Sum
 
 _MAX_DIM = 4096
 

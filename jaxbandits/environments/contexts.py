@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet
-from jaxbandits.arrays import namespace, on_sphere, unit_uniform
-from jaxbandits.checks import (
+from jaxbandits.core.arrays import namespace
+from jaxbandits.core.checks import (
     Checked,
     Condition,
     as_coordinates,
@@ -22,6 +22,7 @@ from jaxbandits.checks import (
     expect_shape,
     positive,
 )
+from jaxbandits.core.draws import on_sphere, unit_uniform
 from jaxbandits.environments.noise import ROUNDING
 from jaxbandits.environments.payoffs import Payoffs
 

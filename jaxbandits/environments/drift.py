@@ -7,8 +7,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import pick
-from jaxbandits.checks import Checked, Condition, as_array, as_count, finite
+from jaxbandits.core.arrays import pick
+from jaxbandits.core.checks import Checked, Condition, as_array, as_count, finite
 
 
 class Drift(Checked):

@@ -9,8 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.arrays import namespace, standard_normal
-from jaxbandits.checks import (
+from jaxbandits.core import Action, ActionSet, Dynamics, Environment, Feedback, Problem
+from jaxbandits.core.arrays import namespace
+from jaxbandits.core.checks import (
     Condition,
     as_array,
     as_integer,
@@ -20,11 +21,11 @@ from jaxbandits.checks import (
     finite,
     nonnegative,
 )
+from jaxbandits.core.draws import standard_normal
+from jaxbandits.core.sums import Sum
 from jaxbandits.environments.holds import HoldLaw
 from jaxbandits.environments.payoffs import Payoffs
 from jaxbandits.environments.stability import decay, spectral_radius
-from jaxbandits.interfaces import Action, ActionSet, Dynamics, Environment, Feedback, Problem
-from jaxbandits.sums import Sum
 
 # The computed radius of a rotation or of a stochastic matrix can fall just short of 1.
 _STABILITY_MARGIN = 1e-12

@@ -7,8 +7,8 @@ from jax import Array
 
 from jaxbandits.actions.ball import Ball
 from jaxbandits.actions.polytopes import Hypercube
-from jaxbandits.arrays import on_sphere, unit_uniform
-from jaxbandits.checks import as_count, as_integer
+from jaxbandits.core.checks import as_count, as_integer
+from jaxbandits.core.draws import on_sphere, unit_uniform
 from jaxbandits.environments.contexts import MAX_SIZE
 from jaxbandits.environments.stochastic import StochasticLinear
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import fine_uniform, standard_normal, unit_uniform
+from jaxbandits.core.draws import fine_uniform, standard_normal, unit_uniform
 
 NoiseKind = Literal["gaussian", "bounded", "bernoulli", "student"]
 NOISE_KINDS = ("gaussian", "bounded", "bernoulli", "student")

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet
-from jaxbandits.arrays import pick
-from jaxbandits.interfaces import Action, ActionSet
+from jaxbandits.core import Action, ActionSet
+from jaxbandits.core.arrays import pick
 
 
 class Payoffs(eqx.Module):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxbandits.actions.paths import Paths, dag_towards
+from jaxbandits.core import FeedbackKind
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Congestion
-from jaxbandits.interfaces import FeedbackKind
 
 
 def routing_instance(

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import namespace
+from jaxbandits.core.arrays import namespace
 
 _POWERS = 512
 _SETTLED = 1.001

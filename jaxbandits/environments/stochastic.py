@@ -10,7 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.checks import (
+from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem
+from jaxbandits.core.checks import (
     Condition,
     as_array,
     as_integer,
@@ -20,12 +21,11 @@ from jaxbandits.checks import (
     finite,
     nonnegative,
 )
+from jaxbandits.core.sums import Sum
 from jaxbandits.environments.contexts import ArmSource
 from jaxbandits.environments.drift import Drift
 from jaxbandits.environments.noise import NOISE_KINDS, ROUNDING, NoiseKind, draw_noise, noisy
 from jaxbandits.environments.payoffs import Payoffs
-from jaxbandits.interfaces import Action, ActionSet, Environment, Feedback, Problem
-from jaxbandits.sums import Sum
 
 _MAX_DELAY = 10**7
 

@@ -10,8 +10,16 @@ from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.actions.polytopes import Hypercube
-from jaxbandits.arrays import is_traced, namespace, on_sphere, standard_normal
-from jaxbandits.checks import Condition, as_array, as_count, as_integer, as_number, expect_shape
+from jaxbandits.core.arrays import is_traced, namespace
+from jaxbandits.core.checks import (
+    Condition,
+    as_array,
+    as_count,
+    as_integer,
+    as_number,
+    expect_shape,
+)
+from jaxbandits.core.draws import on_sphere, standard_normal
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.environments.instances import random_signs
 from jaxbandits.environments.stability import spectral_radius

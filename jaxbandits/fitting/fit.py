@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set
-from jaxbandits.checks import as_integer, as_number, probability
+from jaxbandits.core import ActionSet
+from jaxbandits.core.checks import as_integer, as_number, probability
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.fitting import armax
+from jaxbandits.fitting.fitted import Fit
 from jaxbandits.fitting.realisation import ho_kalman, impulse, noise_levels
-from jaxbandits.fitting.report import Fit
-from jaxbandits.interfaces import ActionSet
 
 if TYPE_CHECKING:
     from jaxbandits.fitting.logs import Logs

@@ -2,8 +2,8 @@
 
 import jax
 
-from jaxbandits.checks import as_integer
-from jaxbandits.interfaces import Environment, Policy
+from jaxbandits.core import Environment, Policy
+from jaxbandits.core.checks import as_integer
 from jaxbandits.policies.batched import BatchedExp3
 from jaxbandits.policies.dynlinucb import DynLinUCB
 from jaxbandits.policies.forgetting import DiscountedLinUCB

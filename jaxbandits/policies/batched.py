@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import fine_uniform, pick, ratio, sample
-from jaxbandits.checks import Condition, as_count, as_optional, positive
-from jaxbandits.interfaces import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core.arrays import pick, ratio, sample
+from jaxbandits.core.checks import Condition, as_count, as_optional, positive
+from jaxbandits.core.draws import fine_uniform
+from jaxbandits.core.sums import Sum
 from jaxbandits.policies.dynlinucb import epoch_length
 from jaxbandits.policies.weights import as_range, range_conditions, reward_range_of
-from jaxbandits.sums import Sum
 
 
 class BatchedState(NamedTuple):

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.arrays import namespace
-from jaxbandits.checks import (
+from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core.arrays import namespace
+from jaxbandits.core.checks import (
     Condition,
     as_count,
     as_number,
@@ -19,9 +20,8 @@ from jaxbandits.checks import (
     positive,
     probability,
 )
-from jaxbandits.interfaces import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core.ridge import Ridge
 from jaxbandits.policies.linucb import Radius
-from jaxbandits.ridge import Ridge
 
 # The published rule's biases sum to (1/rho - 1) / log(1/rho) times what its radius allows for.
 # Here that is 4 times, and it grows without limit as rho falls.

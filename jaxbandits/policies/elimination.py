@@ -9,10 +9,10 @@ from jax import Array
 
 from jaxbandits.actions.design import optimal_design
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.checks import Condition, as_number, as_optional, nonnegative, probability
-from jaxbandits.interfaces import Action, ActionSet, Feedback, Policy, Problem
-from jaxbandits.ridge import Ridge
-from jaxbandits.sums import Sum
+from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
+from jaxbandits.core.checks import Condition, as_number, as_optional, nonnegative, probability
+from jaxbandits.core.ridge import Ridge
+from jaxbandits.core.sums import Sum
 
 _LEAST_VARIANCE = 1e-12  # so that phases lengthen even without noise
 _LONGEST = 2 * 10**9

@@ -11,11 +11,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.checks import Condition, as_integer, as_number
-from jaxbandits.interfaces import Action, ActionSet, Feedback
+from jaxbandits.core import Action, ActionSet, Feedback
+from jaxbandits.core.checks import Condition, as_integer, as_number
+from jaxbandits.core.ridge import Ridge
+from jaxbandits.core.sums import Sum
 from jaxbandits.policies.linucb import LinUCB, UCBState
-from jaxbandits.ridge import Ridge
-from jaxbandits.sums import Sum
 
 _MAX_WINDOW = 10**7
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.polytopes import Simplex
-from jaxbandits.arrays import ratio
-from jaxbandits.checks import Condition, as_optional, positive
-from jaxbandits.interfaces import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core.arrays import ratio
+from jaxbandits.core.checks import Condition, as_optional, positive
 
 
 class GradientState(NamedTuple):

@@ -8,10 +8,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.spanner import exploration_basis
-from jaxbandits.arrays import standard_normal, unit_uniform
-from jaxbandits.checks import Condition, as_count, as_number, as_optional, nonnegative, positive
-from jaxbandits.interfaces import Action, ActionSet, Feedback, Policy, Problem
-from jaxbandits.ridge import Ridge
+from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
+from jaxbandits.core.checks import (
+    Condition,
+    as_count,
+    as_number,
+    as_optional,
+    nonnegative,
+    positive,
+)
+from jaxbandits.core.draws import standard_normal, unit_uniform
+from jaxbandits.core.ridge import Ridge
 
 
 class GreedyState(NamedTuple):

@@ -10,9 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.random import fold_in
 
-from jaxbandits.arrays import ratio, unit_uniform
-from jaxbandits.checks import Condition, as_optional, positive
-from jaxbandits.interfaces import (
+from jaxbandits.core import (
     Action,
     ActionSet,
     Clairvoyant,
@@ -21,7 +19,10 @@ from jaxbandits.interfaces import (
     Policy,
     Problem,
 )
-from jaxbandits.sums import Sum
+from jaxbandits.core.arrays import ratio
+from jaxbandits.core.checks import Condition, as_optional, positive
+from jaxbandits.core.draws import unit_uniform
+from jaxbandits.core.sums import Sum
 
 
 class LeaderState(NamedTuple):

@@ -8,10 +8,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import namespace
-from jaxbandits.checks import Condition, as_number, as_optional, nonnegative, positive, probability
-from jaxbandits.interfaces import Action, ActionSet, Feedback, Policy, Problem
-from jaxbandits.ridge import Ridge
+from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
+from jaxbandits.core.arrays import namespace
+from jaxbandits.core.checks import (
+    Condition,
+    as_number,
+    as_optional,
+    nonnegative,
+    positive,
+    probability,
+)
+from jaxbandits.core.ridge import Ridge
 
 
 class Radius(eqx.Module):

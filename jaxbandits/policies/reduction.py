@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.spanner import Basis, InCoordinates, Spanned, exploration_basis
-from jaxbandits.arrays import ratio
-from jaxbandits.checks import Condition, as_count, scalar_fields
-from jaxbandits.costs import CostBounds
-from jaxbandits.interfaces import Action, ActionSet, Clairvoyant, Feedback, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Clairvoyant, Feedback, Policy, Problem
+from jaxbandits.core.arrays import ratio
+from jaxbandits.core.checks import Condition, as_count, scalar_fields
+from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.policies.leaders import FPL
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.checks import Condition, as_array, expect_shape, finite
-from jaxbandits.interfaces import Action, ActionSet, Feedback, Informed, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Feedback, Informed, Policy, Problem
+from jaxbandits.core.checks import Condition, as_array, expect_shape, finite
 
 _ROUNDING = 1e-4  # a split written to four decimals may sum to a little more than its budget
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.arrays import ratio
-from jaxbandits.checks import Condition, as_count, as_optional, positive
-from jaxbandits.interfaces import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core.arrays import ratio
+from jaxbandits.core.checks import Condition, as_count, as_optional, positive
 
 
 class _SemiBandit(Policy):

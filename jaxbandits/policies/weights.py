@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.actions.design import Design, optimal_design
-from jaxbandits.arrays import fine_uniform, pick, ratio, sample
-from jaxbandits.checks import Condition, as_array, as_optional, expect_shape, finite, positive
-from jaxbandits.interfaces import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
-from jaxbandits.sums import Sum
+from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core.arrays import pick, ratio, sample
+from jaxbandits.core.checks import Condition, as_array, as_optional, expect_shape, finite, positive
+from jaxbandits.core.draws import fine_uniform
+from jaxbandits.core.sums import Sum
 
 
 class WeightsState(NamedTuple):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxbandits.checks import Condition, as_number, nonnegative, probability
+from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
 from jaxbandits.theory.bound import Bound, Holds, Side
-from jaxbandits.theory.bounds import bounds_for, first_useful_horizon, worst_gap
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.theorems import bounds_for, first_useful_horizon, worst_gap
 from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jaxbandits.core.spelling import one_of
 from jaxbandits.results.curves import check_request, finals, interval_over_runs
-from jaxbandits.spelling import one_of
 
 
 def differences(variable: xr.DataArray, over: str, baseline: Any, level: float) -> pd.DataFrame:

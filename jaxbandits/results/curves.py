@@ -8,11 +8,11 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
-from jaxbandits.checks import probability
-from jaxbandits.results.running import QUANTILES, quantile_name
+from jaxbandits.core.checks import probability
+from jaxbandits.results.streaming import QUANTILES, quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
-from jaxbandits.theory.bounds import is_vacuous, worst_gap
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.theorems import is_vacuous, worst_gap
 
 
 @dataclass(frozen=True)

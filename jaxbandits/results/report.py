@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 
-from jaxbandits.results.network import MOST_PANELS, network_of
-from jaxbandits.results.pages import write_page
+from jaxbandits.results.html import write_page
+from jaxbandits.results.plots.routes import MOST_PANELS, network_of
 
 if TYPE_CHECKING:
     from jaxbandits.results.result import Result

@@ -51,7 +51,7 @@ class Result:
         return f"<Result ({sizes}) of {', '.join(map(str, self.data.data_vars))}>"
 
     def _repr_html_(self) -> str:
-        from jaxbandits.markup import html_table
+        from jaxbandits.io.writing import html_table
 
         summary = self.summary()
         more = f" The first {_ROWS_SHOWN} of {len(summary):,} rows:" * (len(summary) > _ROWS_SHOWN)
@@ -142,7 +142,7 @@ class Result:
             log: Whether both axes are logarithmic. By default they are if a bound would otherwise
                 flatten the curves.
         """
-        from jaxbandits.results.plot import plot
+        from jaxbandits.results.plots.over_rounds import plot
 
         return plot(self.data, self._named(variable), self.cases, ax, band, level, bound, log)
 
@@ -159,7 +159,7 @@ class Result:
 
         By default an axis is logarithmic if it spans a factor of 20.
         """
-        from jaxbandits.results.sweeps import against
+        from jaxbandits.results.plots.at_horizon import against
 
         return against(self[variable], axis, ax, level, log)
 
@@ -173,13 +173,13 @@ class Result:
         at: dict[str, Any] | None = None,
     ) -> "Axes":
         """Draw the mean at the horizon over two axes. `at` gives a label for each other axis."""
-        from jaxbandits.results.sweeps import heatmap
+        from jaxbandits.results.plots.at_horizon import heatmap
 
         return heatmap(self[variable], x, y, ax, at or {})
 
     def plot_distribution(self, variable: str = "regret", *, ax: "Axes | None" = None) -> "Axes":
         """Draw each cell's cumulative distribution of the runs' values at the horizon."""
-        from jaxbandits.results.sweeps import distribution
+        from jaxbandits.results.plots.at_horizon import distribution
 
         return distribution(self.data, self._named(variable), self.cases, ax)
 
@@ -188,7 +188,7 @@ class Result:
 
         `graph` places the nodes, by "pos" or by "Longitude" and "Latitude", and adds its own edges.
         """
-        from jaxbandits.results.network import plot_network
+        from jaxbandits.results.plots.routes import plot_network
 
         return plot_network(self.data, self.cases, graph)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxbandits.files import check_version, existing, replacing
+from jaxbandits.io.files import check_version, existing, replacing
 from jaxbandits.theory.case import Case
 
 FORMAT_VERSION = 1

@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from jaxbandits.results.curves import Curves, bound_note, check_request
-from jaxbandits.results.running import quantile_name
-from jaxbandits.theory.bounds import bound_for
+from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.theorems import bound_for
 
 
 def summarise(

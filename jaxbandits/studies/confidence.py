@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.checks import as_integer
-from jaxbandits.engine import run
-from jaxbandits.engine.context import Context
-from jaxbandits.engine.keys import run_key
-from jaxbandits.engine.tracing import jitted
-from jaxbandits.interfaces import Environment, Policy
+from jaxbandits.core import Environment, Policy
+from jaxbandits.core.checks import as_integer
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.backends.tracing import jitted
+from jaxbandits.engine.play import stepping
+from jaxbandits.engine.play.keys import run_key
 
 _MOST_ROUNDS = 10**6
 _MOST_PANELS = 12
@@ -22,7 +22,7 @@ def plot_confidence(
     env: Environment, policy: Policy, rounds: Iterable[int] = (1, 10, 100, 1000), seed: int = 0
 ) -> Any:
     """Draw run 0 of a UCB policy in two dimensions, a panel for each round, and give the figure."""
-    from jaxbandits.results.style import COLOURS, new_figure
+    from jaxbandits.results.plots.style import COLOURS, new_figure
 
     shown = sorted(as_integer("each of rounds", t, 1, _MOST_ROUNDS) for t in rounds)
     as_integer("the number of rounds", len(shown), 1, _MOST_PANELS)
@@ -60,14 +60,16 @@ def _circle() -> np.ndarray:
 
 @jitted
 def _history(env: Environment, policy: Policy, key: jax.Array, horizon: int) -> tuple:
-    env, policy = run.on_device((env, policy))
-    problem, state = run.start(env, policy, jnp.asarray(horizon), key, ())
+    env, policy = stepping.on_device((env, policy))
+    problem, state = stepping.start(env, policy, jnp.asarray(horizon), key, ())
 
-    def play(state: run.State, t: jax.Array) -> tuple:
+    def play(state: stepping.State, t: jax.Array) -> tuple:
         ridge, radius = policy.confidence(state.policy, t)
         outline = jax.vmap(env.offer(state.env, t).argmax)(jnp.asarray(_circle())).vector
         belief = ridge.estimate, (radius**2 + 1e-12) * ridge.inverse, env.parameter(state.env, t)
-        state, played = run.step(env, policy, state, t, run.draw(env, policy, problem, key, t))
+        state, played = stepping.step(
+            env, policy, state, t, stepping.draw(env, policy, problem, key, t)
+        )
         return state, (*belief, played["action"], outline)
 
     return jax.lax.scan(play, state, jnp.arange(1, horizon + 1))[1]

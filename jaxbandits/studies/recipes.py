@@ -13,12 +13,12 @@ import cloudpickle
 import jax
 
 import jaxbandits
-from jaxbandits.engine.grid import grid
-from jaxbandits.engine.keys import run_key
-from jaxbandits.fitting.report import Fit
-from jaxbandits.spelling import one_of, unknown
-from jaxbandits.studies.graphs import read_graph
-from jaxbandits.studies.tables import TABLE_SUFFIXES, counts_rows, numbers_of, read_table
+from jaxbandits.core.spelling import one_of, unknown
+from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.sweep.grid import grid
+from jaxbandits.fitting.fitted import Fit
+from jaxbandits.io.graphs import read_graph
+from jaxbandits.io.tables import TABLE_SUFFIXES, counts_rows, numbers_of, read_table
 
 _FRAMES = ("table", "covariates", "label")  # these may hold text
 _MATRICES = ("actions", "arms", "costs", "phases", "axes", "candidates", "A", "B")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import pydantic
 
-from jaxbandits.files import check_version, decoded, existing
-from jaxbandits.spelling import unknown
+from jaxbandits.core.spelling import unknown
+from jaxbandits.io.files import check_version, decoded, existing
 from jaxbandits.studies.recipes import Recipes
 
 FORMAT_VERSION = 1

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.stats
 
 from jaxbandits.theory.bound import Holds, Side
-from jaxbandits.theory.bounds import is_vacuous
+from jaxbandits.theory.theorems import is_vacuous
 from jaxbandits.theory.verdict import Verdict
 
 _SIGNS = {"upper": (1,), "lower": (-1,), "equal": (1, -1)}

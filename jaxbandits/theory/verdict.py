@@ -85,7 +85,7 @@ class Verdicts(tuple[Verdict, ...]):
         return "\n".join(map(repr, self)) or "No known bound speaks of these policies here."
 
     def _repr_html_(self) -> str:
-        from jaxbandits.markup import html_table
+        from jaxbandits.io.writing import html_table
 
         return html_table(self.table()) if self else f"<p>{self!r}</p>"
 

@@ -9,7 +9,7 @@ import pytest
 from compiled import check, traced
 
 from jaxbandits import compiler
-from jaxbandits.compiler.function import function_of
+from jaxbandits.compiler.entry_point import function_of
 
 HOST = compiler.Target.host()
 TABLE = np.arange(320.0).reshape(40, 8)

@@ -4,7 +4,8 @@ import pytest
 from helpers import Always, EpsilonGreedy, alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.engine import layout, plan
+from jaxbandits.engine.backends import layout
+from jaxbandits.engine.execute import plan
 
 PAIRS = {
     "LinUCB": (jb.random_instance(jax.random.key(0), 4, 12), jb.LinUCB()),

@@ -14,7 +14,7 @@ from helpers import (
 )
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream, round_key, stream_key
+from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 
 
 def test_rewards_are_independent_gaussians_about_the_mean():

@@ -8,7 +8,7 @@ import pytest
 from helpers import best_by_priority, noise_of, priorities_of, small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream
+from jaxbandits.engine.play.keys import Stream
 from jaxbandits.policies.dynlinucb import epoch_length
 
 

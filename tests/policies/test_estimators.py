@@ -5,7 +5,7 @@ import pytest
 from helpers import best_by_priority, dyadic, noise_of, policy_noise, priorities_of
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream
+from jaxbandits.engine.play.keys import Stream
 
 ARMS, THETA, SIGMA, T = np.vstack([np.eye(3), dyadic(1, 5, 3)]), dyadic(2, 3), 0.5, 250
 ENV = jb.StochasticLinear(ARMS, THETA, SIGMA)

@@ -14,7 +14,7 @@ from helpers import (
 )
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream, stream_key
+from jaxbandits.engine.play.keys import Stream, stream_key
 
 
 def leader(arms, costs, perturbations, priorities, sees_current):

@@ -3,7 +3,7 @@ import pytest
 from helpers import ARMS, THETA, best_by_priority, dyadic, noise_of, priorities_of
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream
+from jaxbandits.engine.play.keys import Stream
 
 
 def algorithm_5(arms, theta, reg, delta, S, sigma, noise, priorities):

@@ -4,7 +4,7 @@ import numpy as np
 from helpers import best_by_priority, dyadic, priorities_of
 
 import jaxbandits as jb
-from jaxbandits.engine.keys import Stream, round_key
+from jaxbandits.engine.play.keys import Stream, round_key
 
 ARMS = np.array([[1.0, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 1, 0], [1, 0, 1, 1, 0]])
 COSTS = np.abs(dyadic(0, 80, 5)) * 2

@@ -8,7 +8,7 @@ import scipy.stats
 from helpers import PRINT_PEAK, linux_only, small_env
 
 import jaxbandits as jb
-from jaxbandits.results import running
+from jaxbandits.results import streaming
 
 NAMES = ["<b>x</b>", "=1+1", "$a_b$"]
 
@@ -40,7 +40,7 @@ def test_the_best_cell_is_not_scored_on_the_runs_that_chose_it():
 
 
 def test_statistics_match_those_of_the_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "QUANTILE_RUNS", 1500)
+    monkeypatch.setattr(streaming, "QUANTILE_RUNS", 1500)
     full = simulate(horizon=[100, 200], runs=2500)
     simulate(horizon=[100, 200], runs=2500, keep="statistics").save(tmp_path / "light.nc")
     light = jb.load(tmp_path / "light.nc")

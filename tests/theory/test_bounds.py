@@ -3,8 +3,8 @@ import pytest
 from helpers import alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.theory.bounds import bound_for
-from jaxbandits.theory.dynamical import _epochs
+from jaxbandits.theory.dynamical_bounds import _epochs
+from jaxbandits.theory.theorems import bound_for
 
 
 def row(env, policy, horizon=100, variable="regret", runs=2):

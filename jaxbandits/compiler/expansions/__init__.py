@@ -12,8 +12,8 @@ import jax
 
 from jaxbandits.compiler.expansions import functions, linalg, loops, random, shapes, sorting
 from jaxbandits.compiler.expansions.borrowed import definition_of
-from jaxbandits.compiler.graph import U64
-from jaxbandits.compiler.keys import is_key
+from jaxbandits.compiler.ir import U64
+from jaxbandits.compiler.packed_keys import is_key
 
 EXPANSIONS: dict[str, Callable[..., Any]] = {
     name: function

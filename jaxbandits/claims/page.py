@@ -1,0 +1,75 @@
+"""Findings as lines of text, and as a page."""
+
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxbandits.claims.claim import LEVEL, Evidence, Finding, Trial
+from jaxbandits.results.describe import versions
+from jaxbandits.results.html import write_page
+from jaxbandits.results.plots.style import COLOURS
+from jaxbandits.theory.bound import IN_WORDS
+from jaxbandits.theory.verdict import STATUSES, Verdict
+
+_COLUMNS = 3
+
+
+def line(finding: Finding) -> str:
+    main, controls = _main(finding), len(finding.evidence.controls)
+    caught = f"{controls - len(finding.missed)} of {controls} controls caught"
+    flag = "" if finding.is_sound else "  FAILED"
+    return f"{finding.claim.name:22}{main.status:12}tightness {_tightness(main):8}{caught}{flag}"
+
+
+def write(path: Path, findings: list[Finding], trial: Trial) -> None:
+    options = " --thorough" * trial.thorough + f" --seed {trial.seed}" * bool(trial.seed)
+    helpers = {"main": _main, "tightness": _tightness, "figure": _figure, "in_words": IN_WORDS}
+    content = {"findings": findings, "options": options, "level": LEVEL, "versions": versions()}
+    write_page(path, "claims.html", title="The claims, by experiment", **content, **helpers)
+
+
+def _main(finding: Finding) -> Verdict:
+    """The first test, which is on the instance nearest to tight, unless another is violated."""
+    return min(finding.evidence.tests.values(), key=lambda x: STATUSES.index(x.status))
+
+
+def _tightness(verdict: Verdict) -> str:
+    return "-" if verdict.tightness is None else f"{verdict.tightness:.3g}"
+
+
+def _figure(evidence: Evidence) -> Figure:
+    panels = evidence.tests | {f"control: {name}": x for name, x in evidence.controls.items()}
+    rows = -(-len(panels) // _COLUMNS)
+    figure = Figure(figsize=(3.4 * _COLUMNS, 2.4 * rows))
+    figure.subplots_adjust(0.07, 0.2 / rows, 0.99, 1 - 0.17 / rows, 0.3, 0.65)
+    for place, (name, verdict) in enumerate(panels.items(), 1):
+        ax = figure.add_subplot(rows, _COLUMNS, place)
+        _draw(ax, verdict)
+        ax.set_title(textwrap.fill(name, 44), fontsize=8)
+        ax.set_xlabel(evidence.axis, fontsize=8)
+    return figure
+
+
+def _draw(ax: Any, verdict: Verdict) -> None:
+    is_mean = verdict.holds in ("expectation", "order")
+    colour = COLOURS[verdict.status == "violated"]
+    marker = "o" if len(verdict.rounds) < 9 else None
+    style = {"marker": marker, "markersize": 3}
+    ax.plot(
+        verdict.rounds,
+        verdict.measured,
+        color=colour,
+        label="mean" if is_mean else "worst run",
+        **style,
+    )
+    ax.plot(verdict.rounds, verdict.limit, "--", color="black", lw=1, label="claim", **style)
+    is_geometric = marker and verdict.rounds[-1] >= 16 * verdict.rounds[0]
+    if (verdict.holds == "order" or is_geometric) and np.all(verdict.measured > 0):
+        ax.set(xscale="log", yscale="log")
+        ax.minorticks_off()
+        ax.set_xticks(verdict.rounds, [f"{x:,.0f}" for x in verdict.rounds])
+    ax.tick_params(labelsize=7)
+    ax.legend(fontsize=7, frameon=False)

@@ -1,0 +1,59 @@
+"""Small array functions that several algorithms share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_BATCH = 64
+
+
+def is_traced(*values: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def namespace(*values: Any) -> Any:
+    """NumPy, which keeps float64 whatever JAX's settings, unless a value belongs to JAX."""
+    return jnp if any(isinstance(value, jax.Array) for value in values) else np
+
+
+def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:
+    """`function` of each row. Batches bound the memory, and equal ones are traced only once."""
+    batches = -(-len(rows) // _BATCH)
+    size = -(-len(rows) // batches)
+    places = jnp.minimum(jnp.arange(batches * size), len(rows) - 1).reshape(batches, size)
+    results = jax.lax.map(lambda batch: jax.vmap(function)(rows[batch]), places)
+    return jax.lax.collapse(results, 0, 2)[: len(rows)]
+
+
+def symmetric_inverse(matrix: Array) -> Array:
+    """The inverse of a positive definite matrix, by sweeping out one pivot after another."""
+
+    def sweep(i: Array, matrix: Array) -> Array:
+        is_pivot = jnp.arange(len(matrix)) == i
+        column = jnp.where(is_pivot, -1, matrix[i])
+        rest = jnp.where(is_pivot[:, None] | is_pivot[None], 0, matrix)
+        return rest - jnp.outer(column * (1 / matrix[i, i]), column)
+
+    return -jax.lax.fori_loop(0, len(matrix), sweep, jnp.asarray(matrix))
+
+
+def pick(table: Array, index: Array) -> Array:
+    """`table[index]`, or NaN for an index out of range, so that a bad choice cannot pass."""
+    rows = jnp.asarray(table).at[index]
+    return rows.get(mode="fill", fill_value=np.nan, wrap_negative_indices=False)
+
+
+def sample(weights: Array, uniform: Array) -> Array:
+    """An index drawn in proportion to `weights`, or -1 if one is NaN."""
+    totals = jnp.cumsum(weights)
+    return jnp.where(totals[-1] > 0, (totals <= uniform * totals[-1]).sum(), -1)
+
+
+def ratio(top: Any, bottom: Any) -> Array:
+    """A tuning formula's quotient, or 1 where it is 0/0 because no choice matters."""
+    matters = (top > 0) & (bottom > 0)
+    return jnp.where(matters, top / jnp.where(matters, bottom, 1), 1.0)

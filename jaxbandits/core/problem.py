@@ -1,0 +1,89 @@
+"""What a learner is told: before play, and after each round."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbandits.core.action import Action
+from jaxbandits.core.action_set import ActionSet
+from jaxbandits.core.checks import Checked
+from jaxbandits.core.cost_bounds import CostBounds
+
+FeedbackKind = Literal["bandit", "semi", "full"]
+FEEDBACK_KINDS = ("bandit", "semi", "full")  # each reveals all that the one before it does
+
+
+class Feedback(eqx.Module):
+    """What a learner sees after a round.
+
+    `reward` is what the action earned. `rewards` is the round's reward vector: whole under full
+    feedback, zero wherever the action is zero under semi-bandit feedback, and None otherwise.
+
+    Where rewards come late, `action` is the earlier action that earned this one, and `arrived` says
+    whether any has come yet. `Policy.update` is then called only on arrival, and with that action.
+    """
+
+    reward: Array
+    rewards: Any = None
+    action: Action | None = None
+    arrived: Any = None
+
+
+class Dynamics(Checked):
+    """Declared bounds on a hidden state x' = A x + B u that is seen through <omega, x>.
+
+    They promise |A^k| <= phi * rho^k for every k. The defaults describe a world with no memory.
+    """
+
+    rho: Any = 0.0
+    phi: Any = 1.0
+    omega_bound: Any = 0.0
+    input_bound: Any = 0.0  # on the spectral norm of B
+    state_bound: Any = 0.0
+
+
+class Problem(Checked):
+    """All that a learner may know before play. A bound that is None has not been declared.
+
+    Attributes:
+        actions: The action set.
+        horizon: The number of rounds. Under `simulate` it is a traced integer.
+        feedback: "bandit", "semi" or "full".
+        noise_std: The noise is subgaussian with this scale.
+        theta_bound: A bound on the Euclidean norm of the reward parameter.
+        costs: Bounds on an adversary's costs, which are the rewards negated.
+        dynamics: Bounds on the hidden state, if there is one.
+        actions_change: Whether each round offers other actions. The engine sets it.
+        delay: The number of rounds by which each reward comes late.
+    """
+
+    actions: ActionSet
+    horizon: Any
+    feedback: FeedbackKind = eqx.field(static=True, default="bandit")
+    noise_std: ArrayLike | None = None
+    theta_bound: ArrayLike | None = None
+    costs: CostBounds | None = None
+    dynamics: Dynamics | None = None
+    actions_change: bool = eqx.field(static=True, default=False)
+    delay: int = eqx.field(static=True, default=0)
+
+    def bound(self, name: str, given: Any = None) -> Any:
+        """`given` if it is set, and otherwise the declared bound of that name."""
+        value = getattr(self, name) if given is None else given
+        if value is None:
+            raise ValueError(
+                f"the policy needs {name}, which this environment does not declare: "
+                "set the policy's parameters by hand, or give the environment bounds to declare"
+            )
+        return value
+
+    def fixed_actions(self, policy: object) -> ActionSet:
+        """The actions, for a policy that cannot work if they change."""
+        if self.actions_change:
+            raise ValueError(
+                f"policy {type(policy).__name__} needs the same actions in every round, "
+                "but this environment changes them"
+            )
+        return self.actions

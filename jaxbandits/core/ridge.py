@@ -1,0 +1,231 @@
+"""The regularised least-squares state that every estimating policy shares."""
+
+import dataclasses
+from typing import Any, NamedTuple, Protocol, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
+
+from jaxbandits.core.action import Action
+from jaxbandits.core.arrays import pick, symmetric_inverse
+from jaxbandits.core.sums import Sum
+
+_MAX_DRIFT = 0.05  # the share of a squared width that rounding may have changed
+_REBUILD_EVERY = 1024
+
+
+class Geometry(Protocol):
+    """All that a ridge state needs to know of an `ActionSet`."""
+
+    @property
+    def dim(self) -> int: ...
+
+    @property
+    def fixed_arms(self) -> Array | None: ...
+
+
+class Ridge(eqx.Module):
+    r"""Ridge regression of rewards on actions, updated by Sherman-Morrison.
+
+    With $V = \lambda I + \sum_s a_s a_s^\top$ and $b = \sum_s r_s a_s$, `inverse` is $V^{-1}$,
+    `estimate` is $V^{-1} b$, and `log_det`, if asked for, is $\log(\det V / \lambda^d)$. For a
+    fixed list of arms it also follows each arm's mean and width, at O(dim) an arm and a round.
+
+    In float32 those updates soon fall below the last digit, so it keeps the data's totals too, and
+    rebuilds itself from them every 1,024 observations. In either precision, if rounding may have
+    changed the played action's squared width by 5%, the state turns to NaN, which `simulate`
+    reports, rather than go on wrong.
+    """
+
+    matrix: Array  # the inverse, or a square root of it
+    estimate: Array
+    log_det: Any = None
+    arm_means: Any = None
+    arm_squared_widths: Any = None
+    totals: Any = None
+    is_root: bool = eqx.field(static=True, default=False)
+
+    @classmethod
+    def empty(
+        cls, actions: Geometry, reg: ArrayLike, *, log_det: bool = False, root: bool = False
+    ) -> Self:
+        r"""The state before any data, with $\lambda$ = `reg`.
+
+        With `root` it updates a square root of the inverse instead (Potter's form), which `sample`
+        needs, and follows no arm's width.
+        """
+        arms, estimate = actions.fixed_arms, jnp.zeros(actions.dim)
+        followed = None if root else arms
+        return cls(
+            matrix=jnp.eye(actions.dim) / (jnp.sqrt(reg) if root else reg),
+            estimate=estimate,
+            log_det=jnp.zeros(()) if log_det else None,
+            arm_means=None if followed is None else jnp.zeros(len(followed)),
+            arm_squared_widths=None if followed is None else jnp.square(followed).sum(1) / reg,
+            totals=None if estimate.dtype == jnp.float64 else _Totals.empty(actions, reg),
+            is_root=root,
+        )
+
+    @classmethod
+    def solve(cls, gram: Array, moment: Array) -> Self:
+        """The state for V = `gram` and b = `moment`, in O(dim^3), for data that is reweighted."""
+        inverse = symmetric_inverse(gram)
+        inflation = jnp.diagonal(gram) * jnp.diagonal(
+            inverse
+        )  # the digits lost, whatever the units
+        sound = ((inflation > 0) & (inflation * _epsilon(gram) <= _MAX_DRIFT / len(gram))).all()
+        return cls(inverse, jnp.where(sound, moment, jnp.nan) @ inverse)
+
+    @property
+    def inverse(self) -> Array:
+        return self.matrix @ self.matrix.T if self.is_root else self.matrix
+
+    def observe(self, actions: Geometry, action: Action, reward: ArrayLike) -> Self:
+        """The state after `action` earned `reward`."""
+        arms = actions.fixed_arms
+        if arms is None and self.arm_means is not None:
+            raise ValueError("actions must be the fixed set that this Ridge was made for")
+        ridge = self._stepped(arms, action, reward)
+        if self.totals is None:
+            return ridge
+        ridge = dataclasses.replace(ridge, totals=self.totals.plus(action, reward))
+        is_due = ridge.totals.seen % _REBUILD_EVERY == 0
+        return jax.lax.cond(is_due, lambda: ridge._rebuilt(arms), lambda: ridge)
+
+    def means(self, arms: Array) -> Array:
+        """Each arm's estimated reward. `arms` are all the rows of this round's action set."""
+        return arms @ self.estimate if self.arm_means is None else self.arm_means
+
+    def widths(self, arms: Array) -> Array:
+        r"""Each arm's $\sqrt{a^\top V^{-1} a}$, with `arms` as in `means`."""
+        if self.arm_squared_widths is not None:
+            return jnp.sqrt(self.arm_squared_widths)
+        mapped = arms @ self.matrix
+        return jnp.sqrt((mapped * (mapped if self.is_root else arms)).sum(axis=1))
+
+    def sample(self, noise: Array) -> Array:
+        """A draw from N(estimate, v^2 V^-1), given `noise` from N(0, v^2 I)."""
+        if not self.is_root:
+            raise ValueError("sample needs a state made by Ridge.empty(..., root=True)")
+        return self.estimate + self.matrix @ noise
+
+    def distance(self, parameter: Array) -> Array:
+        """How far `parameter` lies from the estimate, in the norm of V. It costs O(dim^3)."""
+        error = parameter - self.estimate
+        return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
+
+    def _stepped(self, arms: Any, action: Action, reward: ArrayLike) -> Self:
+        mapped = action.vector @ self.matrix
+        direction = self.matrix @ mapped if self.is_root else mapped
+        squared_width = mapped @ (mapped if self.is_root else action.vector)
+        total = jnp.where(self._is_sound(action, squared_width), 1 + squared_width, jnp.nan)
+        gain = 1 / total
+        correction = (reward - action.vector @ self.estimate) * gain
+        shrink = 1 / (total + jnp.sqrt(total)) if self.is_root else gain
+
+        means, squared_widths = self.arm_means, self.arm_squared_widths
+        if means is not None:
+            overlap = arms @ direction
+            means = means + overlap * correction
+            squared_widths = squared_widths - overlap * overlap * gain
+        return dataclasses.replace(
+            self,
+            matrix=self.matrix - jnp.outer(direction * shrink, mapped),
+            estimate=self.estimate + direction * correction,
+            log_det=None if self.log_det is None else self.log_det + jnp.log1p(squared_width),
+            arm_means=means,
+            arm_squared_widths=squared_widths,
+        )
+
+    def _is_sound(self, action: Action, squared_width: Array) -> Array:
+        """An update shrinks the inverse by 1 + width^2, and loses as many digits."""
+        epsilon = _epsilon(self.matrix)
+        if self.is_root:
+            return squared_width * epsilon**2 <= _MAX_DRIFT**4
+        if self.arm_squared_widths is not None and action.index is not None:
+            scale = pick(self.arm_squared_widths, action.index)
+            drift = jnp.abs(scale - squared_width)
+            if self.totals is not None:  # it skews only the few steps until the next rebuild
+                scale = jnp.maximum(scale, jnp.sqrt(scale / _REBUILD_EVERY))
+        else:  # the terms of a' V^-1 a are about this large, and may have cancelled
+            scale = squared_width
+            drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
+        return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
+
+    def _rebuilt(self, arms: Any) -> Self:
+        totals = self.totals.folded()
+        factor, fitted = totals.factored(arms)
+        root = solve_triangular(factor, jnp.eye(len(factor)))
+        root = jnp.where(jnp.isnan(self.estimate).any(), jnp.nan, root)  # a failure stays one
+        log_det = jnp.log(jnp.diagonal(factor) ** 2 / totals.reg).sum()
+        whitened = None if self.arm_means is None else arms @ root
+        return dataclasses.replace(
+            self,
+            matrix=root if self.is_root else root @ root.T,
+            estimate=root @ fitted,
+            log_det=None if self.log_det is None else log_det,
+            arm_means=None if whitened is None else whitened @ fitted,
+            arm_squared_widths=None if whitened is None else jnp.square(whitened).sum(axis=1),
+            totals=totals,
+        )
+
+
+class _Totals(NamedTuple):
+    """The data, summed in two levels: a a' and r a, or for fixed arms their counts and rewards."""
+
+    reg: Array
+    seen: Array
+    recent: tuple[Array, ...]
+    earlier: tuple[Sum, ...]
+
+    @classmethod
+    def empty(cls, actions: Geometry, reg: ArrayLike) -> "_Totals":
+        arms = actions.fixed_arms
+        shape = (actions.dim, actions.dim) if arms is None else (len(arms),)
+        zeros = Sum.zeros(*shape), Sum.zeros(shape[0])
+        return cls(
+            jnp.asarray(reg, float), jnp.zeros((), int), tuple(x.value for x in zeros), zeros
+        )
+
+    @property
+    def by_arm(self) -> bool:
+        return self.recent[0].ndim == 1
+
+    def plus(self, action: Action, reward: ArrayLike) -> "_Totals":
+        if not self.by_arm:
+            terms = jnp.outer(action.vector, action.vector), reward * action.vector
+        elif action.index is None:
+            raise ValueError(
+                "in float32, a Ridge for fixed arms must be shown actions with their index; "
+                "to observe other vectors, make it for actions.varying()"
+            )
+        else:
+            played = jnp.arange(len(self.recent[0])) == action.index
+            terms = jnp.where(played, 1.0, 0), jnp.where(played, reward, 0)
+        return self._replace(seen=self.seen + 1, recent=jax.tree.map(jnp.add, self.recent, terms))
+
+    def folded(self) -> "_Totals":
+        earlier = tuple(map(Sum.plus, self.earlier, self.recent))
+        return self._replace(recent=jax.tree.map(jnp.zeros_like, self.recent), earlier=earlier)
+
+    def factored(self, arms: Any) -> tuple[Array, Array]:
+        """The triangular R with R'R = V, and R^-T b."""
+        if not self.by_arm:
+            gram, moment = (total.value for total in self.earlier)
+            factor = jnp.linalg.cholesky(gram + self.reg * jnp.eye(len(gram)), upper=True)
+            return factor, solve_triangular(factor, moment, trans="T")
+        # QR never forms V, and so loses only half as many digits.
+        (counts, rewards), dim = (total.value for total in self.earlier), arms.shape[1]
+        weights = jnp.sqrt(counts)
+        rows = jnp.column_stack([arms * weights[:, None], rewards / jnp.maximum(weights, 1)])
+        prior = jnp.sqrt(self.reg) * jnp.eye(dim, dim + 1)
+        triangle = jnp.linalg.qr(jnp.vstack([rows, prior]), mode="r")
+        return triangle[:dim, :dim], triangle[:dim, dim]
+
+
+def _epsilon(array: Array) -> float:
+    return float(jnp.finfo(array.dtype).eps)

@@ -1,0 +1,1 @@
+"""Cutting the work into tiles of runs, and playing them on threads, devices or executors."""

@@ -1,0 +1,139 @@
+"""The books of a simulation: which runs are left to play, and where those that are played go."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits.engine.checkpoint.folder import Checkpoint, Record
+from jaxbandits.engine.execute.collect import Collector
+from jaxbandits.engine.execute.plan import Segment, Tile
+from jaxbandits.engine.execute.tiles import Job, Leg
+from jaxbandits.engine.execute.work import Work
+from jaxbandits.engine.play.program import Program
+from jaxbandits.engine.sweep.cells import Cell
+
+
+class Task(NamedTuple):
+    """A tile, and all that it has played so far."""
+
+    tile: Tile
+    played: Leg | None = None
+
+    @property
+    def done(self) -> int:
+        return 0 if self.played is None else self.played.done
+
+
+class Ledger:
+    """Its methods may be called from any thread."""
+
+    def __init__(self, work: Work, checkpoint: Checkpoint | None) -> None:
+        self.work, self.collector, self._checkpoint = work, Collector(work), checkpoint
+        self._positions = {cell: i for i, cell in enumerate(work.cells)}
+        self._covered: dict[Cell, list[range]] = defaultdict(list)
+        self._unfinished: list[Record] = []
+        self._taking, self._left = threading.Lock(), self._tasks()
+        self.reused = 0  # rounds, summed over runs
+        self.backends: set[str] = set()  # that have played any of them
+        for record in checkpoint.records() if checkpoint else ():
+            self._reuse(record)
+
+    @property
+    def is_saved(self) -> bool:
+        return self._checkpoint is not None
+
+    def take(self) -> Task | None:
+        with self._taking:
+            return next(self._left, None)
+
+    def job(self, task: Task) -> Job:
+        job = task.tile.job(self.work.seed, self.work.rounds)
+        return job._replace(done=task.done, state=task.played and task.played.state)
+
+    def enter(self, task: Task, leg: Leg) -> Task | None:
+        """Take in a leg of a task, and give back the task if it has further to go."""
+        tile = task.tile
+        _refuse_broken(tile, leg)
+        self.backends.add(tile.layout.backend)
+        if task.played is not None:
+            earlier = task.played.kept
+            leg = leg._replace(
+                kept={n: np.concatenate([earlier[n], x]) for n, x in leg.kept.items()}
+            )
+        if leg.state is not None:
+            arrays = {f"state/{i}": x for i, x in enumerate(leg.state)}
+            self._save(tile, leg, arrays | {f"kept/{name}": x for name, x in leg.kept.items()})
+            return Task(tile, leg)
+
+        arrays = {}
+        for i, (segment, lanes) in enumerate(tile.places()):
+            part = self.collector.part(segment, lanes, leg)
+            self.collector.add(segment, part)
+            arrays |= {f"{i}/{name}": x for name, x in part.items()}
+        self._save(tile, leg, arrays)
+        return None
+
+    def _save(self, tile: Tile, leg: Leg, arrays: dict[str, np.ndarray]) -> None:
+        if self._checkpoint is not None:
+            spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in tile.segments]
+            tiling = {"width": tile.layout.width, "varies": tile.program.varies}
+            unfinished = None if leg.state is None else tiling
+            self._checkpoint.save(spans, leg.done, unfinished, tile.layout.backend, arrays)
+
+    def _segments(self, record: Record) -> list[Segment]:
+        return [Segment(self.work.cells[i], range(start, stop)) for i, start, stop in record.spans]
+
+    def _reuse(self, record: Record) -> None:
+        segments = self._segments(record)
+        for cell, runs in segments:
+            taken = self._covered[cell]
+            if runs.stop > self.work.runs or any(
+                runs.start < other.stop and other.start < runs.stop for other in taken
+            ):
+                return
+        arrays = record.arrays()
+        if arrays is None:
+            return
+        self.backends.add(record.backend)
+        for i, segment in enumerate(segments):
+            self._covered[segment.cell].append(segment.runs)
+            self.reused += len(segment.runs) * record.done
+            if record.tiling is None:
+                self.collector.add(segment, _under(f"{i}/", arrays))
+        if record.tiling is not None:
+            self._unfinished.append(record)
+
+    def _tasks(self) -> Iterator[Task]:
+        batches = {cell: batch for batch in self.work.batches for cell in batch.cells}
+        for record in self._unfinished:  # each keeps the tiling that it began with
+            segments, arrays, tiling = self._segments(record), record.arrays(), record.tiling
+            assert tiling is not None
+            batch = batches[segments[0].cell]
+            program = Program.of(batch.program.code, tuple(tiling["varies"]))
+            tile = Tile(program, batch.layout._replace(width=tiling["width"]), segments)
+            if arrays is None:
+                yield Task(tile)
+                continue
+            state = list(_under("state/", arrays).values())
+            yield Task(tile, Leg(record.done, state, _under("kept/", arrays), {}, np.zeros(0)))
+        for batch in self.work.batches:
+            yield from map(Task, batch.tiles(self._covered))
+
+
+def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
+
+
+def _refuse_broken(tile: Tile, leg: Leg) -> None:
+    for (cell, runs), lanes in tile.places():
+        if leg.broken[lanes].any():
+            hint = f"Perhaps {cell.env.nan_cause}. " if cell.env.nan_cause else ""
+            raise FloatingPointError(
+                f"{cell.name}: run {runs[leg.broken[lanes].argmax()]} gave a NaN or an infinity "
+                f"by round {leg.done:,}. {hint}A number may have overflowed or be undefined, or a "
+                "ridge state have lost its precision: rescale the actions and rewards to about 1, "
+                "raise reg, or use dtype='float64'"
+            )

@@ -1,0 +1,118 @@
+"""Playing one tile, in short calls, so that progress shows and Ctrl-C is prompt."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbandits.engine.backends.batch import Batched
+from jaxbandits.engine.execute.compiled import Kernels
+from jaxbandits.engine.play.driver import SLOTS
+from jaxbandits.engine.play.program import Program
+
+CALL_SECONDS = 0.1
+_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26  # its rounds, and those times the tile's state
+_FASTEST_GROWTH = 16  # of the rounds from one call to the next
+
+
+class Job(NamedTuple):
+    """A tile's inputs, as plain data. With a `state`, it has already played `done` rounds."""
+
+    numbers: list[np.ndarray]
+    runs: np.ndarray
+    seed: int
+    horizon: int
+    rounds: np.ndarray  # to record
+    done: int = 0
+    state: list[np.ndarray] | None = None
+
+    def start(self, program: Program, starter: Batched) -> tuple[list, Any, Any]:
+        """The leaves of the first state, key and problem in `starter`'s form; facts; the review."""
+        arguments = *self.numbers, _count(self.horizon), np.array(self.seed, np.uint32), self.runs
+        results = starter([*map(starter.put, arguments, program.start_interface.arguments)])
+        count = len(program.state_varies) + len(program.given_varies)
+        by_run = [starter.get(x, True) for x in results[count:]]
+        _, _, facts, review = program.code.start.unflattened([None] * count + by_run)
+        return results[:count], facts, review
+
+
+class Leg(NamedTuple):
+    """What a stretch of play gave. `kept` has axes (slot, lane, ...), for its own rounds alone."""
+
+    done: int
+    state: list[np.ndarray] | None  # None at the horizon
+    kept: dict[str, np.ndarray]
+    facts: dict[str, dict[str, np.ndarray]]
+    broken: np.ndarray  # for each lane, whether it gave a NaN or an infinity
+
+
+def play(
+    job: Job,
+    kernels: Kernels,
+    seconds: float = math.inf,
+    go_on: Callable[[int], bool] = lambda rounds: True,
+) -> Leg:
+    """Play to the horizon, or for about `seconds`. `go_on` is told the rounds of each call.
+
+    Where the calls end depends on the clock, and changes no number.
+    """
+    program, advance, width = kernels.program, kernels.advance, len(job.runs)
+    state, fixed, facts = _begun(job, kernels)
+    outputs = program.code.outputs
+    kept = [
+        advance.put(np.zeros((width, SLOTS, *x.shape), x.dtype), True) for x in outputs.values()
+    ]
+    stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + width * sum(program.footprint)))
+    done, deadline = job.done, time.perf_counter() + seconds
+    slot = int(np.searchsorted(job.rounds, done, "right"))
+    pieces: list[list[np.ndarray]] = []
+    while True:
+        began = time.perf_counter()
+        due = np.minimum(job.rounds[slot : slot + SLOTS], job.horizon)
+        stop = min(done + stride, int(due[-1]))
+        padded = np.append(due, np.full(SLOTS - len(due), due[-1]))
+        rounds = *map(_count, (done, stop, padded)), np.array(stop == job.horizon)
+        *carried, holds_nan = advance([*state, *kept, *fixed, *rounds])
+        state, kept = carried[: len(state)], carried[len(state) :]
+
+        filled = int(np.searchsorted(job.rounds, stop, "right")) - slot
+        written = filled + int(not filled or due[filled - 1] != stop)  # `stop` itself, if not due
+        rows = [advance.get(np.asarray(x)[:, :written], True) for x in kept]
+        if filled or not pieces:
+            pieces.append([x[:, :filled].swapaxes(0, 1) for x in rows])
+        broken = advance.get(holds_nan, True)
+        for values in rows:
+            broken |= ~np.isfinite(values).reshape(width, -1).all(axis=1)
+
+        now, played = time.perf_counter(), stop - done
+        done, slot = stop, slot + filled
+        if not go_on(played) or done == job.horizon or now > deadline or broken.any():
+            break
+        stride = max(1, int(played * min(CALL_SECONDS / (now - began), _FASTEST_GROWTH)))
+
+    joined = dict(zip(outputs, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
+    leaves = None if done == job.horizon else [*map(advance.get, state, program.state_varies)]
+    return Leg(done, leaves, joined, facts, broken)
+
+
+def _begun(job: Job, kernels: Kernels) -> tuple[list, list, Any]:
+    """The state, and the arguments that no call changes, in the loop's form; and the facts."""
+    program, start, advance = kernels
+    leaves, facts, _ = job.start(program, start)
+    if type(start) is not type(advance):
+        flags = program.state_varies + program.given_varies
+        leaves = [
+            advance.put(start.get(x, flag), flag) for x, flag in zip(leaves, flags, strict=True)
+        ]
+    count = len(program.state_varies)
+    state = (
+        leaves[:count] if job.state is None else map(advance.put, job.state, program.state_varies)
+    )
+    return [*state], [*map(advance.put, job.numbers, program.varies), *leaves[count:]], facts
+
+
+def _count(value: Any) -> np.ndarray:
+    return np.asarray(value, jax.dtypes.canonicalize_dtype(int))

@@ -1,0 +1,89 @@
+"""A planned simulation, and the sizes that follow from it."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.backends.tracing import nbytes
+from jaxbandits.engine.execute.plan import Batch
+from jaxbandits.engine.play.driver import SLOTS
+from jaxbandits.engine.play.trackers import LAST_DIMENSIONS
+from jaxbandits.engine.sweep.cells import Cell
+from jaxbandits.engine.sweep.grid import Label
+from jaxbandits.results.streaming import QUANTILE_RUNS, STATISTICS
+
+
+@dataclass(frozen=True)
+class Work:
+    """A request to `simulate` that has been checked and planned."""
+
+    axes: dict[str, list[Label]]
+    cells: list[Cell]
+    batches: list[Batch]
+    rounds: np.ndarray  # to record
+    settings: dict[str, Any]
+    context: Context
+
+    @property
+    def runs(self) -> int:
+        return self.settings["runs"]
+
+    @property
+    def seed(self) -> int:
+        return self.settings["seed"]
+
+    @property
+    def keeps_runs(self) -> bool:
+        return self.settings["keep"] == "runs"
+
+    @property
+    def total_rounds(self) -> int:
+        return self.runs * sum(cell.horizon for cell in self.cells)
+
+    @functools.cached_property
+    def rounds_by_run(self) -> np.ndarray:
+        """Those at which every run's own value is kept."""
+        return self.rounds if self.keeps_runs else np.unique([cell.horizon for cell in self.cells])
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, jax.ShapeDtypeStruct]:
+        outputs: dict[str, jax.ShapeDtypeStruct] = {}
+        for batch in self.batches:
+            for name, output in batch.program.code.outputs.items():
+                if name not in LAST_DIMENSIONS and output.shape:
+                    raise TypeError(f"{name} must be one number a round, got shape {output.shape}")
+                if outputs.setdefault(name, output).shape != output.shape:
+                    raise ValueError(
+                        f"trace cannot keep {name!r} when the sweep changes its length: "
+                        "leave it out, or simulate each size apart"
+                    )
+        return outputs
+
+    @functools.cached_property
+    def summarised(self) -> list[str]:
+        """The outputs whose curves are kept as statistics."""
+        numbers = [name for name, x in self.outputs.items() if not x.shape and name != "arm"]
+        return [] if self.keeps_runs else numbers
+
+    @property
+    def result_bytes(self) -> int:
+        places = math.prod(map(len, self.axes.values()))
+        by_run = places * self.runs * len(self.rounds_by_run) * nbytes(self.outputs)
+        rows = places * len(STATISTICS) + 3 * min(self.runs, QUANTILE_RUNS)
+        return by_run + 8 * rows * len(self.rounds) * len(self.summarised)
+
+    @property
+    def tile_bytes(self) -> int:
+        """The most that one tile holds: its inputs, its state and what it records."""
+
+        def held(batch: Batch) -> int:
+            recorded = (len(self.rounds) + SLOTS) * nbytes(batch.program.code.outputs)
+            by_lane = sum(batch.program.footprint) + recorded
+            return nbytes(batch.program.code.signature.numbers) + by_lane * batch.layout.width
+
+        return max(map(held, {(b.program, b.layout): b for b in self.batches}.values()))

@@ -1,0 +1,1 @@
+"""One run: its rounds, its jumps, its random keys, and the loop around them."""

@@ -1,0 +1,1 @@
+"""What to play: grids, their cells, and families of instances."""

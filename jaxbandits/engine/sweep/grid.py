@@ -1,0 +1,116 @@
+"""Sweeps: `grid`, and the labelled cells that a policy or an environment argument stands for."""
+
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbandits.engine.play.trackers import LAST_DIMENSIONS, TRACES
+
+MAX_CELLS = 100_000
+_RESERVED = frozenset(
+    {"policy", "environment", "horizon", "run", "round", "regret", "statistic", "curve_round"}
+    | {"steady_state_regret", "exploring_share", "switches", *TRACES, *LAST_DIMENSIONS.values()}
+)
+
+Label = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Labelled axes, and a value for each cell. A cell's labels omit the axes it ignores."""
+
+    axes: dict[str, list[Label]]
+    cells: list[tuple[dict[str, Label], Any]]
+
+
+def grid(factory: Callable[..., Any], /, **axes: Iterable[Any]) -> Grid:
+    """Call `factory` on the product of the axes, each of which becomes a dimension of the result.
+
+    An axis is a sequence of values. Numbers and strings label themselves, and other values are
+    labelled 0, 1, ...; a dict gives labels of your choice. Fix other arguments with a lambda or
+    `functools.partial`. A factory of environments that also takes `key` draws one for each run.
+
+    Example:
+        `grid(LinUCB, reg=[0.1, 1, 10], delta=[0.01, 0.1])`
+    """
+    if not callable(factory):
+        raise TypeError(f"factory must be a class or a function, got {factory!r:.60}")
+    labelled = {name: _labelled(name, values) for name, values in axes.items()}
+    check_cell_count(math.prod(map(len, labelled.values())))
+    per_run = "key" in inspect.signature(factory).parameters and "key" not in axes
+    cells = []
+    for combination in itertools.product(*labelled.values()):
+        labels = dict(zip(labelled, combination, strict=True))
+        build = functools.partial(factory, **{n: labelled[n][at] for n, at in labels.items()})
+        cells.append((labels, build if per_run else build()))
+    return Grid({name: list(values) for name, values in labelled.items()}, cells)
+
+
+def as_grid(argument: Any, dimension: str) -> Grid:
+    """One value, a grid, or a dict of either, whose names run along `dimension`."""
+    if isinstance(argument, Grid):
+        return argument
+    if not isinstance(argument, Mapping):
+        return Grid({}, [({}, argument)])
+    if not argument or not all(isinstance(name, str) for name in argument):
+        raise ValueError(f"a {dimension} dict needs at least one entry, and strings for names")
+    axes: dict[str, list[Label]] = {dimension: list(argument)}
+    cells = []
+    for name, entry in argument.items():
+        if isinstance(entry, Mapping):
+            raise TypeError(f"{dimension} {name!r} is itself a dict: name each entry at the top")
+        inner = as_grid(entry, dimension)
+        for axis, labels in inner.axes.items():
+            if set(axes.setdefault(axis, labels)) != set(labels):
+                raise ValueError(
+                    f"axis {axis!r} is {labels} for {dimension} {name!r} but {axes[axis]} for an "
+                    "earlier one: give both the same values, or give the axes different names"
+                )
+        cells += [({dimension: name} | labels, value) for labels, value in inner.cells]
+    return Grid(axes, cells)
+
+
+def check_cell_count(count: int) -> None:
+    if count > MAX_CELLS:
+        raise ValueError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,}")
+
+
+def _labelled(name: str, values: Any) -> dict[Label, Any]:
+    if name in _RESERVED:
+        raise ValueError(f"a grid axis cannot be named {name!r}, which results use themselves")
+    if isinstance(values, np.ndarray | jax.Array):
+        values = np.asarray(values) if values.ndim else values.item()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"axis {name!r} must be a list of values, got {values!r:.60}; "
+            "to fix an argument, use functools.partial or a list of one"
+        )
+    given = [_plain(value) for value in itertools.islice(values, MAX_CELLS + 1)]
+    if not given:
+        raise ValueError(f"axis {name!r} has no values")
+    labels = _labels(given)
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"axis {name!r} repeats a value: {labels}")
+    items = values.values() if isinstance(values, Mapping) else given
+    return dict(zip(labels, items, strict=False))
+
+
+def _plain(value: Any) -> Any:
+    is_scalar = isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0
+    return value.item() if is_scalar else value
+
+
+def _labels(values: list[Any]) -> list[Label]:
+    """Labels of one type, as a coordinate needs."""
+    if all(isinstance(value, int | float) for value in values):
+        return np.array(values).tolist()
+    if all(isinstance(value, Label | None) for value in values):
+        return [str(value) for value in values]
+    return list(range(len(values)))

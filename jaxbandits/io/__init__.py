@@ -1,0 +1,1 @@
+"""Reading tables and graphs, and writing files whole or not at all."""

@@ -1,0 +1,66 @@
+"""Tables as CSV, LaTeX and HTML. In each, a user's text stays text."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxbandits.io.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}  # which would join the end of a row
+)
+
+
+def write_table(table: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
+    """Save a table, such as a summary, as ".csv" or as a booktabs tabular in ".tex".
+
+    In CSV, text that a spreadsheet would take for a formula gains a leading apostrophe.
+    """
+    suffix, table = Path(path).suffix.lower(), _flat(table)
+    if suffix not in (".csv", ".tex"):
+        raise ValueError(f"path must end in .csv or .tex, got {path}")
+    with replacing(path) as draft:
+        if suffix == ".csv":
+            table.map(_inert).rename(columns=_inert).to_csv(draft, index=False)
+        else:
+            draft.write_text(_latex(table), encoding="utf-8")
+
+
+def html_table(table: "pd.DataFrame") -> str:
+    # The classes stop a notebook from reading dollar signs as mathematics.
+    classes = ["tex2jax_ignore", "mathjax_ignore"]
+    return _flat(table).map(_shown).to_html(index=False, border=0, classes=classes)
+
+
+def _flat(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
+
+
+def _inert(cell: Any) -> Any:
+    is_live = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{cell}" if is_live else cell
+
+
+def _shown(cell: Any) -> str:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return ""
+    if isinstance(cell, bool) or not isinstance(cell, int | float):
+        return str(cell)
+    return f"{cell:,.0f}" if isinstance(cell, int) or abs(cell) >= 1e4 else f"{cell:,.5g}"
+
+
+def _latex(table: "pd.DataFrame") -> str:
+    def line(cells: Any) -> str:
+        return " & ".join(_shown(cell).translate(_LATEX) for cell in cells) + r" \\"
+
+    columns = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
+    head = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.columns), r"\midrule"]
+    rows = map(line, table.itertuples(index=False))
+    return "\n".join([*head, *rows, r"\bottomrule", r"\end{tabular}", ""])

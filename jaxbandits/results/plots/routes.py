@@ -1,0 +1,77 @@
+"""A network, with each edge drawn by how often it is used."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import xarray as xr
+
+from jaxbandits.results.plots.style import COLOURS, PLAIN, new_figure
+from jaxbandits.theory.case import Case
+
+MOST_PANELS = 12
+_MOST_NAMES = 60
+_THICKEST = 7
+
+
+def network_of(case: Case) -> dict[str, Any] | None:
+    actions = case.environment.get("arguments", {}).get("actions")
+    is_paths = isinstance(actions, dict) and actions["type"] == "Paths"
+    return actions["arguments"]["network"]["arguments"] if is_paths else None
+
+
+def plot_network(data: xr.Dataset, cases: list[Case], graph: Any) -> Any:
+    networks = [(case, network) for case in cases if (network := network_of(case))]
+    if "usage" not in data or not 0 < len(networks) <= MOST_PANELS:
+        raise ValueError(
+            f"a network figure needs trace='usage', on Paths, in 1 to {MOST_PANELS} cells"
+        )
+    columns = min(len(networks), 2)
+    rows = -(-len(networks) // columns)
+    figure = new_figure(5.5 * columns, 3.6 * rows + 0.4)
+    for place, (case, network) in enumerate(networks, 1):
+        usage = data["usage"].sel(case.labels).sel(round=case.horizon)
+        shares = usage.mean(usage.dims[:-1]).values / case.horizon
+        ax = figure.add_subplot(rows, columns, place)
+        _draw(ax, network, shares, graph)
+        ax.set_title(case.name, fontsize=10, **PLAIN)
+    figure.supxlabel("An edge's width is the share of rounds in which it is used.", fontsize=9)
+    return figure
+
+
+def _draw(ax: Any, network: dict[str, Any], shares: np.ndarray, graph: Any) -> None:
+    edges = [_node(edge) for edge in network["edges"]]
+    graph = nx.Graph(edges) if graph is None else graph
+    places = _places(graph)
+    if missing := [node for edge in edges for node in edge if node not in places]:
+        raise ValueError(f"graph has no node {missing[0]!r}, which the result's routes visit")
+    for u, v in graph.edges():
+        ax.plot(*np.transpose([places[u], places[v]]), color="0.8", lw=0.6)
+    for (u, v), share in zip(edges, shares, strict=True):
+        width = _THICKEST * min(share, 1)
+        ax.plot(*np.transpose([places[u], places[v]]), color=COLOURS[0], lw=width)
+    ends = _node(network["source"]), _node(network["target"])
+    for node, place in places.items():
+        ax.plot(
+            *place, "o", color=COLOURS[1] if node in ends else "0.3", ms=8 if node in ends else 3
+        )
+        if node in ends or len(places) <= _MOST_NAMES:
+            offset = {"xytext": (4, 5), "textcoords": "offset points"}
+            ax.annotate(str(node), place, fontsize=7, **offset, **PLAIN)
+    ax.margins(0.12)
+    ax.set_axis_off()
+
+
+def _node(described: Any) -> Any:
+    """A result describes a tuple as a list."""
+    return tuple(map(_node, described)) if isinstance(described, list) else described
+
+
+def _places(graph: nx.Graph) -> dict[Any, Any]:
+    given = {
+        node: own.get("pos", (own.get("Longitude"), own.get("Latitude")))
+        for node, own in graph.nodes(data=True)
+    }
+    if all(np.shape(place) == (2,) and None not in place for place in given.values()):
+        return given
+    return nx.kamada_kawai_layout(nx.Graph(graph), weight=None)

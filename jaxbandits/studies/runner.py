@@ -1,0 +1,83 @@
+"""Running a study file, and writing what it gives."""
+
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from pathlib import Path
+
+from jaxbandits.engine.execute.estimate import estimated_seconds
+from jaxbandits.engine.simulate import prepare, simulate
+from jaxbandits.io.writing import write_table
+from jaxbandits.results.plots.style import save_figure
+from jaxbandits.results.report import figures_of, main_variable, write_report
+from jaxbandits.results.result import Result
+from jaxbandits.studies.study import Study
+
+
+def run(study: Study, folder: Path, executor: Executor | None) -> Result:
+    result = simulate(**study.arguments, checkpoint=folder / "checkpoint", executor=executor)
+    result.save(folder / "result.nc")
+    variable = main_variable(result)
+    write_table(result.summary(), folder / "summary.csv")
+    if variable != "regret":
+        write_table(result.summary(variable), folder / f"{variable}.csv")
+    with figures_of(result, variable, study.graph) as figures:
+        write_report(result, folder / "report.html", figures, study.title, study.text)
+    return result
+
+
+def dry_run(study: Study) -> str:
+    work = prepare(**study.arguments)
+    workers = len(work.context.for_each_worker())
+    seconds = estimated_seconds(work)
+    time = next(
+        (
+            f"{seconds / n:.1f} {unit}"
+            for n, unit in ((3600, "hours"), (60, "minutes"))
+            if seconds > 2 * n
+        ),
+        f"{seconds:.0f} seconds",
+    )
+    return (
+        f"work:   {len(work.cells):,} cells of {work.runs:,} runs, {work.total_rounds:,} rounds\n"
+        f"memory: {work.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
+        f"{work.tile_bytes / 2**20:,.1f} MiB for each of {workers} workers\n"
+        f"time:   about {time} on this machine"
+    )
+
+
+def draw(result: Result, folder: Path, variable: str | None, log: bool | None) -> list[Path]:
+    variable = variable or main_variable(result)
+    written = [folder / "summary.tex"]
+    write_table(result.summary(variable), written[0])
+    with figures_of(result, variable, log=log) as figures:
+        for name, figure in figures.items():
+            for suffix in "pdf", "png":
+                written.append(folder / f"{name}.{suffix}")
+                save_figure(figure, written[-1])
+    return written
+
+
+@contextlib.contextmanager
+def cluster(workers: int | None, scheduler: str | None) -> Iterator[Executor | None]:
+    """Dask's executor: on new local processes, on an existing scheduler, or neither."""
+    if workers is None and scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client, LocalCluster
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            "Dask is missing: install jaxbandits with its extra, pip install '.[cluster]'"
+        ) from None
+    with contextlib.ExitStack() as stack:
+        address = scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+            )
+        )
+        yield stack.enter_context(Client(address)).get_executor(pure=False)

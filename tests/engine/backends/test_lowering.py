@@ -1,0 +1,67 @@
+import math
+import re
+
+import jax
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+import pytest
+from helpers import small_env
+
+import jaxbandits as jb
+from jaxbandits.engine.backends.batch import vmapped
+from jaxbandits.engine.backends.lapack import in_small_batches
+from jaxbandits.engine.execute.compiled import kernels_for
+from jaxbandits.engine.simulate import prepare
+
+ROUTES = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
+PAIRS = {
+    "LinUCB": lambda: (small_env(), jb.LinUCB()),
+    "ball": lambda: (jb.StochasticLinear(jb.Ball(3), [0.1, 0.2, 0.3]), jb.OFUL()),
+    "routes": lambda: (
+        jb.Adversarial(ROUTES, jb.UniformCosts(), "bandit"),
+        jb.BlockReduction(block=9),
+    ),
+    "jumps": lambda: (jb.paper_instance("real"), jb.DynLinUCB()),
+}
+
+
+def planned(env, policy, dtype, runs=256):
+    work = prepare(env, policy, 100, runs, 0, 1, (), dtype, "runs", True, "xla")
+    return work.context, work.batches[0]
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_the_loop_lowers_for_cuda_and_tpu(name):
+    context, batch = planned(*PAIRS[name](), "float32")
+    with context.entered():
+        loop, shapes = vmapped(batch.program.code.advance, batch.program.advance_interface, 256)
+        text = jax.export.export(jax.jit(loop), platforms=["cuda", "tpu"])(*shapes).mlir_module()
+    assert "stablehlo.while" in text
+    assert "lapack" not in text
+
+
+def test_no_factorisation_in_a_tile_is_large_enough_to_wait_for_other_threads():
+    arms = np.random.default_rng(0).normal(size=(32, 8))
+    context, batch = planned(jb.StochasticLinear(arms, arms[0]), jb.LinUCB(), "float32")
+    with context.entered():
+        text = kernels_for(batch.program, batch.layout, context).advance.compiled.as_text()
+    shapes = re.findall(r"= \(?f32\[([\d,]+)\].*lapack_", text)
+    assert shapes
+    for *matrices, rows, columns in (map(int, shape.split(",")) for shape in shapes):
+        assert math.prod(matrices) * max(rows, columns) ** 3 < 2**13 or math.prod(matrices) == 1
+
+
+@pytest.mark.parametrize("side", [3, 17])
+def test_small_batches_change_no_number(side, x64):
+    def work(matrices):
+        gram = matrices @ matrices.mT + jnp.eye(side)[None, None]
+        solved = jax.lax.fori_loop(0, 2, lambda _, x: jnp.linalg.solve(gram, x), matrices)
+        return solved, jnp.linalg.eigvalsh(gram), jnp.linalg.cholesky(gram)
+
+    matrices = np.random.default_rng(0).normal(size=(7, 25, side, side))
+    gram = matrices @ matrices.mT + np.eye(side)
+    twice = np.linalg.solve(gram, np.linalg.solve(gram, matrices))
+    expected = twice, np.linalg.eigvalsh(gram), np.linalg.cholesky(gram)
+    for ours, theirs in zip(jax.jit(in_small_batches(work))(matrices), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-9)

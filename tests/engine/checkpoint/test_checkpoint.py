@@ -1,0 +1,202 @@
+import errno
+import json
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import filelock
+import jax
+import numpy as np
+import pytest
+from helpers import EpsilonGreedy, small_env
+
+import jaxbandits as jb
+from jaxbandits.engine.execute import local, scheduler
+
+POLICIES = jb.grid(jb.LinUCB, reg=[0.5, 2])
+
+
+def simulate(folder, env=None, policy=POLICIES, **options):
+    options = {"horizon": 3000, "runs": 40, "record": 7} | options
+    return jb.simulate(env or small_env(), policy, checkpoint=folder, **options)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """The rounds that each leg plays, summed over its runs."""
+    counts, enter = [], scheduler.Ledger.enter
+
+    def counting(self, task, leg):
+        counts.append((leg.done - task.done) * task.tile.used)
+        return enter(self, task, leg)
+
+    monkeypatch.setattr(scheduler.Ledger, "enter", counting)
+    return counts
+
+
+def interrupt(monkeypatch, folder, **options):
+    """Save after every call, until the disk is full."""
+    save, saves = np.savez, iter(range(100))
+
+    def filling(path, **arrays):
+        if next(saves) > 5:
+            path.write_bytes(b"half a file")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(path, **arrays)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="All that was saved"):
+        patch.setattr(local, "SAVE_SECONDS", 0)
+        patch.setattr(np, "savez", filling)
+        simulate(folder, **options)
+
+
+class KeepsAKey(EpsilonGreedy):
+    def init(self, problem, key):
+        return super().init(problem, key), key
+
+    def select(self, state, actions, t, noise):
+        key, noise = jax.random.split(state[1])
+        return super().select(state[0], actions, t, noise)[0], (state[0], key)
+
+    def update(self, state, actions, action, feedback):
+        return super().update(state[0], actions, action, feedback), state[1]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"keep": "statistics"},
+        {"env": jb.random_instance, "policy": KeepsAKey()},
+        {"env": jb.paper_instance("real"), "policy": jb.DynLinUCB()},
+    ],
+    ids=["sweep", "statistics", "own code", "jumps"],
+)
+def test_a_full_disk_loses_nothing_and_resuming_changes_no_bit(
+    tmp_path, monkeypatch, played, options
+):
+    unbroken = simulate(None, **options)
+    whole = sum(played)
+    interrupt(monkeypatch, tmp_path, **options)
+    played.clear()
+    resumed = simulate(tmp_path, **options)
+    assert 0 < sum(played) < whole
+    played.clear()
+    for result in resumed, simulate(tmp_path, **options):
+        assert result.data.identical(unbroken.data)
+        np.testing.assert_equal([*map(vars, result.cases)], [*map(vars, unbroken.cases)])
+    assert not played
+
+
+@pytest.mark.parametrize(("first", "second"), [("llvm", "xla"), ("xla", "llvm")])
+def test_unfinished_work_resumes_on_the_other_back_end(
+    tmp_path, monkeypatch, played, first, second
+):
+    interrupt(monkeypatch, tmp_path, backend=first)
+    played.clear()
+    resumed = simulate(tmp_path, backend=second)
+    assert 0 < sum(played) < 2 * 40 * 3000
+    assert resumed.settings["backend"] == "llvm+xla"
+    np.testing.assert_allclose(resumed.regret, simulate(None).regret, atol=1e-9)
+
+
+def test_more_runs_reuse_those_begun_and_fewer_still_work(tmp_path, monkeypatch, played):
+    interrupt(monkeypatch, tmp_path)
+    simulate(tmp_path, runs=100)
+    played.clear()
+    more = simulate(tmp_path, runs=160)
+    assert sum(played) == 2 * 60 * 3000
+    np.testing.assert_allclose(more.regret, simulate(None, runs=160).regret, atol=1e-9)
+    np.testing.assert_allclose(simulate(tmp_path, runs=40).regret, more.regret[:, :40], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"seed": 1}, "seed is 0 there and 1 here"),
+        ({"horizon": 10}, "horizon"),
+        ({"record": 8}, "record"),
+        ({"policy": jb.grid(jb.OFUL, reg=[0.5, 2])}, "'LinUCB' there and 'OFUL' here"),
+        ({"env": small_env().replace(theta=np.ones(3))}, "theta"),
+    ],
+)
+def test_another_study_is_refused_and_the_folder_untouched(tmp_path, change, cause):
+    simulate(tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match=f"different study.*{cause}"):
+        simulate(tmp_path, **change)
+    assert contents(tmp_path) == before
+
+
+def test_numbers_that_differ_by_rounding_are_the_same_study(tmp_path):
+    first = simulate(tmp_path)
+    env = small_env()
+    nudged = env.replace(theta=np.nextafter(env.theta, 1), noise_std=np.nextafter(1.0, 2))
+    assert (simulate(tmp_path, env=nudged).regret == first.regret).all()
+    with pytest.raises(ValueError, match=r"different study.*noise_std"):
+        simulate(tmp_path, env=env.replace(noise_std=1 + 1e-9))
+
+
+def test_an_edit_to_own_code_is_another_study(tmp_path):
+    def policy(arm):
+        class Own(jb.Uniform):
+            def select(self, state, actions, t, noise):
+                return actions.action(arm), state
+
+        return Own()
+
+    simulate(tmp_path, policy=policy(0))
+    simulate(tmp_path, policy=policy(0))
+    with pytest.raises(ValueError, match="your own code has changed"):
+        simulate(tmp_path, policy=policy(1))
+
+
+def test_a_folder_in_use_of_other_files_or_of_a_later_format_is_refused(tmp_path):
+    with filelock.FileLock(tmp_path / "lock"), pytest.raises(ValueError, match="in use"):
+        simulate(tmp_path)
+    (tmp_path / "thesis.tex").write_text("mine")
+    with pytest.raises(ValueError, match=r"holds thesis\.tex"):
+        simulate(tmp_path)
+    later = {"jaxbandits_format": 2, "study": {}, "code": {}}
+    (tmp_path / "study.json").write_text(json.dumps(later))
+    with pytest.raises(ValueError, match="upgrade"):
+        simulate(tmp_path)
+
+
+def test_a_damaged_or_pickled_tile_is_played_again(tmp_path):
+    whole = simulate(tmp_path)
+    tile = next(tmp_path.glob("*.npz"))
+    for spoil in lambda: tile.write_bytes(b"PK\3\4"), lambda: np.savez(tile, about=[{}]):
+        spoil()
+        with pytest.warns(UserWarning, match="damaged"):
+            assert simulate(tmp_path).data.identical(whole.data)
+
+
+def test_ten_kills_at_random_moments_change_no_number(tmp_path):
+    script = """
+import sys, jaxbandits as jb, jaxbandits.engine.execute.local as local
+local.SAVE_SECONDS = 0.1
+env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
+policies = jb.grid(jb.LinUCB, reg=[1, 2, 3])
+jb.simulate(env, policies, horizon=1, runs=4000)
+print(flush=True)
+result = jb.simulate(env, policies, horizon=40_000, runs=4000, checkpoint=sys.argv[1])
+result.save(sys.argv[1] + ".nc")
+"""
+    command, moments = [sys.executable, "-c", script], random.Random(0)
+    for _ in range(10):
+        with subprocess.Popen([*command, tmp_path / "a"], stdout=subprocess.PIPE) as child:
+            child.stdout.readline()
+            time.sleep(moments.uniform(0, 1))
+            child.kill()
+        assert child.returncode == -signal.SIGKILL
+    assert list(tmp_path.glob("a/*.npz"))
+    for name in "ab":
+        subprocess.run([*command, tmp_path / name], check=True)
+    assert jb.load(tmp_path / "a.nc").data.identical(jb.load(tmp_path / "b.nc").data)

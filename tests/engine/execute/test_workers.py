@@ -1,0 +1,102 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+from helpers import small_env
+
+import jaxbandits as jb
+
+
+def run_script(script, tmp_path, **environment):
+    (tmp_path / "script.py").write_text(script)
+    command = [sys.executable, "script.py"]
+    subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | environment, timeout=280)
+
+
+def test_any_executor_gives_the_local_result_leg_by_leg(monkeypatch):
+    def simulate(**options):
+        policies = jb.grid(jb.LinUCB, reg=[0.5, 2])
+        return jb.simulate(small_env(), policies, horizon=3000, runs=40, **options)
+
+    local = simulate()
+    monkeypatch.setattr(local, "SAVE_SECONDS", 0)
+    with ThreadPoolExecutor(2) as threads:
+        assert simulate(executor=threads).data.identical(local.data)
+    with pytest.raises(TypeError, match="get_executor"):
+        simulate(executor=4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_workers_are_refused_and_do_not_hang():
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    with pool, pytest.raises(ValueError, match="spawn"):
+        jb.simulate(small_env(), jb.LinUCB(), horizon=5, runs=2, executor=pool)
+
+
+def test_a_dask_cluster_that_loses_a_worker_plays_a_policy_from_a_script(tmp_path):
+    script = """
+import os, signal, threading, time
+from pathlib import Path
+import equinox as eqx
+from distributed import Client, LocalCluster
+import jaxbandits as jb
+from jaxbandits.engine.execute import local
+
+def kill_midway(pid):
+    while not list(Path("saved").glob("*.npz")):
+        time.sleep(0.01)
+    os.kill(pid, signal.SIGKILL)
+    killed.set()
+
+if __name__ == "__main__":
+    class Bold(jb.Policy):
+        radius: float
+        reg: float = 1.0
+        times: int = eqx.field(static=True, default=2)
+
+        def init(self, problem, key):
+            return jb.Ridge.empty(problem.actions, self.reg), problem.actions.tie(key)
+
+        def select(self, state, actions, t, noise):
+            return actions.optimistic(state[0], sum([self.radius] * self.times), state[1]), state
+
+        def update(self, state, actions, action, feedback):
+            return state[0].observe(actions, action, feedback.reward), state[1]
+
+    env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
+    job = dict(env=env, policy=jb.grid(Bold, radius=[0.5, 1, 2]), horizon=20_000, runs=2000)
+    local.SAVE_SECONDS, killed = 0.1, threading.Event()
+    options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        pid = min(client.run(os.getpid).values())
+        threading.Thread(target=kill_midway, args=[pid], daemon=True).start()
+        result = jb.simulate(**job, executor=client.get_executor(), checkpoint="saved")
+        assert killed.is_set()
+    assert result.data.identical(jb.simulate(**job).data)
+"""
+    run_script(script, tmp_path)
+
+
+def test_every_local_device_is_used(tmp_path):
+    script = """
+import jax, jaxbandits as jb
+from jaxbandits.engine.execute import tiles
+used, start = set(), tiles.Job.start
+
+def watched(job, *arguments):
+    begun = start(job, *arguments)
+    used.update(leaf.device.id for leaf in begun[0])
+    return begun
+
+tiles.Job.start = watched
+env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
+jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla").save("many.nc")
+assert used == {0, 1, 2, 3}, used
+"""
+    run_script(script, tmp_path, XLA_FLAGS="--xla_force_host_platform_device_count=4")
+    env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
+    one = jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64)
+    assert abs(jb.load(tmp_path / "many.nc").regret - one.regret).max() < 1e-9
