@@ -26,7 +26,7 @@ from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.engine.conformance import check_conformance
 from jaxbandits.engine.play.keys import run_key
-from jaxbandits.engine.play.stepping import rollout
+from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.engine.sweep.grid import grid
 from jaxbandits.environments.adversarial import Adversarial

@@ -9,12 +9,14 @@ It knows nothing of bandits. The manual's page "The compiler" explains each stag
 from jaxbandits.compiler.entry_point import Interface
 from jaxbandits.compiler.fingerprint import fingerprint
 from jaxbandits.compiler.inlining import graph_of
+from jaxbandits.compiler.ir import Block
 from jaxbandits.compiler.kernel import Kernel, by_run, in_lanes
 from jaxbandits.compiler.passes import varying
 from jaxbandits.compiler.support import Unsupported, first_unsupported
 from jaxbandits.compiler.target import Target
 
 __all__ = [
+    "Block",
     "Interface",
     "Kernel",
     "Target",

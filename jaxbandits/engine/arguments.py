@@ -1,7 +1,7 @@
 """Reading the arguments of `simulate` that say how long to play and what to keep."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jaxbandits.engine.sweep.grid import Grid
 _DTYPES = ("float64", "float32")
 
 
-def horizon_grid(horizon: Any) -> Grid:
+def horizon_grid(horizon: object) -> Grid:
     if not _is_list(horizon):
         return Grid({}, [({}, as_integer("horizon", horizon, 1, MAX_HORIZON))])
     horizons = [as_integer("horizon", one, 1, MAX_HORIZON) for one in horizon]
@@ -22,7 +22,7 @@ def horizon_grid(horizon: Any) -> Grid:
     return Grid({"horizon": [*horizons]}, [({"horizon": one}, one) for one in horizons])
 
 
-def recorded_rounds(record: Any, horizons: list[int], bytes_a_round: int) -> np.ndarray:
+def recorded_rounds(record: object, horizons: list[int], bytes_a_round: int) -> np.ndarray:
     """The sorted rounds to keep, every horizon among them."""
     if _is_list(record):
         check_result_size(len(record) * bytes_a_round if isinstance(record, range) else 0)
@@ -34,25 +34,25 @@ def recorded_rounds(record: Any, horizons: list[int], bytes_a_round: int) -> np.
     return np.unique(np.concatenate(spread))
 
 
-def dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: object) -> str:
     name = getattr(dtype, "__name__", str(dtype))
     if name not in _DTYPES:
         raise ValueError(f"dtype must be one of {_DTYPES}, got {dtype!r}")
     return name
 
 
-def keep_name(keep: Any) -> str:
+def keep_name(keep: str) -> str:
     if keep not in ("runs", "statistics"):
         raise ValueError(f"keep must be 'runs' or 'statistics', got {keep!r}")
     return keep
 
 
-def backend_name(backend: Any) -> str:
+def backend_name(backend: str) -> str:
     if backend not in ("auto", "llvm", "xla"):
         raise ValueError(f"backend must be 'auto', 'llvm' or 'xla', got {backend!r}")
     return backend
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> TypeGuard[Iterable]:
     is_scalar = isinstance(value, str) or getattr(value, "ndim", 1) == 0
     return isinstance(value, Iterable) and not is_scalar

@@ -1,19 +1,20 @@
 """Whether a user's own policy or environment keeps the rules on which `simulate` relies."""
 
 import operator
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxbandits.actions.polytopes import Simplex
 from jaxbandits.core import Environment, Policy
 from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.play import stepping
+from jaxbandits.engine.play import states, stepping
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.mistakes import explaining_mistakes
+from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import UniformCosts
@@ -25,7 +26,9 @@ _DIRECTIONS = 32
 _ROUNDING = 1e-6
 
 
-def check_conformance(subject: Any, partner: Any = None, *, horizon: int = 50) -> None:
+def check_conformance(
+    subject: Policy | Environment, partner: Policy | Environment | None = None, *, horizon: int = 50
+) -> None:
     """Play a few short runs, and raise an error that explains the first rule broken.
 
     The steps must compile; be pure; keep the structure, shapes and dtypes of their state, in both
@@ -47,7 +50,7 @@ def check_conformance(subject: Any, partner: Any = None, *, horizon: int = 50) -
         for dtype in "float32", "float64":
             with Context.of(dtype).entered():
                 _check_steps(env, policy, horizon)
-    options: dict[str, Any] = {"horizon": horizon, "record": horizon, "trace": "action"}
+    options: dict = {"horizon": horizon, "record": horizon, "trace": "action"}
     first, again = (simulate(env, policy, runs=_RUNS, jump=False, **options) for _ in range(2))
     if not first.data.equals(again.data):
         raise TypeError(
@@ -55,7 +58,7 @@ def check_conformance(subject: Any, partner: Any = None, *, horizon: int = 50) -
             "on its own. Take all randomness from the key that draw is given"
         )
     with Context.of("float64").entered():
-        alone = stepping.rollout(env, policy, run_key(0, _RUNS - 1), horizon)["regret"]
+        alone = rollout(env, policy, run_key(0, _RUNS - 1), horizon)["regret"]
         if not np.allclose(first.regret[-1], alone, _ROUNDING, _ROUNDING * np.abs(alone).max()):
             raise TypeError(
                 "a run differs beside others from what it is alone: a callback or a custom "
@@ -64,7 +67,8 @@ def check_conformance(subject: Any, partner: Any = None, *, horizon: int = 50) -
         _check_actions(env, first["action"].values, horizon)
 
 
-def _pair(subject: Any, partner: Any) -> tuple[Environment, Policy]:
+def _pair(subject: object, partner: object) -> tuple[Environment, Policy]:
+    pair: tuple[object, object]
     if isinstance(subject, Environment):
         pair = subject, Uniform() if partner is None else partner
     elif isinstance(subject, Policy):
@@ -77,7 +81,7 @@ def _pair(subject: Any, partner: Any) -> tuple[Environment, Policy]:
         raise TypeError(
             f"partner must be an Environment for a Policy, or the reverse; got {partner!r:.60}"
         )
-    return pair
+    return pair[0], pair[1]
 
 
 def _env_for(policy: Policy) -> Environment:
@@ -88,7 +92,7 @@ def _env_for(policy: Policy) -> Environment:
 
 def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
     """Each method is traced on its own, so that an error can name it."""
-    env, policy = stepping.on_device((env, policy))
+    env, policy = states.on_device((env, policy))
     key, t = run_key(0, 0), jnp.ones((), int)
     problem, state = eqx.filter_eval_shape(stepping.start, env, policy, t * horizon, key, ())
     _pure(env, "init", key)
@@ -99,8 +103,7 @@ def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
     world, feedback = _pure(env, "step", state.env, action, t, env_noise)
     belief = _pure(policy, "update", chosen, actions, action, feedback)
     for name, value in ("reward", feedback.reward), ("regret", _pure(env, "regret", world)):
-        if jnp.shape(value):
-            raise TypeError(f"the {name} must be one number, but has the shape {jnp.shape(value)}")
+        states.assert_shape(value, (), f"the {name} must be one number")
     for module, before, after in (env, state.env, world), (policy, state.policy, belief):
         for (path, x), y in zip(
             jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True
@@ -112,12 +115,14 @@ def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
                 )
 
 
-def _pure(module: Any, name: str, *arguments: Any) -> Any:
+def _pure(module: Policy | Environment, name: str, *arguments: PyTree) -> PyTree:
     """The shapes that a method returns, if it does the same thing each time that it is traced."""
     where = f"{type(module).__name__}.{name}"
 
-    def traced() -> tuple[Any, Any, Any]:
-        def call(*inputs: Any) -> Any:  # a new function each time, so that JAX remembers nothing
+    def traced() -> tuple:
+        def call(
+            *inputs: PyTree,
+        ) -> PyTree:  # a new function each time, so that JAX remembers nothing
             leaves, structure = jax.tree.flatten(inputs)
             outputs = getattr(inputs[0], name)(*inputs[1:])
             now, new_structure = jax.tree.flatten(inputs)
@@ -138,7 +143,7 @@ def _pure(module: Any, name: str, *arguments: Any) -> Any:
     return eqx.combine(shapes, rest)
 
 
-def _equal(left: Any, right: Any) -> bool:
+def _equal(left: PyTree, right: PyTree) -> bool:
     return left is right or bool(jnp.array_equal(left, right))
 
 

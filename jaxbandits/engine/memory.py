@@ -3,15 +3,15 @@
 import psutil
 
 
-def check_memory(nbytes: int, what: str, cure: str) -> None:
+def check_memory(nbytes: int, what: str, advice: str) -> None:
     available = psutil.virtual_memory().available
     if nbytes > available:
         raise ValueError(
             f"{what} would take {nbytes / 2**30:,.1f} GiB of memory, "
-            f"and {available / 2**30:,.1f} GiB is free: {cure}"
+            f"and {available / 2**30:,.1f} GiB is free: {advice}"
         )
 
 
 def check_result_size(nbytes: int) -> None:
-    cure = "lower runs or record, trace less, sweep fewer cells, or set keep='statistics'"
-    check_memory(nbytes, "the result", cure)
+    advice = "lower runs or record, trace less, sweep fewer cells, or set keep='statistics'"
+    check_memory(nbytes, "the result", advice)

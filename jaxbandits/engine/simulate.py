@@ -4,38 +4,40 @@ import contextlib
 import functools
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
+from jaxbandits.core import Environment, Policy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine import arguments
 from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.checkpoint.folder import opened
 from jaxbandits.engine.execute.fallback import BackendChoice
 from jaxbandits.engine.execute.local import execute, progress_bar
 from jaxbandits.engine.execute.plan import plan
 from jaxbandits.engine.execute.remote import execute_on, platform_of
 from jaxbandits.engine.execute.review import review
-from jaxbandits.engine.execute.scheduler import Ledger
+from jaxbandits.engine.execute.scheduler import Scheduler
 from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.memory import check_memory, check_result_size
+from jaxbandits.engine.play.diagnostics import trace_names
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.play.mistakes import explaining_mistakes
-from jaxbandits.engine.play.trackers import trace_names
 from jaxbandits.engine.sweep.cells import make_cells
-from jaxbandits.engine.sweep.families import Instances
-from jaxbandits.engine.sweep.grid import as_grid, check_cell_count
+from jaxbandits.engine.sweep.families import Family
+from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count
 from jaxbandits.results.describe import versions
 from jaxbandits.results.result import Result
 from jaxbandits.results.streaming import STATISTICS
 
+Environments = Environment | Callable[..., Environment] | Grid
+
 
 def simulate(
-    env: Any,
-    policy: Any,
+    env: Environments | Mapping[str, Environments],
+    policy: Policy | Grid | Mapping[str, Policy | Grid],
     *,
     horizon: int | Sequence[int],
     runs: int,
@@ -85,34 +87,43 @@ def simulate(
             accelerator or, with a warning, where the kernel lacks an operation.
 
     Raises:
-        ValueError, TypeError: For bad input, before the loop is compiled.
+        ValueError: For bad input, before the loop is compiled.
+        TypeError: The same, for an argument of the wrong kind or a mistake in your own code.
         FloatingPointError: If a run gives a NaN or an infinity.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0])
+        >>> jb.simulate(env, jb.LinUCB(), horizon=1000, runs=64, record=10)
+        <Result (run: 64, round: 10) of regret>
     """
     work = prepare(
         env, policy, horizon, runs, seed, record, trace, dtype, keep, jump, backend, executor
     )
     with work.context.entered(), contextlib.ExitStack() as stack:
-        folder = None if checkpoint is None else stack.enter_context(opened(checkpoint, work))
-        ledger = Ledger(work, folder)
-        bar = stack.enter_context(progress_bar(ledger, progress))
+        folder = None if checkpoint is None else stack.enter_context(work.checkpoint_at(checkpoint))
+        scheduler = Scheduler(work, folder)
+        bar = stack.enter_context(progress_bar(scheduler, progress))
         if executor is None:
-            execute(ledger, bar)
+            execute(scheduler, bar)
         else:
-            execute_on(executor, ledger, bar)
+            execute_on(executor, scheduler, bar)
     device = work.context.device.device_kind if executor is None else type(executor).__name__
     settings = work.settings | {"device": device, "versions": versions()}
-    settings["backend"] = "+".join(sorted(ledger.backends))
-    return Result(ledger.collector.dataset(), settings, [*map(ledger.collector.case, work.cells)])
+    settings["backend"] = "+".join(sorted(scheduler.backends))
+    return Result(
+        scheduler.collector.dataset(), settings, [*map(scheduler.collector.case, work.cells)]
+    )
 
 
 def prepare(
-    env: Any,
-    policy: Any,
-    horizon: Any,
+    env: object,
+    policy: object,
+    horizon: object,
     runs: int,
     seed: int,
-    record: Any,
-    trace: Any,
+    record: object,
+    trace: object,
     dtype: str,
     keep: str,
     jump: bool,
@@ -139,8 +150,8 @@ def prepare(
 
     context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
-        draw = functools.partial(Instances, seed=seed, runs=runs, backend=backend)
-        cells = make_cells(envs, policies, horizons, draw)
+        make_family = functools.partial(Family, seed=seed, runs=runs, backend=backend)
+        cells = make_cells(envs, policies, horizons, make_family)
         platform = context.device.platform if executor is None else platform_of(executor)
         choice = BackendChoice(backend, platform)
         batches = plan(cells, settings, context, choice)
@@ -148,8 +159,8 @@ def prepare(
         check_result_size(work.result_bytes)
         held = work.tile_bytes * len(context.for_each_worker())
         check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")
-        for instances in dict.fromkeys(cell.instances for cell in cells if cell.instances):
-            instances.check()
+        for family in dict.fromkeys(cell.family for cell in cells if cell.family):
+            family.check()
         review(work.batches, seed, context)
     choice.warn_of_fallback()
     return work

@@ -13,6 +13,7 @@ from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.tracing import jitted
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.play.states import on_device
 
 _MOST_ROUNDS = 10**6
 _MOST_PANELS = 12
@@ -60,7 +61,7 @@ def _circle() -> np.ndarray:
 
 @jitted
 def _history(env: Environment, policy: Policy, key: jax.Array, horizon: int) -> tuple:
-    env, policy = stepping.on_device((env, policy))
+    env, policy = on_device((env, policy))
     problem, state = stepping.start(env, policy, jnp.asarray(horizon), key, ())
 
     def play(state: stepping.State, t: jax.Array) -> tuple:

@@ -5,8 +5,8 @@ that varies has the runs on its first axis.
 """
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -26,26 +26,26 @@ class OnKernel(NamedTuple):
     lanes: int
     width: int
 
-    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+    def __call__(self, arguments: Sequence) -> list:
         return self.kernel(-(-self.width // self.lanes), arguments)
 
-    def put(self, array: np.ndarray, varies: bool) -> Any:
+    def put(self, array: np.ndarray, varies: bool) -> np.ndarray:
         return compiler.in_lanes(array, self.lanes) if varies else np.asarray(array, order="C")
 
-    def get(self, array: Any, varies: bool) -> np.ndarray:
+    def get(self, array: np.ndarray, varies: bool) -> np.ndarray:
         return compiler.by_run(array, self.width) if varies else np.array(array)
 
 
 class OnXLA(NamedTuple):
-    compiled: Any
+    compiled: jax.stages.Compiled
 
-    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
+    def __call__(self, arguments: Sequence) -> list:
         return self.compiled(*arguments)
 
-    def put(self, array: np.ndarray, varies: bool) -> Any:
+    def put(self, array: np.ndarray, varies: bool) -> jax.Array:
         return jax.device_put(np.array(array))  # a copy, since the loop writes over its state
 
-    def get(self, array: Any, varies: bool) -> np.ndarray:
+    def get(self, array: np.ndarray, varies: bool) -> np.ndarray:
         return np.array(array)
 
 
@@ -78,7 +78,9 @@ def _kernel(
     return compiler.Kernel(graph_for(traced), interface, compiler.Target.host(), lanes, runs_once)
 
 
-def vmapped(traced: Traced, interface: compiler.Interface, width: int) -> tuple[Any, list]:
+def vmapped(
+    traced: Traced, interface: compiler.Interface, width: int
+) -> tuple[Callable[..., list], list]:
     """The function for `width` runs, and the shapes of its arguments."""
     axes = [0 if varies else None for varies in interface.arguments]
 
@@ -87,13 +89,15 @@ def vmapped(traced: Traced, interface: compiler.Interface, width: int) -> tuple[
         return [x if varies else x[0] for x, varies in zip(results, interface.results, strict=True)]
 
     pairs = zip(traced.jaxpr.in_avals, interface.arguments, strict=True)
-    return over_runs, [jax.ShapeDtypeStruct((width,) * own + x.shape, x.dtype) for x, own in pairs]
+    return over_runs, [
+        jax.ShapeDtypeStruct((width,) * flag + x.shape, x.dtype) for x, flag in pairs
+    ]
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)
 def _compiled_by_xla(
     traced: Traced, interface: compiler.Interface, width: int, context: Context
-) -> Any:
+) -> jax.stages.Compiled:
     function, shapes = vmapped(traced, interface, width)
     function = in_small_batches(function) if context.device.platform == "cpu" else function
     return jax.jit(function, donate_argnums=interface.in_place).lower(*shapes).compile()

@@ -1,25 +1,26 @@
 """Rewriting a jaxpr, and every jaxpr nested in it."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from jax.extend.core import ClosedJaxpr, Jaxpr
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+from jax.typing import ArrayLike
 
 
 def rewritten(
     part: Any,
-    equation: Callable[[Any], Any] = lambda x: x,
-    constant: Callable[[Any], Any] = lambda x: x,
+    equation: Callable[[JaxprEqn], JaxprEqn] = lambda x: x,
+    constant: Callable[[ArrayLike], ArrayLike] = lambda x: x,
 ) -> Any:
     """Apply the two functions throughout `part`: a jaxpr, or any parameter of an equation.
 
     Whatever they leave unchanged stays the same object, and so keeps its place in JAX's caches.
     """
 
-    def inside(x: Any) -> Any:
-        return rewritten(x, equation, constant)
+    inside = functools.partial(rewritten, equation=equation, constant=constant)
 
-    def descended(old: Any) -> Any:
+    def descended(old: JaxprEqn) -> JaxprEqn:
         params = {name: inside(value) for name, value in old.params.items()}
         return old if _same(params.values(), old.params.values()) else old.replace(params=params)
 
@@ -39,5 +40,5 @@ def rewritten(
     return part.replace(**changes) if changes else part
 
 
-def _same(left: Any, right: Any) -> bool:
+def _same(left: Iterable, right: Iterable) -> bool:
     return all(x is y for x, y in zip(left, right, strict=True))

@@ -8,10 +8,11 @@ each such call, a user's too, is rewritten as a loop over batches that are too s
 import functools
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import JaxprEqn, jaxpr_as_fun
 
 from jaxbandits.engine.backends.jaxprs import rewritten
 
@@ -19,12 +20,12 @@ _FACTORISATIONS = frozenset(
     {"cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"}
     | {"ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal"}
 )
-_MOST_CUBED = 2**12  # matrices times their side cubed: it leaves 48 operations for each
+_MOST_CUBED = 2**12  # matrices times n^3: not spread, even at 48 n^3 operations each
 
 
-def in_small_batches(function: Callable[..., Any]) -> Callable[..., Any]:
+def in_small_batches(function: Callable[..., list]) -> Callable[..., list]:
     @functools.wraps(function)
-    def batched(*arguments: Any) -> Any:
+    def batched(*arguments: jax.Array) -> list:
         jaxpr, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
         jaxpr = rewritten(jaxpr, lambda x: _looped(x) if _is_large(x) else x)
         outputs = jaxpr_as_fun(jaxpr)(*jax.tree.leaves(arguments))
@@ -33,7 +34,7 @@ def in_small_batches(function: Callable[..., Any]) -> Callable[..., Any]:
     return batched
 
 
-def single_threaded_blas() -> Any:
+def single_threaded_blas() -> AbstractContextManager:
     """While it is entered, BLAS starts no threads of its own to fight the tiles for their cores."""
     return _blas().limit(limits=1)
 
@@ -46,22 +47,26 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _is_large(equation: Any) -> bool:
+def _inputs(equation: JaxprEqn) -> list:
+    return [var.aval for var in equation.invars]
+
+
+def _is_large(equation: JaxprEqn) -> bool:
     is_factorisation = equation.primitive.name in _FACTORISATIONS
-    return is_factorisation and math.prod(equation.invars[0].aval.shape[:-2]) > _batch(equation)
+    return is_factorisation and math.prod(_inputs(equation)[0].shape[:-2]) > _batch(equation)
 
 
-def _batch(equation: Any) -> int:
-    axes = equation.invars[0].aval.ndim - 2
-    side = max(size for x in equation.invars for size in (1, *x.aval.shape[axes:]))
+def _batch(equation: JaxprEqn) -> int:
+    axes = _inputs(equation)[0].ndim - 2
+    side = max(size for x in _inputs(equation) for size in (1, *x.shape[axes:]))
     return max(1, _MOST_CUBED // side**3)
 
 
-def _looped(equation: Any) -> Any:
-    leading = equation.invars[0].aval.shape[:-2]
+def _looped(equation: JaxprEqn) -> JaxprEqn:
+    leading = _inputs(equation)[0].shape[:-2]
 
     @jax.jit
-    def loop(*operands: Any) -> Any:
+    def loop(*operands: jax.Array) -> list:
         outputs = jax.lax.map(
             lambda matrices: equation.primitive.bind(*matrices, **equation.params),
             [x.reshape(-1, *x.shape[len(leading) :]) for x in operands],
@@ -69,6 +74,5 @@ def _looped(equation: Any) -> Any:
         )
         return jax.tree.map(lambda x: x.reshape(*leading, *x.shape[1:]), outputs)
 
-    inputs = [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars]
-    [call] = jax.make_jaxpr(loop)(*inputs).eqns
+    [call] = jax.make_jaxpr(loop)(*_inputs(equation)).eqns
     return call.replace(invars=equation.invars, outvars=equation.outvars)

@@ -7,13 +7,14 @@ playing with the value of its first call. So a user's code is traced again in ev
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
 from jaxbandits import compiler
 from jaxbandits.core.arrays import is_traced
@@ -26,7 +27,7 @@ PROGRAMS_KEPT = 128
 class Traced:
     """`function` for arguments shaped like `inputs`. `outputs` are the shapes that it returns."""
 
-    def __init__(self, function: Callable[..., Any], *inputs: Any) -> None:
+    def __init__(self, function: Callable[..., PyTree], *inputs: PyTree) -> None:
         self.inputs = inputs
         jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
         # JAX converts a NumPy constant once, and reuses that for as long as any jaxpr holds it: in
@@ -43,36 +44,36 @@ class Traced:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Traced) and self.fingerprint == other.fingerprint
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: PyTree) -> PyTree:
         """Run it through XLA. It may be called under `jit`, `vmap` and `grad`."""
         reads_tracers = is_traced(self.jaxpr.consts)  # which have no value to take a digest of
         function = jaxpr_as_fun(self.jaxpr) if reads_tracers else _jitted(self)
         return self.unflattened(function(*jax.tree.leaves(arguments)))
 
-    def unflattened(self, leaves: Any) -> Any:
+    def unflattened(self, leaves: list) -> PyTree:
         return jax.tree.unflatten(jax.tree.structure(self.outputs), leaves)
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: ArrayLike) -> ArrayLike:
     return value if isinstance(value, jax.Array) else np.array(value)
 
 
 @functools.lru_cache(PROGRAMS_KEPT)
-def _jitted(traced: Traced) -> Any:
+def _jitted(traced: Traced) -> Callable[..., list]:
     return jax.jit(jaxpr_as_fun(traced.jaxpr))
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)
-def graph_for(traced: Traced) -> Any:
+def graph_for(traced: Traced) -> compiler.Block:
     return compiler.graph_of(traced.jaxpr)
 
 
-def jitted(function: Callable[..., Any]) -> Callable[..., Any]:
+def jitted(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
     """Like `equinox.filter_jit`, but if the arguments hold a user's code it is traced each time."""
     kept = eqx.filter_jit(function)
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: PyTree) -> PyTree:
         if is_built_in(arguments):
             return kept(*arguments)
         arrays, rest = eqx.partition(arguments, eqx.is_array)
@@ -81,15 +82,15 @@ def jitted(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def without_keys(tree: Any) -> Any:
+def without_keys(tree: PyTree) -> PyTree:
     """Random keys as their raw words, which NumPy can hold."""
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
 
 
-def with_keys(tree: Any, like: Any) -> Any:
+def with_keys(tree: PyTree, like: PyTree) -> PyTree:
     """The reverse: `like` has the shapes from before."""
 
-    def restored(words: Any, old: Any) -> Any:
+    def restored(words: jax.Array, old: jax.ShapeDtypeStruct) -> jax.Array:
         if not _is_key(old):
             return words
         return jax.random.wrap_key_data(words, impl=jax.random.key_impl(jnp.zeros((), old.dtype)))
@@ -97,15 +98,15 @@ def with_keys(tree: Any, like: Any) -> Any:
     return jax.tree.map(restored, tree, like)
 
 
-def _is_key(leaf: Any) -> bool:
+def _is_key(leaf: object) -> bool:
     return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def shapes_of(tree: Any) -> Any:
+def shapes_of(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(jnp.shape(x), jax.typeof(x).dtype), tree)
 
 
-def nbytes(shapes: Any, varies: Any = True) -> int:
+def nbytes(shapes: PyTree, varies: PyTree = True) -> int:
     """The size of the leaves that vary."""
     chosen = jax.tree.map(lambda flag, tree: tree if flag else None, varies, shapes)
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(chosen))

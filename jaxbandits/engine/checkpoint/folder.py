@@ -11,12 +11,11 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.engine.checkpoint.identity import code_of, first_difference, study_of, toolchain
-from jaxbandits.engine.execute.work import Work
+from jaxbandits.engine.checkpoint.identity import first_difference
 from jaxbandits.io.files import DRAFT_PREFIX, check_version, replacing
 
 FORMAT_VERSION = 1
@@ -25,12 +24,12 @@ _DAMAGE = zipfile.BadZipFile, EOFError, KeyError, ValueError
 
 
 class Record(NamedTuple):
-    """A saved tile. An unfinished one has a `tiling`, without which its state means nothing."""
+    """A saved tile. An unfinished one has a `tiling`: the width and mask of its saved state."""
 
     path: Path
     spans: list[tuple[int, int, int]]  # (cell, first run, one past the last run)
     done: int
-    tiling: dict[str, Any] | None
+    tiling: dict | None
     backend: str
 
     def arrays(self) -> dict[str, np.ndarray] | None:
@@ -40,11 +39,11 @@ class Record(NamedTuple):
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, work: Work) -> None:
-        self._folder, self._toolchain = folder, toolchain(work)
+    def __init__(self, folder: Path, toolchain: str) -> None:
+        self._folder, self._toolchain = folder, toolchain
 
     def records(self) -> list[Record]:
-        """The finished first, then the furthest. A state serves only the code that made it."""
+        """Finished tiles first, then the furthest. Other versions' unfinished ones are left out."""
         found = []
         for path in sorted(self._folder.glob("tile-*.npz")):
             with _unless_damaged(path), _opened(path) as file:
@@ -56,9 +55,7 @@ class Checkpoint:
                     )
         return sorted(found, key=lambda r: (r.tiling is not None, -_runs(r.spans) * r.done))
 
-    def save(
-        self, spans: list, done: int, tiling: Any, backend: str, arrays: dict[str, Any]
-    ) -> None:
+    def save(self, spans: list, done: int, tiling: dict | None, backend: str, arrays: dict) -> None:
         about = {"spans": spans, "done": done, "tiling": tiling, "toolchain": self._toolchain}
         about["backend"] = backend
         path = self._folder / f"tile-{spans[0][0]}-{spans[0][1]}-{_runs(spans)}.npz"
@@ -74,14 +71,16 @@ class Checkpoint:
 
 
 @contextlib.contextmanager
-def opened(path: str | os.PathLike[str], work: Work) -> Iterator[Checkpoint]:
+def opened(
+    path: str | os.PathLike[str], study: dict, code: dict, toolchain: str
+) -> Iterator[Checkpoint]:
     """Hold the folder for this study. Any other folder is refused before a byte is written."""
     import filelock
 
     folder = Path(path).expanduser()
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"checkpoint must be a folder, but {folder} is a file")
-    manifest = {"jaxbandits_format": FORMAT_VERSION, "study": study_of(work), "code": code_of(work)}
+    manifest = {"jaxbandits_format": FORMAT_VERSION, "study": study, "code": code}
     _check_owner(folder, manifest)
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -97,10 +96,10 @@ def opened(path: str | os.PathLike[str], work: Work) -> Iterator[Checkpoint]:
         if not (folder / _MANIFEST).exists():
             with replacing(folder / _MANIFEST) as draft:
                 draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-        yield Checkpoint(folder, work)
+        yield Checkpoint(folder, toolchain)
 
 
-def _check_owner(folder: Path, manifest: dict[str, Any]) -> None:
+def _check_owner(folder: Path, manifest: dict) -> None:
     path = folder / _MANIFEST
     if not path.exists():
         for other in folder.glob("*"):
@@ -130,7 +129,7 @@ def _runs(spans: list) -> int:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     with path.open("rb") as raw, np.load(raw, allow_pickle=False) as file:
         yield file
 

@@ -4,25 +4,25 @@ import hashlib
 import json
 import math
 import re
-from typing import Any
+from collections.abc import Mapping
 
 import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from jaxbandits.engine.backends.tracing import Traced
-from jaxbandits.engine.execute.work import Work
+from jaxbandits.engine.play.code import Code
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.results.describe import describe, versions
+from jaxbandits.results.describe import versions
 
 # Derived numbers, such as a norm, differ in their last bits between machines and library versions.
 _BITS = 36
 
 
-def study_of(work: Work) -> dict[str, Any]:
+def study_of(settings: dict, cells: list[Cell], rounds: np.ndarray) -> dict:
     """All but the number of runs, as JSON data in which a digest stands for each array."""
-    settings = {name: value for name, value in work.settings.items() if name != "runs"}
-    cells = [_described(cell) for cell in work.cells]
+    settings = {name: value for name, value in settings.items() if name != "runs"}
+    described = [_described(cell) for cell in cells]
     digests: dict[int, str] = {}
 
     def digest(array: np.ndarray) -> str:
@@ -33,31 +33,29 @@ def study_of(work: Work) -> dict[str, Any]:
             digests[id(array)] = f"array {array.shape} {content}"
         return digests[id(array)]
 
-    text = json.dumps({**settings, "cells": cells, "record": work.rounds}, default=digest)
+    text = json.dumps({**settings, "cells": described, "record": rounds}, default=digest)
     return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", text))
 
 
-def toolchain(work: Work) -> str:
-    own = versions()
-    return f"jaxbandits {own['jaxbandits']}, jax {own['jax']}, {work.context.device.platform}"
+def toolchain_of(platform: str) -> str:
+    return f"jaxbandits {versions()['jaxbandits']}, jax {versions()['jax']}, {platform}"
 
 
-def code_of(work: Work) -> dict[str, str]:
+def code_of(codes: Mapping[Cell, Code], toolchain: str) -> dict[str, str]:
     """A digest of the traced code, if any is the user's. Only the same toolchain can compare it."""
     functions: list[Traced] = []
-    codes = {cell: batch.program.code for batch in work.batches for cell in batch.cells}
-    for cell in filter(_has_own_code, work.cells):
-        functions += [cell.instances.traced] if cell.instances else []
+    for cell in filter(_has_own_code, codes):
+        functions += [cell.family.traced] if cell.family else []
         functions += codes[cell].start, codes[cell].advance
     # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.
     digest = hashlib.sha256()
     for traced in dict.fromkeys(functions):
         lowered = jax.jit(jaxpr_as_fun(traced.jaxpr)).lower(*jax.tree.leaves(traced.inputs))
         digest.update(lowered.as_text().encode())
-    return {toolchain(work): digest.hexdigest()} if functions else {}
+    return {toolchain: digest.hexdigest()} if functions else {}
 
 
-def first_difference(saved: Any, asked: Any, where: str = "") -> str | None:
+def first_difference(saved: object, asked: object, where: str = "") -> str | None:
     """A key that only `asked` has is no difference, so that a later version may add arguments."""
     if isinstance(saved, dict) and isinstance(asked, dict):
         inner = [(x, asked.get(key), f"{where}.{key}".lstrip(".")) for key, x in saved.items()]
@@ -73,10 +71,11 @@ def first_difference(saved: Any, asked: Any, where: str = "") -> str | None:
     return next(filter(None, (first_difference(*pair) for pair in inner)), None)
 
 
-def _described(cell: Cell) -> dict[str, Any]:
-    env = describe(cell.instances.function if cell.instances else cell.env)
-    own = {"labels": list(cell.labels.items()), "horizon": cell.horizon}
-    return own | {"environment": env, "policy": describe(cell.policy)}
+def _described(cell: Cell) -> dict:
+    case = cell.case
+    place = {"labels": list(case.labels.items()), "horizon": case.horizon}
+    env = case.environment["drawn_by"] if cell.family else case.environment
+    return place | {"environment": env, "policy": case.policy}
 
 
 def _has_own_code(cell: Cell) -> bool:

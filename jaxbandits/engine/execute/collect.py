@@ -1,18 +1,18 @@
 """Gathering what tiles produce into the labelled arrays of a result."""
 
+import dataclasses
 import math
 import threading
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxbandits.engine.execute.plan import Segment
-from jaxbandits.engine.execute.tiles import Leg
+from jaxbandits.engine.execute.tiles import Chunk
 from jaxbandits.engine.execute.work import Work
-from jaxbandits.engine.play.trackers import LAST_DIMENSIONS
+from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.results.describe import describe
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.theory.case import Case
 
@@ -28,7 +28,7 @@ class Collector:
     def __init__(self, work: Work) -> None:
         self._work, self._merging = work, threading.Lock()
         self._positions = {axis: {x: i for i, x in enumerate(xs)} for axis, xs in work.axes.items()}
-        self._facts: dict[Cell, dict[range, Part]] = defaultdict(dict)
+        self._constants: dict[Cell, dict[range, Part]] = defaultdict(dict)
         self._curves: dict[tuple[Cell, str], Running] = defaultdict(lambda: Running(work.runs))
         shape = (*map(len, work.axes.values()), work.runs, len(work.rounds_by_run))
         self._arrays = {
@@ -36,23 +36,25 @@ class Collector:
             for name, x in work.outputs.items()
         }
 
-    def part(self, segment: Segment, lanes: slice, leg: Leg) -> Part:
+    def part(self, segment: Segment, lanes: slice, chunk: Chunk) -> Part:
         part = {}
-        for name, kept in leg.kept.items():
+        for name, kept in chunk.kept.items():
             values = kept[:, lanes].swapaxes(0, 1)
             part[f"runs/{name}"] = values if self._work.keeps_runs else values[:, -1:]
             if name in self._work.summarised:
                 part[f"moments/{name}"], part[f"sample/{name}"] = summarised(values, segment.runs)
-        for group, facts in leg.facts.items():
-            for name, by_lane in facts.items():
-                own = by_lane[lanes]
-                part[f"{group}/{name}"] = (own[:1] if (own == own[0]).all() else own).copy()
+        for group, constants in chunk.constants.items():
+            for name, by_lane in constants.items():
+                values = by_lane[lanes]
+                part[f"{group}/{name}"] = (
+                    values[:1] if (values == values[0]).all() else values
+                ).copy()
         return part
 
     def add(self, segment: Segment, part: Part) -> None:
         (cell, runs), work = segment, self._work
-        first = 0 if work.keeps_runs else np.searchsorted(work.rounds_by_run, cell.horizon)
-        facts = {}
+        first = 0 if work.keeps_runs else np.searchsorted(work.rounds_by_run, cell.case.horizon)
+        constants = {}
         for key, values in part.items():
             group, _, name = key.partition("/")
             if group == "runs":  # segments are disjoint, so this needs no lock
@@ -62,10 +64,10 @@ class Collector:
                 with self._merging:
                     self._curves[cell, name].add(runs, values, part[f"sample/{name}"])
             elif group != "sample":
-                facts[key] = values
-        if cell.instances or runs.start == 0:
+                constants[key] = values
+        if cell.family or runs.start == 0:
             with self._merging:
-                self._facts[cell][runs] = facts
+                self._constants[cell][runs] = constants
 
     def dataset(self) -> "xr.Dataset":
         import xarray as xr
@@ -86,22 +88,19 @@ class Collector:
         return xr.Dataset(variables, coordinates)
 
     def case(self, cell: Cell) -> Case:
-        parts = sorted(self._facts[cell].items(), key=lambda item: item[0].start)
-        facts: dict[str, dict[str, Any]] = {"tuned": {}, "declared": {}, "truth": {}}
+        """With its constants: one number where all runs agree, and otherwise one for each run."""
+        parts = sorted(self._constants[cell].items(), key=lambda item: item[0].start)
+        constants: dict = {"tuned": {}, "declared": {}, "truth": {}}
         for key, first in parts[0][1].items():
             group, _, name = key.partition("/")
-            differs = cell.instances and any((own[key] != first[0]).any() for _, own in parts)
-            by_run = (np.broadcast_to(own[key], len(runs)) for runs, own in parts)
-            facts[group][name] = np.concatenate([*by_run]) if differs else first[0].item()
-        environment = describe(cell.env)
-        if cell.instances:
-            drawn_by = describe(cell.instances.function)
-            environment = {"type": environment["type"], "drawn_by": drawn_by}
-        return Case(cell.labels, cell.horizon, environment, describe(cell.policy), **facts)
+            differs = cell.family and any((part[key] != first[0]).any() for _, part in parts)
+            by_run = (np.broadcast_to(part[key], len(runs)) for runs, part in parts)
+            constants[group][name] = np.concatenate([*by_run]) if differs else first[0].item()
+        return dataclasses.replace(cell.case, **constants)
 
     def _place(self, cell: Cell) -> list:
-        """A cell fills all of an axis that it ignores."""
+        """Where a cell lies in the arrays. It is repeated along an axis that it does not have."""
         return [
-            positions[cell.labels[axis]] if axis in cell.labels else slice(None)
+            positions[cell.case.labels[axis]] if axis in cell.case.labels else slice(None)
             for axis, positions in self._positions.items()
         ]

@@ -8,7 +8,7 @@ from jaxbandits.engine.backends.layout import Layout
 from jaxbandits.engine.play.program import Program
 
 
-class Kernels(NamedTuple):
+class Compiled(NamedTuple):
     program: Program
     start: Batched
     advance: Batched
@@ -18,8 +18,8 @@ def starter_for(program: Program, layout: Layout, context: Context) -> Batched:
     return batched(program.code.start, program.start_interface, layout, context, runs_once=True)
 
 
-def kernels_for(program: Program, layout: Layout, context: Context) -> Kernels:
+def compiled_for(program: Program, layout: Layout, context: Context) -> Compiled:
     """For that context's device, from any thread."""
     with context.entered():
         advance = batched(program.code.advance, program.advance_interface, layout, context)
-        return Kernels(program, starter_for(program, layout, context), advance)
+        return Compiled(program, starter_for(program, layout, context), advance)

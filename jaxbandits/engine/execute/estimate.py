@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 
-from jaxbandits.engine.execute.compiled import kernels_for
+from jaxbandits.engine.execute.compiled import compiled_for
 from jaxbandits.engine.execute.tiles import play
 from jaxbandits.engine.execute.work import Work
 
@@ -15,17 +15,17 @@ def estimated_seconds(work: Work) -> float:
     tiles: Counter[tuple] = Counter()
     examples = {}
     for batch in work.batches:
-        kind = batch.program, batch.layout, batch.cells[0].horizon
+        kind = batch.program, batch.layout, batch.cells[0].case.horizon
         tiles[kind] += -(-len(batch.cells) * batch.runs // batch.layout.width)
         examples[kind] = batch
     compiling, playing = 0.0, 0.0
     with work.context.entered():
         for kind, batch in examples.items():
             began = time.perf_counter()
-            kernels = kernels_for(batch.program, batch.layout, work.context)
+            code = compiled_for(batch.program, batch.layout, work.context)
             job = next(batch.tiles()).job(work.seed, work.rounds)
             compiled = time.perf_counter()
-            done = play(job, kernels, _SAMPLE_SECONDS).done
+            done = play(job, code, _SAMPLE_SECONDS).done
             compiling += compiled - began
             playing += (time.perf_counter() - compiled) * job.horizon / done * tiles[kind]
     return compiling + playing / min(len(work.context.for_each_worker()), tiles.total())

@@ -5,27 +5,34 @@ import math
 import sys
 import threading
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import TYPE_CHECKING
 
+from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.lapack import single_threaded_blas
-from jaxbandits.engine.execute.compiled import Kernels, kernels_for
-from jaxbandits.engine.execute.scheduler import Ledger, Task
+from jaxbandits.engine.backends.layout import Layout
+from jaxbandits.engine.execute.compiled import Compiled, compiled_for
+from jaxbandits.engine.execute.scheduler import Scheduler, Task
 from jaxbandits.engine.execute.tiles import CALL_SECONDS, play
+from jaxbandits.engine.play.program import Program
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 SAVE_SECONDS = 10.0  # between saves of an unfinished tile
 _QUIET_SECONDS = 2.0  # work shorter than this shows no bar, unless one is asked for
 
 
-def execute(ledger: Ledger, bar: Any) -> None:
-    contexts = ledger.work.context.for_each_worker()
+def execute(scheduler: Scheduler, bar: "tqdm") -> None:
+    contexts = scheduler.work.context.for_each_worker()
     cancelled, played = threading.Event(), [0] * len(contexts)
-    compiling: dict[tuple, Future[Kernels]] = {}
+    compiling: dict[tuple, Future[Compiled]] = {}
     asking = threading.Lock()
 
-    def kernels(*wanted: Any) -> Future[Kernels]:
+    def compiled(program: Program, layout: Layout, context: Context) -> Future[Compiled]:
+        wanted = program, layout, context
         with asking:
             if wanted not in compiling:
-                compiling[wanted] = compilers.submit(kernels_for, *wanted)
+                compiling[wanted] = compilers.submit(compiled_for, program, layout, context)
             return compiling[wanted]
 
     def go_on(worker: int, task: Task, rounds: int) -> bool:
@@ -34,12 +41,14 @@ def execute(ledger: Ledger, bar: Any) -> None:
 
     def work(worker: int) -> None:
         context, task = contexts[worker], None
-        seconds = SAVE_SECONDS if ledger.is_saved else math.inf
+        seconds = SAVE_SECONDS if scheduler.is_saved else math.inf
         with context.entered():
-            while not cancelled.is_set() and (task := task or ledger.take()):
-                own = kernels(task.tile.program, task.tile.layout, context).result()
-                leg = play(ledger.job(task), own, seconds, functools.partial(go_on, worker, task))
-                task = ledger.enter(task, leg)
+            while not cancelled.is_set() and (task := task or scheduler.take()):
+                code = compiled(task.tile.program, task.tile.layout, context).result()
+                chunk = play(
+                    scheduler.job(task), code, seconds, functools.partial(go_on, worker, task)
+                )
+                task = scheduler.record(task, chunk)
 
     with (
         single_threaded_blas(),
@@ -47,26 +56,26 @@ def execute(ledger: Ledger, bar: Any) -> None:
         ThreadPoolExecutor(len(contexts)) as pool,
     ):
         try:
-            for batch in () if ledger.reused else ledger.work.batches:
-                kernels(batch.program, batch.layout, contexts[0])  # all compile side by side
+            for batch in () if scheduler.reused else scheduler.work.batches:
+                compiled(batch.program, batch.layout, contexts[0])  # all compile side by side
             pending = {pool.submit(work, worker) for worker in range(len(contexts))}
             while pending:
                 finished, pending = wait(pending, CALL_SECONDS, FIRST_EXCEPTION)
                 for future in finished:
                     future.result()
-                bar.update(ledger.reused + sum(played) - bar.n)
+                bar.update(scheduler.reused + sum(played) - bar.n)
         finally:
             cancelled.set()
             compilers.shutdown(wait=False, cancel_futures=True)
 
 
-def progress_bar(ledger: Ledger, progress: bool | None) -> Any:
+def progress_bar(scheduler: Scheduler, progress: bool | None) -> "tqdm":
     from tqdm import tqdm  # `tqdm.auto` warns in a notebook that lacks widgets
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(
-        total=ledger.work.total_rounds,
-        initial=ledger.reused,
+        total=scheduler.work.total_rounds,
+        initial=scheduler.reused,
         unit=" rounds",
         unit_scale=True,
         leave=progress is not None,

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,8 +14,9 @@ from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.layout import Layout, choose_layout, ideal_width
 from jaxbandits.engine.execute.fallback import BackendChoice
 from jaxbandits.engine.execute.tiles import Job
+from jaxbandits.engine.play.code import Code, Signature, code_for
 from jaxbandits.engine.play.jumping import can_jump
-from jaxbandits.engine.play.program import Code, Program, Signature, code_for
+from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.sweep.cells import Cell
 
 
@@ -27,7 +28,7 @@ class Segment(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Segments, a run to a lane. Spare lanes repeat the last run, and are thrown away."""
+    """Runs that are played side by side, each in a lane. Spare lanes repeat the last run."""
 
     program: Program
     layout: Layout
@@ -44,23 +45,23 @@ class Tile(NamedTuple):
             yield segment, slice(lane, lane := lane + len(segment.runs))
 
     def job(self, seed: int, rounds: np.ndarray) -> Job:
-        """The pair's numbers are stacked by lane where they vary."""
+        """Its inputs. A parameter that varies has a row for each lane."""
         (cells, spans), layout = zip(*self.segments, strict=True), self.layout
         lanes = np.minimum(np.arange(layout.width), self.used - 1)
         runs = np.concatenate([np.arange(span.start, span.stop) for span in spans])[lanes]
         owners = np.repeat(np.arange(len(cells)), [len(span) for span in spans])[lanes]
-        drawn = iter(cells[0].instances.leaves(runs) if cells[0].instances else ())
+        drawn = iter(cells[0].family.leaves(runs) if cells[0].family else ())
 
-        def number(position: int) -> Any:
+        def parameter(position: int) -> np.ndarray:
             if not self.program.varies[position]:
-                return cells[0].numbers[position]
-            if cells[0].per_run[position]:
+                return cells[0].parameters[position]
+            if cells[0].drawn[position]:
                 return next(drawn)
-            return np.stack([cell.numbers[position] for cell in cells])[owners]
+            return np.stack([cell.parameters[position] for cell in cells])[owners]
 
-        shapes = self.program.code.signature.numbers
-        numbers = [np.asarray(number(i), like.dtype) for i, like in enumerate(shapes)]
-        return Job(numbers, runs.astype(np.uint32), seed, cells[0].horizon, rounds)
+        shapes = self.program.code.signature.parameters
+        parameters = [np.asarray(parameter(i), like.dtype) for i, like in enumerate(shapes)]
+        return Job(parameters, runs.astype(np.uint32), seed, cells[0].case.horizon, rounds)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Batch:
     layout: Layout
 
     def tiles(self, skipped: Mapping[Cell, list[range]] | None = None) -> Iterator[Tile]:
+        """All of them, or those of the runs that are not `skipped`."""
         segments, room = [], self.layout.width
         for cell in self.cells:
             for runs in _gaps((skipped or {}).get(cell, []), self.runs):
@@ -86,22 +88,22 @@ class Batch:
             yield Tile(self.program, self.layout, segments)
 
 
-def plan(
-    cells: list[Cell], settings: dict[str, Any], context: Context, choice: BackendChoice
-) -> list[Batch]:
+def plan(cells: list[Cell], settings: dict, context: Context, choice: BackendChoice) -> list[Batch]:
     """Trace every kind of pair, which refuses those that cannot work, and compile nothing."""
     alike = defaultdict(list)
     for cell in cells:
-        shapes = tuple(number.shape for number in cell.numbers)
-        alike[cell.skeleton, shapes, cell.per_run, cell.horizon].append(cell)
+        shapes = tuple(x.shape for x in cell.parameters)
+        alike[cell.static, shapes, cell.drawn, cell.case.horizon].append(cell)
     traced = functools.cache(code_for)
     batches, workers = [], len(context.for_each_worker())
     for group in alike.values():
-        first, columns = group[0], zip(*(cell.numbers for cell in group), strict=True)
-        numbers = tuple(jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns)
+        first, columns = group[0], zip(*(cell.parameters for cell in group), strict=True)
+        parameters = tuple(
+            jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns
+        )
         jumps = settings["jump"] and can_jump(first.env, first.policy)
         code = traced(
-            Signature(first.skeleton, numbers, tuple(settings["trace"]), jumps, context.dtype)
+            Signature(first.static, parameters, tuple(settings["trace"]), jumps, context.dtype)
         )
         where = choice.backend_for(code, first.name), choice.platform
         batches += _batches(group, code, settings["runs"], workers, *where)
@@ -110,14 +112,14 @@ def plan(
 
 def _batches(cells: list[Cell], code: Code, runs: int, workers: int, *where: str) -> list[Batch]:
     """`where` is the back end and the platform."""
-    program = Program.of(code, cells[0].per_run)
+    program = Program.of(code, cells[0].drawn)
 
-    # A tile of one cell shares all its numbers, which is fastest. Cells of few runs would leave it
+    # A tile of one cell shares its parameters, which is fastest. Cells of few runs would leave it
     # too narrow, so they share tiles, unless that would copy something large into every lane, or
     # make runs wait for others whose holds are shorter.
     width = ideal_width(program.footprint, *where)
-    if len(cells) > 1 and 2 * runs <= width and not any(cell.instances for cell in cells):
-        columns = zip(*(cell.numbers for cell in cells), strict=True)
+    if len(cells) > 1 and 2 * runs <= width and not any(cell.family for cell in cells):
+        columns = zip(*(cell.parameters for cell in cells), strict=True)
         mixed = Program.of(code, tuple(not all(_same(x, xs[0]) for x in xs) for xs in columns))
         is_light = mixed.footprint.inputs <= mixed.footprint.state
         if is_light and not mixed.holds_differ and 2 * runs <= ideal_width(mixed.footprint, *where):
@@ -140,6 +142,6 @@ def _same(left: np.ndarray, right: np.ndarray) -> bool:
 
 
 def _dtype(column: tuple[np.ndarray, ...]) -> np.dtype:
-    """The run's own float or int, so that `reg=1` beside `reg=0.1` is one program."""
-    common = np.result_type(*{number.dtype for number in column})
+    """One float or int type for all cells, so that `reg=1` beside `reg=0.1` is one program."""
+    common = np.result_type(*{x.dtype for x in column})
     return jax.dtypes.canonicalize_dtype({"f": float, "i": int}.get(common.kind, common))

@@ -1,7 +1,6 @@
 """Holding each run's first state to its policy's `review`, before the loop is compiled."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ def review(batches: Iterable[Batch], seed: int, context: Context) -> None:
             continue
         for tile in batch.tiles():
             # A cell's runs differ in what is reviewed only if each has its own instance.
-            places = [p for p in tile.places() if p[0].cell.instances or p[0].runs.start == 0]
+            places = [p for p in tile.places() if p[0].cell.family or p[0].runs.start == 0]
             if not places:
                 continue
             starter = starter_for(batch.program, batch.layout, context)
@@ -29,6 +28,6 @@ def review(batches: Iterable[Batch], seed: int, context: Context) -> None:
                 for (_, demand, fatal), (holds, value) in found.items():
                     failed = np.flatnonzero(~holds[lanes])
                     if failed.size and demand not in advised:
-                        shown: Any = None if value is None else value[lanes][failed[0]]
+                        shown = None if value is None else value[lanes][failed[0]]
                         Condition(False, demand, shown, fatal).enforce(f"{cell.name}: ")
                         advised.add(demand)

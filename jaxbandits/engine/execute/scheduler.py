@@ -1,4 +1,4 @@
-"""The books of a simulation: which runs are left to play, and where those that are played go."""
+"""Tracks which tiles are finished, hands out the rest, and saves each to the checkpoint."""
 
 import threading
 from collections import defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 from jaxbandits.engine.checkpoint.folder import Checkpoint, Record
 from jaxbandits.engine.execute.collect import Collector
 from jaxbandits.engine.execute.plan import Segment, Tile
-from jaxbandits.engine.execute.tiles import Job, Leg
+from jaxbandits.engine.execute.tiles import Chunk, Job
 from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.sweep.cells import Cell
@@ -20,14 +20,14 @@ class Task(NamedTuple):
     """A tile, and all that it has played so far."""
 
     tile: Tile
-    played: Leg | None = None
+    played: Chunk | None = None
 
     @property
     def done(self) -> int:
         return 0 if self.played is None else self.played.done
 
 
-class Ledger:
+class Scheduler:
     """Its methods may be called from any thread."""
 
     def __init__(self, work: Work, checkpoint: Checkpoint | None) -> None:
@@ -53,35 +53,35 @@ class Ledger:
         job = task.tile.job(self.work.seed, self.work.rounds)
         return job._replace(done=task.done, state=task.played and task.played.state)
 
-    def enter(self, task: Task, leg: Leg) -> Task | None:
-        """Take in a leg of a task, and give back the task if it has further to go."""
+    def record(self, task: Task, chunk: Chunk) -> Task | None:
+        """Store the rounds just played. Returns the task again if it has further to go."""
         tile = task.tile
-        _refuse_broken(tile, leg)
+        _refuse_broken(tile, chunk)
         self.backends.add(tile.layout.backend)
         if task.played is not None:
             earlier = task.played.kept
-            leg = leg._replace(
-                kept={n: np.concatenate([earlier[n], x]) for n, x in leg.kept.items()}
+            chunk = chunk._replace(
+                kept={n: np.concatenate([earlier[n], x]) for n, x in chunk.kept.items()}
             )
-        if leg.state is not None:
-            arrays = {f"state/{i}": x for i, x in enumerate(leg.state)}
-            self._save(tile, leg, arrays | {f"kept/{name}": x for name, x in leg.kept.items()})
-            return Task(tile, leg)
+        if chunk.state is not None:
+            arrays = {f"state/{i}": x for i, x in enumerate(chunk.state)}
+            self._save(tile, chunk, arrays | {f"kept/{name}": x for name, x in chunk.kept.items()})
+            return Task(tile, chunk)
 
         arrays = {}
         for i, (segment, lanes) in enumerate(tile.places()):
-            part = self.collector.part(segment, lanes, leg)
+            part = self.collector.part(segment, lanes, chunk)
             self.collector.add(segment, part)
             arrays |= {f"{i}/{name}": x for name, x in part.items()}
-        self._save(tile, leg, arrays)
+        self._save(tile, chunk, arrays)
         return None
 
-    def _save(self, tile: Tile, leg: Leg, arrays: dict[str, np.ndarray]) -> None:
+    def _save(self, tile: Tile, chunk: Chunk, arrays: dict[str, np.ndarray]) -> None:
         if self._checkpoint is not None:
             spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in tile.segments]
             tiling = {"width": tile.layout.width, "varies": tile.program.varies}
-            unfinished = None if leg.state is None else tiling
-            self._checkpoint.save(spans, leg.done, unfinished, tile.layout.backend, arrays)
+            unfinished = None if chunk.state is None else tiling
+            self._checkpoint.save(spans, chunk.done, unfinished, tile.layout.backend, arrays)
 
     def _segments(self, record: Record) -> list[Segment]:
         return [Segment(self.work.cells[i], range(start, stop)) for i, start, stop in record.spans]
@@ -102,7 +102,7 @@ class Ledger:
             self._covered[segment.cell].append(segment.runs)
             self.reused += len(segment.runs) * record.done
             if record.tiling is None:
-                self.collector.add(segment, _under(f"{i}/", arrays))
+                self.collector.add(segment, _prefixed(f"{i}/", arrays))
         if record.tiling is not None:
             self._unfinished.append(record)
 
@@ -117,23 +117,23 @@ class Ledger:
             if arrays is None:
                 yield Task(tile)
                 continue
-            state = list(_under("state/", arrays).values())
-            yield Task(tile, Leg(record.done, state, _under("kept/", arrays), {}, np.zeros(0)))
+            state = list(_prefixed("state/", arrays).values())
+            yield Task(tile, Chunk(record.done, state, _prefixed("kept/", arrays), {}, np.zeros(0)))
         for batch in self.work.batches:
             yield from map(Task, batch.tiles(self._covered))
 
 
-def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
 
 
-def _refuse_broken(tile: Tile, leg: Leg) -> None:
+def _refuse_broken(tile: Tile, chunk: Chunk) -> None:
     for (cell, runs), lanes in tile.places():
-        if leg.broken[lanes].any():
+        if chunk.broken[lanes].any():
             hint = f"Perhaps {cell.env.nan_cause}. " if cell.env.nan_cause else ""
             raise FloatingPointError(
-                f"{cell.name}: run {runs[leg.broken[lanes].argmax()]} gave a NaN or an infinity "
-                f"by round {leg.done:,}. {hint}A number may have overflowed or be undefined, or a "
-                "ridge state have lost its precision: rescale the actions and rewards to about 1, "
-                "raise reg, or use dtype='float64'"
+                f"{cell.name}: run {runs[chunk.broken[lanes].argmax()]} gave a NaN or an infinity "
+                f"by round {chunk.done:,}. {hint}A number may have overflowed or be undefined, or "
+                "a ridge state may have lost its precision: rescale the actions and rewards to "
+                "about 1, raise reg, or use dtype='float64'"
             )

@@ -3,25 +3,29 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxbandits.engine.backends.batch import Batched
-from jaxbandits.engine.execute.compiled import Kernels
+from jaxbandits.engine.execute.compiled import Compiled
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
+from jaxbandits.engine.play.stepping import Review
 
 CALL_SECONDS = 0.1
-_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26  # its rounds, and those times the tile's state
+# The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
+_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
 _FASTEST_GROWTH = 16  # of the rounds from one call to the next
+
+Constants = dict[str, dict[str, np.ndarray]]  # "tuned", "declared" and "truth", each by lane
 
 
 class Job(NamedTuple):
     """A tile's inputs, as plain data. With a `state`, it has already played `done` rounds."""
 
-    numbers: list[np.ndarray]
+    parameters: list[np.ndarray]
     runs: np.ndarray
     seed: int
     horizon: int
@@ -29,38 +33,43 @@ class Job(NamedTuple):
     done: int = 0
     state: list[np.ndarray] | None = None
 
-    def start(self, program: Program, starter: Batched) -> tuple[list, Any, Any]:
-        """The leaves of the first state, key and problem in `starter`'s form; facts; the review."""
-        arguments = *self.numbers, _count(self.horizon), np.array(self.seed, np.uint32), self.runs
+    def start(self, program: Program, starter: Batched) -> tuple[list, Constants, Review]:
+        """Start the runs. The list is the leaves of (state, key, problem), in `starter`'s form."""
+        arguments = (
+            *self.parameters,
+            _count(self.horizon),
+            np.array(self.seed, np.uint32),
+            self.runs,
+        )
         results = starter([*map(starter.put, arguments, program.start_interface.arguments)])
-        count = len(program.state_varies) + len(program.given_varies)
+        count = len(program.state_varies) + len(program.fixed_varies)
         by_run = [starter.get(x, True) for x in results[count:]]
-        _, _, facts, review = program.code.start.unflattened([None] * count + by_run)
-        return results[:count], facts, review
+        _, _, constants, review = program.code.start.unflattened([None] * count + by_run)
+        return results[:count], constants, review
 
 
-class Leg(NamedTuple):
-    """What a stretch of play gave. `kept` has axes (slot, lane, ...), for its own rounds alone."""
+class Chunk(NamedTuple):
+    """What some rounds of a tile gave. `kept` has the axes (recorded round, lane, ...)."""
 
     done: int
     state: list[np.ndarray] | None  # None at the horizon
     kept: dict[str, np.ndarray]
-    facts: dict[str, dict[str, np.ndarray]]
+    constants: Constants
     broken: np.ndarray  # for each lane, whether it gave a NaN or an infinity
 
 
 def play(
     job: Job,
-    kernels: Kernels,
+    compiled: Compiled,
     seconds: float = math.inf,
     go_on: Callable[[int], bool] = lambda rounds: True,
-) -> Leg:
+) -> Chunk:
     """Play to the horizon, or for about `seconds`. `go_on` is told the rounds of each call.
 
     Where the calls end depends on the clock, and changes no number.
     """
-    program, advance, width = kernels.program, kernels.advance, len(job.runs)
-    state, fixed, facts = _begun(job, kernels)
+    program, advance, width = compiled.program, compiled.advance, len(job.runs)
+    state, fixed, constants = _loop_arguments(job, compiled)
     outputs = program.code.outputs
     kept = [
         advance.put(np.zeros((width, SLOTS, *x.shape), x.dtype), True) for x in outputs.values()
@@ -74,7 +83,7 @@ def play(
         due = np.minimum(job.rounds[slot : slot + SLOTS], job.horizon)
         stop = min(done + stride, int(due[-1]))
         padded = np.append(due, np.full(SLOTS - len(due), due[-1]))
-        rounds = *map(_count, (done, stop, padded)), np.array(stop == job.horizon)
+        rounds = _count(done), _count(stop), _count(padded), np.array(stop == job.horizon)
         *carried, holds_nan = advance([*state, *kept, *fixed, *rounds])
         state, kept = carried[: len(state)], carried[len(state) :]
 
@@ -95,15 +104,15 @@ def play(
 
     joined = dict(zip(outputs, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
     leaves = None if done == job.horizon else [*map(advance.get, state, program.state_varies)]
-    return Leg(done, leaves, joined, facts, broken)
+    return Chunk(done, leaves, joined, constants, broken)
 
 
-def _begun(job: Job, kernels: Kernels) -> tuple[list, list, Any]:
-    """The state, and the arguments that no call changes, in the loop's form; and the facts."""
-    program, start, advance = kernels
-    leaves, facts, _ = job.start(program, start)
+def _loop_arguments(job: Job, compiled: Compiled) -> tuple[list, list, Constants]:
+    """The state, the arguments that no call changes, and the constants that the start found."""
+    program, start, advance = compiled
+    leaves, constants, _ = job.start(program, start)
     if type(start) is not type(advance):
-        flags = program.state_varies + program.given_varies
+        flags = program.state_varies + program.fixed_varies
         leaves = [
             advance.put(start.get(x, flag), flag) for x, flag in zip(leaves, flags, strict=True)
         ]
@@ -111,8 +120,8 @@ def _begun(job: Job, kernels: Kernels) -> tuple[list, list, Any]:
     state = (
         leaves[:count] if job.state is None else map(advance.put, job.state, program.state_varies)
     )
-    return [*state], [*map(advance.put, job.numbers, program.varies), *leaves[count:]], facts
+    return [*state], [*map(advance.put, job.parameters, program.varies), *leaves[count:]], constants
 
 
-def _count(value: Any) -> np.ndarray:
+def _count(value: int | np.ndarray) -> np.ndarray:
     return np.asarray(value, jax.dtypes.canonicalize_dtype(int))

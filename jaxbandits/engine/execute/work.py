@@ -2,17 +2,21 @@
 
 import functools
 import math
+import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.tracing import nbytes
+from jaxbandits.engine.checkpoint.folder import Checkpoint, opened
+from jaxbandits.engine.checkpoint.identity import code_of, study_of, toolchain_of
 from jaxbandits.engine.execute.plan import Batch
+from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.play.driver import SLOTS
-from jaxbandits.engine.play.trackers import LAST_DIMENSIONS
+from jaxbandits.engine.play.states import assert_shape
 from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.sweep.grid import Label
 from jaxbandits.results.streaming import QUANTILE_RUNS, STATISTICS
@@ -26,7 +30,7 @@ class Work:
     cells: list[Cell]
     batches: list[Batch]
     rounds: np.ndarray  # to record
-    settings: dict[str, Any]
+    settings: dict
     context: Context
 
     @property
@@ -41,22 +45,32 @@ class Work:
     def keeps_runs(self) -> bool:
         return self.settings["keep"] == "runs"
 
+    def checkpoint_at(self, path: str | os.PathLike[str]) -> AbstractContextManager[Checkpoint]:
+        toolchain = toolchain_of(self.context.device.platform)
+        codes = {cell: batch.program.code for batch in self.batches for cell in batch.cells}
+        study = study_of(self.settings, self.cells, self.rounds)
+        return opened(path, study, code_of({x: codes[x] for x in self.cells}, toolchain), toolchain)
+
     @property
     def total_rounds(self) -> int:
-        return self.runs * sum(cell.horizon for cell in self.cells)
+        return self.runs * sum(cell.case.horizon for cell in self.cells)
 
     @functools.cached_property
     def rounds_by_run(self) -> np.ndarray:
-        """Those at which every run's own value is kept."""
-        return self.rounds if self.keeps_runs else np.unique([cell.horizon for cell in self.cells])
+        """The rounds at which each run's value is kept, and not only statistics over runs."""
+        return (
+            self.rounds
+            if self.keeps_runs
+            else np.unique([cell.case.horizon for cell in self.cells])
+        )
 
     @functools.cached_property
     def outputs(self) -> dict[str, jax.ShapeDtypeStruct]:
         outputs: dict[str, jax.ShapeDtypeStruct] = {}
         for batch in self.batches:
             for name, output in batch.program.code.outputs.items():
-                if name not in LAST_DIMENSIONS and output.shape:
-                    raise TypeError(f"{name} must be one number a round, got shape {output.shape}")
+                if name not in LAST_DIMENSIONS:
+                    assert_shape(output, (), f"{name} must be one number a round")
                 if outputs.setdefault(name, output).shape != output.shape:
                     raise ValueError(
                         f"trace cannot keep {name!r} when the sweep changes its length: "
@@ -67,8 +81,8 @@ class Work:
     @functools.cached_property
     def summarised(self) -> list[str]:
         """The outputs whose curves are kept as statistics."""
-        numbers = [name for name, x in self.outputs.items() if not x.shape and name != "arm"]
-        return [] if self.keeps_runs else numbers
+        parameters = [name for name, x in self.outputs.items() if not x.shape and name != "arm"]
+        return [] if self.keeps_runs else parameters
 
     @property
     def result_bytes(self) -> int:
@@ -84,6 +98,6 @@ class Work:
         def held(batch: Batch) -> int:
             recorded = (len(self.rounds) + SLOTS) * nbytes(batch.program.code.outputs)
             by_lane = sum(batch.program.footprint) + recorded
-            return nbytes(batch.program.code.signature.numbers) + by_lane * batch.layout.width
+            return nbytes(batch.program.code.signature.parameters) + by_lane * batch.layout.width
 
         return max(map(held, {(b.program, b.layout): b for b in self.batches}.values()))

@@ -1,11 +1,13 @@
 """The loop over rounds, written for one run. Both back ends compile this same function."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxbandits.core.annotations import Noise, State
 
 SLOTS = 128  # recorded rounds that one call can return; fixed, so `record` never recompiles
 
@@ -13,9 +15,11 @@ SLOTS = 128  # recorded rounds that one call can return; fixed, so `record` neve
 class Steps(NamedTuple):
     """One run's functions, with its environment, policy and key already given."""
 
-    draw: Callable[[Array], Any]  # the number of a round or a hold -> its noise
-    step: Callable[[Any, Array, Any], tuple]  # state, round, noise -> state, traced values
-    measure: Callable[[Any, Array], dict[str, Array]]  # state, round -> the regret and the metrics
+    draw: Callable[[Array], Noise]  # the number of a round or a hold -> its noise
+    step: Callable[[State, Array, Noise], tuple]  # state, round, noise -> state, traced values
+    measure: Callable[
+        [State, Array], dict[str, Array]
+    ]  # state, round -> the regret and the metrics
     traced: list[str]  # the names of the values that `step` gives
 
 
@@ -24,7 +28,7 @@ class Progress(NamedTuple):
 
     done: Array
     slot: Array
-    state: Any
+    state: State
     kept: dict[str, Array]
 
 
@@ -88,7 +92,7 @@ def _recorded(steps: Steps, at: Progress, traced: dict, stop: Array, due: Array)
     return at._replace(slot=at.slot + is_due, kept=kept)
 
 
-def holds_nan(state: Any) -> Array:
+def holds_nan(state: State) -> Array:
     floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
     return jnp.array([jnp.isnan(x).any() for x in floats], bool).any()
 

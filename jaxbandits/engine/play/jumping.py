@@ -1,17 +1,20 @@
-"""One run played by the decision: each hold is a jump, and then its last round as usual.
+"""A run that passes over each hold at once. A hold is a stretch of rounds with the same action.
 
-The noise of a hold is keyed by its number. A recorded round inside a hold is only previewed, by its
+The environment jumps over all of a hold but its last round, which is played as usual. The noise of
+a hold is keyed by the hold's number. A recorded round inside a hold is only previewed, by its
 conditional mean, so what is recorded changes no draw.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import Action, Environment, Holding, Policy, Problem
+from jaxbandits.core.annotations import Key, Noise, Round
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import Stream, round_key
+from jaxbandits.engine.play.states import strongly_typed
 
 
 class State(NamedTuple):
@@ -19,10 +22,10 @@ class State(NamedTuple):
 
     run: stepping.State
     action: Action
-    done: Array
-    ends: Array
+    done: Round
+    ends: Round
     holds: Array  # played so far
-    horizon: Array
+    horizon: Round
     played: dict[str, Array]  # in round `done`
 
 
@@ -32,51 +35,49 @@ def can_jump(env: Environment, policy: Policy) -> bool:
 
 
 def start(
-    env: Environment, policy: Any, problem: Problem, state: stepping.State, key: Array, trace: tuple
+    env: Environment, policy: Holding, problem: Problem, run: stepping.State, key: Key, trace: tuple
 ) -> State:
     zero = jnp.zeros((), int)
-    _, _, policy_noise = draw(env, policy, problem, key, zero)
-    blank = State(state, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {})
-    chosen = _choose(env, policy, blank, policy_noise)
-    return chosen._replace(
-        played=stepping.traced(stepping.played(chosen.action, jnp.zeros(())), trace)
-    )
+    blank = State(run, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {})
+    state = _choose(env, policy, blank, draw(env, policy, problem, key, zero)[2])
+    played = stepping.played(state.action, jnp.zeros(()))
+    return state._replace(played=stepping.traced(played, trace))
 
 
-def draw(env: Environment, policy: Policy, problem: Problem, key: Array, number: Array) -> tuple:
-    """The noise of that hold's jump and last round, and of the choice that follows."""
-    jump = env.draw_jump(round_key(key, Stream.JUMP_NOISE, number))
-    return jump, *stepping.draw(env, policy, problem, key, number)
+def draw(env: Environment, policy: Policy, problem: Problem, key: Key, hold: Array) -> tuple:
+    """The noise of that hold's jump, of its last round, and of the choice that follows."""
+    jump = env.draw_jump(round_key(key, Stream.JUMP_NOISE, hold))
+    return jump, *stepping.draw(env, policy, problem, key, hold)
 
 
-def measure(env: Environment, policy: Policy, state: State, t: Array) -> dict[str, Array]:
+def step(env: Environment, policy: Holding, state: State, noise: tuple) -> State:
+    """Play the chosen hold, and choose the next."""
+    jump_noise, env_noise, policy_noise = noise
+    action, first, jumped = state.action, state.done + 1, state.ends - state.done - 1
+    is_whole = jumped == policy.held(state.run.policy)  # the horizon may have cut it short
+    run = stepping.track(env, policy, state.run, action, first, jumped + 1, is_whole)
+    env_state, total = env.jump(run.env, action, first, jumped, jump_noise)
+    run = run._replace(env=env_state, policy=policy.skip(run.policy, jumped, total))
+    run, played = stepping.conclude(env, policy, run, action, state.ends, env_noise)
+    played = {name: played[name] for name in state.played}
+    state = state._replace(run=run, done=state.ends, holds=state.holds + 1, played=played)
+    return _choose(env, policy, state, policy_noise)
+
+
+def measure(env: Environment, policy: Policy, state: State, t: Round) -> dict[str, Array]:
     """The outputs at round t, which is `done` or lies inside the chosen hold."""
     rounds, first = t - state.done, state.done + 1
     env_state, total = env.jump(state.run.env, state.action, first, rounds, None)
-    seen = stepping.track(env, policy, state.run, state.action, first, rounds, False)
-    outputs = stepping.measure(env, policy, seen._replace(env=env_state))
+    run = stepping.track(env, policy, state.run, state.action, first, rounds, False)
+    outputs = stepping.measure(env, policy, run._replace(env=env_state))
     if "reward" in state.played:
         total -= env.jump(state.run.env, state.action, first, jnp.maximum(rounds - 1, 0), None)[1]
     inside = stepping.played(state.action, total)
     return outputs | {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.played.items()}
 
 
-def step(env: Environment, policy: Any, state: State, noise: tuple) -> State:
-    """Play the chosen hold, and choose the next."""
-    jump_noise, env_noise, policy_noise = noise
-    action, first, jumped = state.action, state.done + 1, state.ends - state.done - 1
-    is_whole = jumped == policy.held(state.run.policy)  # the horizon may have cut it
-    own = stepping.track(env, policy, state.run, action, first, jumped + 1, is_whole)
-    env_state, total = env.jump(own.env, action, first, jumped, jump_noise)
-    own = own._replace(env=env_state, policy=policy.skip(own.policy, jumped, total))
-    own, played = stepping.conclude(env, policy, own, action, state.ends, env_noise)
-    played = {name: played[name] for name in state.played}
-    state = state._replace(run=own, done=state.ends, holds=state.holds + 1, played=played)
-    return _choose(env, policy, state, policy_noise)
-
-
-def _choose(env: Environment, policy: Any, state: State, noise: Any) -> State:
+def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> State:
     first = state.done + 1
-    action, own = stepping.choose(env, policy, state.run, first, (None, noise))
-    further = jnp.maximum(jnp.minimum(policy.held(own.policy), state.horizon - first), 0)
-    return stepping.strong(state._replace(run=own, action=action, ends=first + further))
+    action, run = stepping.choose(env, policy, state.run, first, (None, noise))
+    further = jnp.maximum(jnp.minimum(policy.held(run.policy), state.horizon - first), 0)
+    return strongly_typed(state._replace(run=run, action=action, ends=first + further))

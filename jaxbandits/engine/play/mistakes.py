@@ -12,7 +12,7 @@ import numpy
 
 _TRACED = "t, the horizon, the state and a module's numbers are traced, so have no value in Python"
 _STATIC = "A number that fixes a shape needs equinox.field(static=True)"
-_CURES: dict[type[Exception], str] = {
+_ADVICE: dict[type[Exception], str] = {
     jax.errors.TracerBoolConversionError: (
         f"branches in Python (if, and, or, while, min, max), but {_TRACED}. "
         "Use jnp.where, & and |, jnp.minimum, or jax.lax.cond"
@@ -38,7 +38,7 @@ _CURES: dict[type[Exception], str] = {
     ),
 }
 # JAX gives these no class of their own.
-_CURES_BY_WORDS = {
+_ADVICE_BY_WORDS = {
     "Shapes must be 1D sequences": f"makes an array whose shape is traced. {_STATIC}",
     "item assignment": "assigns into a JAX array. Use x = x.at[i].set(value), and return it",
     "same dtypes, got float": (
@@ -55,14 +55,14 @@ def explaining_mistakes() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cures = [cure for kind, cure in _CURES.items() if isinstance(error, kind)]
-        cures += [cure for words, cure in _CURES_BY_WORDS.items() if words in str(error)]
+        fitting = [advice for kind, advice in _ADVICE.items() if isinstance(error, kind)]
+        fitting += [advice for words, advice in _ADVICE_BY_WORDS.items() if words in str(error)]
         frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users(f.filename)]
-        if not cures or not frames:
+        if not fitting or not frames:
             raise
         last = frames[-1]
         place = f"{last.name} ({Path(last.filename).name}, line {last.lineno})"
-        raise TypeError(f"{place} {cures[0]}.\n    {last.line}") from error
+        raise TypeError(f"{place} {fitting[0]}.\n    {last.line}") from error
 
 
 def is_users(filename: str) -> bool:

@@ -1,8 +1,7 @@
-"""An environment for each run, drawn by the user's function from the run's key."""
+"""A family: a function that draws an environment for each run, from the run's key."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from jaxbandits import compiler
 from jaxbandits.core import Environment
 from jaxbandits.core.arrays import is_traced
-from jaxbandits.core.checks import Condition, all_conditions
+from jaxbandits.core.checks import Condition, all_conditions, is_number
 from jaxbandits.engine.backends.batch import batched
 from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.layout import Layout
@@ -21,19 +20,19 @@ _BYTES_AT_ONCE = 2**26
 _RUNS_AT_ONCE = 2**10
 
 
-class Instances:
+class Family:
     """The function is traced in every call, so that a change to what it reads is never missed.
 
     Attributes:
         traced: (seed, run) -> the leaves that vary, and whether each of their conditions holds.
         example: Run 0's environment.
-        varies: For each of its leaves, whether the key reaches it. The others are shared.
+        varies: For each of its parameters, whether the key reaches it. The others are shared.
     """
 
     def __init__(
-        self, function: Callable[..., Any], horizon: int, seed: int, runs: int, backend: str
+        self, function: Callable[..., object], horizon: int, seed: int, runs: int, backend: str
     ) -> None:
-        self.function, self._horizon, self._seed, self._runs = function, horizon, seed, runs
+        self._function, self._horizon, self._seed, self._runs = function, horizon, seed, runs
         word = jax.ShapeDtypeStruct((), np.uint32)
         try:
             self.traced = Traced(self._drawn, word, word)
@@ -51,9 +50,7 @@ class Instances:
         self._draw = batched(self.traced, interface, layout, context, runs_once=True)
 
         first = iter(x[0, ...].copy() for x in self.leaves(np.zeros(1)))
-        leaves = [
-            next(first) if own else x for x, own in zip(self._shared, self.varies, strict=True)
-        ]
+        leaves = [next(first) if leaf is None else leaf for leaf in self._shared]
         self.example: Environment = jax.tree.unflatten(self._structure, leaves)
 
     def leaves(self, runs: np.ndarray) -> list[np.ndarray]:
@@ -77,17 +74,17 @@ class Instances:
 
     def _drawn(self, seed: jax.Array, run: jax.Array) -> tuple[list, list]:
         key = stream_key(run_key(seed, run), Stream.INSTANCE)
-        parameters = inspect.signature(self.function).parameters
+        parameters = inspect.signature(self._function).parameters
         horizon = {"horizon": self._horizon} if "horizon" in parameters else {}
         # What the key does not reach is computed at once, so it may fix a shape or a branch.
         with jax.ensure_compile_time_eval():
             is_named = "key" in parameters
-            env = self.function(key=key, **horizon) if is_named else self.function(key, **horizon)
+            env = self._function(key=key, **horizon) if is_named else self._function(key, **horizon)
             if not isinstance(env, Environment):
                 raise TypeError(f"env, as a function, must return an Environment; got {env!r:.60}")
             conditions = list(all_conditions(env))
         leaves, self._structure = jax.tree.flatten(env)
-        self.varies = [is_traced(leaf) for leaf in leaves]
+        self.varies = [is_traced(leaf) for leaf in leaves if is_number(leaf)]
         self._shared = [None if is_traced(leaf) else leaf for leaf in leaves]
         self._demands = [Condition(False, x.demand, fatal=x.fatal) for x in conditions]
         return [leaf for leaf in leaves if is_traced(leaf)], [x.holds for x in conditions]

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.engine.play.trackers import LAST_DIMENSIONS, TRACES
+from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS, TRACES
 
 MAX_CELLS = 100_000
 _RESERVED = frozenset(
@@ -24,21 +24,29 @@ Label = bool | int | float | str
 
 @dataclass(frozen=True)
 class Grid:
-    """Labelled axes, and a value for each cell. A cell's labels omit the axes it ignores."""
+    """What `grid` returns: a sweep of policies or of environments, for `simulate`.
+
+    Attributes:
+        axes: The labels along each axis.
+        cells: For each combination of labels, those labels and what the factory made of them.
+    """
 
     axes: dict[str, list[Label]]
     cells: list[tuple[dict[str, Label], Any]]
 
 
-def grid(factory: Callable[..., Any], /, **axes: Iterable[Any]) -> Grid:
+def grid(factory: Callable[..., object], /, **axes: Iterable[object]) -> Grid:
     """Call `factory` on the product of the axes, each of which becomes a dimension of the result.
 
     An axis is a sequence of values. Numbers and strings label themselves, and other values are
     labelled 0, 1, ...; a dict gives labels of your choice. Fix other arguments with a lambda or
     `functools.partial`. A factory of environments that also takes `key` draws one for each run.
 
-    Example:
-        `grid(LinUCB, reg=[0.1, 1, 10], delta=[0.01, 0.1])`
+    Examples:
+        >>> import jaxbandits as jb
+        >>> policies = jb.grid(jb.LinUCB, reg=[0.1, 1, 10], delta=[0.01, 0.1])
+        >>> len(policies.cells), policies.axes["delta"]
+        (6, [0.01, 0.1])
     """
     if not callable(factory):
         raise TypeError(f"factory must be a class or a function, got {factory!r:.60}")
@@ -53,7 +61,7 @@ def grid(factory: Callable[..., Any], /, **axes: Iterable[Any]) -> Grid:
     return Grid({name: list(values) for name, values in labelled.items()}, cells)
 
 
-def as_grid(argument: Any, dimension: str) -> Grid:
+def as_grid(argument: object, dimension: str) -> Grid:
     """One value, a grid, or a dict of either, whose names run along `dimension`."""
     if isinstance(argument, Grid):
         return argument
@@ -82,7 +90,7 @@ def check_cell_count(count: int) -> None:
         raise ValueError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,}")
 
 
-def _labelled(name: str, values: Any) -> dict[Label, Any]:
+def _labelled(name: str, values: object) -> dict[Label, object]:
     if name in _RESERVED:
         raise ValueError(f"a grid axis cannot be named {name!r}, which results use themselves")
     if isinstance(values, np.ndarray | jax.Array):
@@ -102,12 +110,13 @@ def _labelled(name: str, values: Any) -> dict[Label, Any]:
     return dict(zip(labels, items, strict=False))
 
 
-def _plain(value: Any) -> Any:
-    is_scalar = isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0
-    return value.item() if is_scalar else value
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
+        return value.item()
+    return value
 
 
-def _labels(values: list[Any]) -> list[Label]:
+def _labels(values: list[object]) -> list[Label]:
     """Labels of one type, as a coordinate needs."""
     if all(isinstance(value, int | float) for value in values):
         return np.array(values).tolist()

@@ -11,7 +11,7 @@ from helpers import small_env
 import jaxbandits as jb
 from jaxbandits.engine.backends.batch import vmapped
 from jaxbandits.engine.backends.lapack import in_small_batches
-from jaxbandits.engine.execute.compiled import kernels_for
+from jaxbandits.engine.execute.compiled import compiled_for
 from jaxbandits.engine.simulate import prepare
 
 ROUTES = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
@@ -45,7 +45,7 @@ def test_no_factorisation_in_a_tile_is_large_enough_to_wait_for_other_threads():
     arms = np.random.default_rng(0).normal(size=(32, 8))
     context, batch = planned(jb.StochasticLinear(arms, arms[0]), jb.LinUCB(), "float32")
     with context.entered():
-        text = kernels_for(batch.program, batch.layout, context).advance.compiled.as_text()
+        text = compiled_for(batch.program, batch.layout, context).advance.compiled.as_text()
     shapes = re.findall(r"= \(?f32\[([\d,]+)\].*lapack_", text)
     assert shapes
     for *matrices, rows, columns in (map(int, shape.split(",")) for shape in shapes):

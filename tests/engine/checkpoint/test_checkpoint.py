@@ -29,14 +29,14 @@ def contents(folder):
 
 @pytest.fixture
 def played(monkeypatch):
-    """The rounds that each leg plays, summed over its runs."""
-    counts, enter = [], scheduler.Ledger.enter
+    """The rounds that each chunk plays, summed over its runs."""
+    counts, record = [], scheduler.Scheduler.record
 
-    def counting(self, task, leg):
-        counts.append((leg.done - task.done) * task.tile.used)
-        return enter(self, task, leg)
+    def counting(self, task, chunk):
+        counts.append((chunk.done - task.done) * task.tile.used)
+        return record(self, task, chunk)
 
-    monkeypatch.setattr(scheduler.Ledger, "enter", counting)
+    monkeypatch.setattr(scheduler.Scheduler, "record", counting)
     return counts
 
 

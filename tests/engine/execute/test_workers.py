@@ -16,7 +16,7 @@ def run_script(script, tmp_path, **environment):
     subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | environment, timeout=280)
 
 
-def test_any_executor_gives_the_local_result_leg_by_leg(monkeypatch):
+def test_any_executor_gives_the_local_result_chunk_by_chunk(monkeypatch):
     def simulate(**options):
         policies = jb.grid(jb.LinUCB, reg=[0.5, 2])
         return jb.simulate(small_env(), policies, horizon=3000, runs=40, **options)

@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +35,19 @@ def test_a_users_policy_sweeps_with_one_compilation(compilations, runs):
         alone = regret(small_env(noise_std=noise_std), EpsilonGreedy(epsilon, reg))
         cell = swept.sel(epsilon=epsilon, reg=reg, noise_std=noise_std, horizon=60)
         np.testing.assert_array_equal(cell[:3], alone)
+
+
+def test_a_users_policy_is_traced_at_most_twice_in_a_call_whatever_the_sweep():
+    class Counted(EpsilonGreedy):
+        @chex.assert_max_traces(n=2)  # once to find the state's dtypes, and once with them
+        def select(self, state, actions, t, noise):
+            return super().select(state, actions, t, noise)
+
+    chex.clear_trace_counter()
+    policies = jb.grid(Counted, epsilon=[0.1, 0.3], reg=[1, 0.1])
+    assert regret(jb.grid(small_env, noise_std=[0.5, 2]), policies, [40, 60]).sizes["horizon"] == 2
+    with pytest.raises(AssertionError, match="traced > 2 times"):
+        regret(small_env(), policies)
 
 
 def test_new_numbers_seeds_horizons_and_records_do_not_compile(compilations):

@@ -1,12 +1,14 @@
-"""Totals over every round, whether recorded or not. One that is not asked for costs nothing."""
+"""The diagnostics that `trace` can name: totals over every round, recorded or not."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import PyTree
 
 from jaxbandits.core import Action, ActionSet, Environment, Policy, Problem
+from jaxbandits.core.annotations import Count, Flag, State
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.core.sums import Sum
 
@@ -15,23 +17,25 @@ class Play(NamedTuple):
     """An action, held for `rounds` from round t. Both states are those from before its rewards."""
 
     env: Environment
-    env_state: Any
+    env_state: State
     policy: Policy
-    policy_state: Any
+    policy_state: State
     actions: ActionSet
     action: Action
     t: Array
-    rounds: Any
-    ends_hold: Any  # always so, for a policy that does not hold
+    rounds: Count
+    ends_hold: Flag  # always so, for a policy that does not hold
 
 
-class Tracker(NamedTuple):
-    start: Callable[[Policy, Problem], Any]
-    add: Callable[[Any, Play], Any]
-    read: Callable[[Any], Array]
+class Diagnostic(NamedTuple):
+    """A total's first value, how a play adds to it, and the output that is read from it."""
+
+    start: Callable[[Policy, Problem], PyTree]
+    add: Callable[[PyTree, Play], PyTree]
+    read: Callable[[PyTree], Array]
 
 
-def _add_pull(total: Any, play: Play) -> Array:
+def _add_pull(total: Array, play: Play) -> Array:
     if play.action.index is None:
         raise ValueError("trace names 'pulls', which needs a FiniteSet: trace 'usage' instead")
     return total + play.rounds * (jnp.arange(len(play.actions.vertices())) == play.action.index)
@@ -55,31 +59,31 @@ def _add_design(total: tuple[Ridge, Sum], play: Play) -> tuple[Ridge, Sum]:
     return ridge.observe(play.actions.varying(), Action(vector), 0.0), potential
 
 
-TRACKERS = {
-    "usage": Tracker(
+DIAGNOSTICS = {
+    "usage": Diagnostic(
         lambda policy, problem: Sum.zeros(problem.actions.dim),
         lambda total, play: total.plus(play.rounds * play.action.vector),
         lambda total: total.value,
     ),
-    "pulls": Tracker(lambda policy, problem: jnp.zeros((), int), _add_pull, lambda total: total),
-    "distance": Tracker(lambda policy, problem: jnp.zeros(()), _add_distance, lambda most: most),
-    "escaped": Tracker(
+    "pulls": Diagnostic(lambda policy, problem: jnp.zeros((), int), _add_pull, lambda total: total),
+    "distance": Diagnostic(lambda policy, problem: jnp.zeros(()), _add_distance, lambda most: most),
+    "escaped": Diagnostic(
         lambda policy, problem: jnp.zeros(()),
         _add_distance,
         lambda most: jnp.where(jnp.isnan(most), jnp.nan, most > 1),
     ),
-    "potential": Tracker(_start_design, _add_design, lambda total: total[1].value),
-    "log_det": Tracker(_start_design, _add_design, lambda total: total[0].log_det),
+    "potential": Diagnostic(_start_design, _add_design, lambda total: total[1].value),
+    "log_det": Diagnostic(_start_design, _add_design, lambda total: total[0].log_det),
 }
 
 # The last dimension, in a result, of the traces that have one.
 LAST_DIMENSIONS = {"action": "coordinate", "usage": "coordinate", "pulls": "row"}
-TRACES = ("action", "arm", "reward", *TRACKERS)
+TRACES = ("action", "arm", "reward", *DIAGNOSTICS)
 
 
-def trace_names(trace: Any) -> tuple[str, ...]:
+def trace_names(trace: object) -> tuple[str, ...]:
     names = [trace] if isinstance(trace, str) or not isinstance(trace, Iterable) else list(trace)
     for name in names:
         if name not in TRACES:
             raise ValueError(f"trace must name some of {TRACES}, got {name!r}")
-    return tuple(sorted(set(names)))
+    return tuple(sorted(set(map(str, names))))

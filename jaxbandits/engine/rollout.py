@@ -1,0 +1,64 @@
+"""`rollout`: one run as a pure JAX function, with every round kept."""
+
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbandits.core import Environment, Policy
+from jaxbandits.core.annotations import Key, Noise, Round
+from jaxbandits.core.arrays import is_traced
+from jaxbandits.core.checks import Condition, as_integer
+from jaxbandits.engine.backends.tracing import jitted
+from jaxbandits.engine.play import stepping
+from jaxbandits.engine.play.diagnostics import trace_names
+from jaxbandits.engine.play.states import on_device
+
+
+def rollout(
+    env: Environment, policy: Policy, key: Key, horizon: int, *, trace: Iterable[str] = ()
+) -> dict[str, Array]:
+    """Play one run, in the caller's precision. It is pure: use it in `jit`, `vmap` or `grad`.
+
+    Being pure, it cannot raise on a numerical failure as `simulate` does: the regret is NaN from
+    that round on. It is NaN in every round if the policy refuses parameters that were traced.
+
+    Returns:
+        An array with a row for every round under "regret", "reward", "action", "arm" (if the
+            actions are listed) and each metric, and under each name in `trace`.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0])
+        >>> jb.rollout(env, jb.Constant([0, 1]), jb.run_key(0, 0), 3)["regret"].tolist()
+        [1.0, 2.0, 3.0]
+    """
+    horizon = as_integer("horizon", horizon, 1, stepping.MAX_HORIZON)
+    for name, value, kind in ("env", env, Environment), ("policy", policy, Policy):
+        if not isinstance(value, kind):
+            raise TypeError(f"{name} must be one {kind.__name__}, got {value!r:.60}")
+    stepping.check_horizon(env, horizon)
+    outputs, review = _rollout(*on_device((env, policy)), key, horizon, trace_names(trace))
+    for (_, demand, fatal), (holds, value) in review.items():
+        if not is_traced(holds):
+            Condition(holds, demand, value, fatal).enforce(f"{type(policy).__name__}: ")
+        elif fatal:
+            outputs["regret"] = jnp.where(holds, outputs["regret"], jnp.nan)
+    return outputs
+
+
+@jitted
+def _rollout(
+    env: Environment, policy: Policy, key: Key, horizon: int, trace: tuple[str, ...]
+) -> tuple[dict[str, Array], stepping.Review]:
+    problem, first = stepping.start(env, policy, jnp.asarray(horizon, int), key, trace)
+    rounds = jnp.arange(1, horizon + 1)
+    noise = jax.vmap(lambda t: stepping.draw(env, policy, problem, key, t))(rounds)
+
+    def play(state: stepping.State, inputs: tuple[Round, Noise]) -> tuple:
+        state, played = stepping.step(env, policy, state, *inputs)
+        stepping.traced(played, trace)  # refuses a name that this run does not offer
+        return state, stepping.measure(env, policy, state) | played
+
+    return jax.lax.scan(play, first, (rounds, noise))[1], stepping.review_of(policy, problem, first)
