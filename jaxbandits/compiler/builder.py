@@ -4,8 +4,8 @@ import contextlib
 import functools
 import itertools
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def element_type(dtype: np.dtype) -> str:
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 
-def constant(number: Any, dtype: np.dtype) -> Value:
+def constant(number: float, dtype: np.dtype) -> Value:
     if dtype.kind == "f":  # LLVM reads both sizes as the bits of a double
         return Value("0x" + struct.pack(">d", float(dtype.type(number))).hex(), dtype)
     return Value(str(int(number)), dtype)
@@ -60,7 +60,7 @@ class Builder:
         self.lines: list[str] = []
         self.globals: dict[str, str] = {}
         self._numbers, self._label = itertools.count(), "entry"
-        self._scopes: list[dict[Any, Value]] = [{}]
+        self._scopes: list[dict[Hashable, Value]] = [{}]
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
@@ -76,13 +76,13 @@ class Builder:
         element = f"f{8 * dtype.itemsize}" if dtype.kind == "f" else element_type(dtype)
         return f"v{self.lanes}{element}" if varies else element
 
-    def recall(self, key: Any) -> Value | None:
+    def recall(self, key: Hashable) -> Value | None:
         for scope in reversed(self._scopes):
             if (value := scope.get(key)) is not None:
                 return value
         return None
 
-    def remember(self, key: Any, value: Value) -> Value:
+    def remember(self, key: Hashable, value: Value) -> Value:
         self._scopes[-1][key] = value
         return value
 

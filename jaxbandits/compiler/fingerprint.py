@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 
 from jaxbandits.compiler.packed_keys import is_key
 
@@ -14,15 +14,14 @@ from jaxbandits.compiler.packed_keys import is_key
 _RULES = frozenset({"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "computation"})
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(jaxpr: ClosedJaxpr) -> str:
     """Equal for jaxprs that do the same operations on the same constants, wherever traced.
 
     A callback is told apart by its address. So keep the jaxpr for as long as its fingerprint.
     """
-    digest = hashlib.sha256()
     inner: dict[int, str] = {}  # a jitted function is one object, however often it is called
 
-    def describe(value: Any) -> str:
+    def describe(value: object) -> str:
         if isinstance(value, ClosedJaxpr | Jaxpr):
             if id(value) not in inner:
                 inner[id(value)] = hashlib.sha256(text_of(value).encode()).hexdigest()
@@ -31,32 +30,31 @@ def fingerprint(*parts: Any) -> str:
             return f"({','.join(map(describe, value))})"
         return repr(value)
 
-    def text_of(closed: Any) -> str:
-        jaxpr = getattr(closed, "jaxpr", closed)
-        numbers: dict[Any, int] = {}
+    def text_of(closed: ClosedJaxpr | Jaxpr) -> str:
+        body = closed.jaxpr if isinstance(closed, ClosedJaxpr) else closed
+        numbers: dict[Var, int] = {}
 
-        def name(atom: Any) -> str:
+        def name(atom: Var | Literal) -> str:
             if isinstance(atom, Literal):
                 return _contents(atom.val)
             return str(numbers.setdefault(atom, len(numbers)))
 
-        def typed(var: Any) -> str:
+        def typed(var: Var) -> str:
             return f"{name(var)}:{_spelt(var.aval)}"
 
         lines = [*map(_contents, getattr(closed, "consts", ()))]
-        lines += map(typed, [*jaxpr.constvars, *jaxpr.invars])
-        for equation in jaxpr.eqns:
+        lines += map(typed, [*body.constvars, *body.invars])
+        for equation in body.eqns:
             params = [f"{k}={describe(x)}" for k, x in equation.params.items() if k not in _RULES]
             inputs, outputs = map(name, equation.invars), map(typed, equation.outvars)
             lines.append(" ".join([equation.primitive.name, *params, *inputs, *outputs]))
-        return "\n".join([*lines, *map(name, jaxpr.outvars)])
+        return "\n".join([*lines, *map(name, body.outvars)])
 
-    digest.update(describe(parts).encode())
-    return digest.hexdigest()
+    return describe(jaxpr)
 
 
 @functools.lru_cache(1024)
-def _spelt(aval: Any) -> str:
+def _spelt(aval: object) -> str:
     """A shape and a dtype as text, which NumPy is slow to write."""
     return repr(aval)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from jaxbandits.compiler.expansions import expansion_of
 from jaxbandits.compiler.ir import U64, Block, Op, Var
@@ -29,7 +29,7 @@ _IDENTITIES = frozenset(
 )
 
 
-def graph_of(jaxpr: Any) -> Block:
+def graph_of(jaxpr: ClosedJaxpr) -> Block:
     """Call it with the `jax.enable_x64` setting under which `jaxpr` was traced."""
     inliner = _Inliner()
     params = [_variable(var.aval) for var in _opened(jaxpr).invars]
@@ -40,12 +40,12 @@ def _opened(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
-def _is_jaxs(jaxpr: Any) -> bool:
+def _is_jaxs(jaxpr: ClosedJaxpr) -> bool:
     """JAX keeps the traces of its own functions, whose equations so name their first caller."""
     return str(Path(jax.__file__).parent) in (_opened(jaxpr).debug_info.func_src_info or "")
 
 
-def _variable(aval: Any) -> Var:
+def _variable(aval: object) -> Var:
     """Whatever is neither a number nor a threefry key has the dtype `object`, which is refused."""
     dtype = getattr(aval, "dtype", object)
     if is_key(dtype):
@@ -59,13 +59,17 @@ class _Inliner:
         self._constants: dict[tuple, Var] = {}
         self._ops: list[Op] = []
 
-    def block(self, jaxpr: Any, params: list[Var], arguments: list[Var], source: Any) -> Block:
+    def block(
+        self, jaxpr: ClosedJaxpr, params: list[Var], arguments: list[Var], source: JaxprEqn | None
+    ) -> Block:
         outer, self._ops = self._ops, []
         results = self._inline(jaxpr, arguments, source)
         ops, self._ops = self._ops, outer
         return Block(params, ops, results)
 
-    def _inline(self, closed: Any, arguments: Sequence[Var], source: Any) -> list[Var]:
+    def _inline(
+        self, closed: ClosedJaxpr, arguments: Sequence[Var], source: JaxprEqn | None
+    ) -> list[Var]:
         """Inside an expansion or a function of JAX, `source` is the user's call of it."""
         jaxpr = _opened(closed)
         known = dict(zip(jaxpr.invars, arguments, strict=True))
@@ -87,7 +91,7 @@ class _Inliner:
         var.value = np.array(packed(value) if is_key(aval.dtype) else value).astype(var.dtype)
         return self._constants.setdefault((var.shape, var.dtype, var.value.tobytes()), var)
 
-    def _apply(self, equation: Any, inputs: list[Var], source: Any) -> list[Var]:
+    def _apply(self, equation: JaxprEqn, inputs: list[Var], source: JaxprEqn | None) -> list[Var]:
         name, params = equation.primitive.name, equation.params
         if name in _CALLS:
             called = params[_CALLS[name]]
@@ -118,7 +122,9 @@ class _Inliner:
         self._ops.append(op)
         return outputs
 
-    def _while(self, params: Any, inputs: list[Var], outputs: list[Var], source: Any) -> list[Var]:
+    def _while(
+        self, params: dict, inputs: list[Var], outputs: list[Var], source: JaxprEqn | None
+    ) -> list[Var]:
         split, first_carry = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
         first, carry = inputs[first_carry:], [Var(var.shape, var.dtype) for var in outputs]
         test = self.block(params["cond_jaxpr"], carry, inputs[:split] + carry, source)
@@ -135,7 +141,9 @@ class _Inliner:
         self._add_control(Op("while", {}, kept(first), kept(outputs), [test, body], source))
         return outputs
 
-    def _cond(self, params: Any, inputs: list[Var], outputs: list[Var], source: Any) -> list[Var]:
+    def _cond(
+        self, params: dict, inputs: list[Var], outputs: list[Var], source: JaxprEqn | None
+    ) -> list[Var]:
         index, *operands = inputs
         if (platforms := params.get("branches_platforms")) is not None:
             for_cpu = next(i for i, names in enumerate(platforms) if not names or "cpu" in names)

@@ -4,9 +4,9 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from jax.extend.core import JaxprEqn
 
 BOOL, I32, I64, U8, U32, U64, F32, F64 = map(
     np.dtype, ("bool", "int32", "int64", "uint8", "uint32", "uint64", "float32", "float64")
@@ -61,11 +61,11 @@ class Op:
     """
 
     name: str
-    params: dict[str, Any]
+    params: dict
     inputs: list[Var]
     outputs: list[Var]
     blocks: list[Block] = field(default_factory=list)
-    source: Any = None  # the jaxpr equation that it came from, for messages
+    source: JaxprEqn | None = None  # the jaxpr equation that it came from, for messages
     has_effect: bool = False
 
     def reads(self) -> list[Var]:

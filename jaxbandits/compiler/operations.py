@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from jax import lax
@@ -70,7 +69,9 @@ def _transpose(b: Builder, op: Op, x: Array) -> Array:
     return _view(b, op, x, lambda index: (index[axis] for axis in axes))
 
 
-def _strided(b: Builder, op: Op, x: Array, starts: Sequence[Position], steps: Any = None) -> Array:
+def _strided(
+    b: Builder, op: Op, x: Array, starts: Sequence[Position], steps: Sequence[int] | None = None
+) -> Array:
     axes = list(zip(starts, map(int, steps or [1] * len(starts)), strict=True))
     return _view(b, op, x, lambda at: (a + i * s for i, (a, s) in zip(at, axes, strict=True)))
 
@@ -107,7 +108,12 @@ def _iota(b: Builder, op: Op) -> Array:
 
 
 def locate(
-    b: Builder, whole: Shape, window: Shape, starts: Array, batch: Index, axes: Sequence[Any]
+    b: Builder,
+    whole: Shape,
+    window: Shape,
+    starts: Array,
+    batch: Index,
+    axes: Sequence[Sequence[int]],
 ) -> tuple[list[Position], Value]:
     """Where one window of a gather or a scatter begins, and whether it fitted without being moved.
 
@@ -168,7 +174,7 @@ def _reduction(
     extent: Shape,
     terms: Callable[[list[Index]], list[Value]],
     join: Callable[[Builder, list[Value]], Value],
-    identity: Any,
+    identity: float,
 ) -> Array:
     """`terms` is given indices of the output, each followed by a position within `extent`.
 

@@ -1,7 +1,7 @@
 """A processor to compile for, and the calls to LLVM."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     def registers(self) -> int:
         return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
 
-    def machine_code(self, text: str, vectorise: bool) -> Any:
+    def machine_code(self, text: str, vectorise: bool) -> llvm.ExecutionEngine:
         """An execution engine, which owns the code and must outlive every call of it."""
         engine = llvm.create_mcjit_compiler(*self._optimised(text, vectorise))
         engine.finalize_object()
@@ -51,7 +51,7 @@ class Target(NamedTuple):
         module, machine = self._optimised(text, vectorise)
         return machine.emit_assembly(module)
 
-    def _optimised(self, text: str, vectorise: bool) -> tuple[Any, Any]:
+    def _optimised(self, text: str, vectorise: bool) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
         """With `vectorise`, LLVM looks for vectors along the arrays' own axes."""
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
@@ -64,7 +64,7 @@ class Target(NamedTuple):
         return module, machine
 
 
-def _run_passes(module: Any, machine: Any, vectorise: bool) -> None:
+def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorise: bool) -> None:
     """Code that is in vectors already needs only its small arrays lifted into registers.
 
     LLVM's usual passes would double the time to compile it, and make it no faster.

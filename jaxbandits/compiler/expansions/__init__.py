@@ -9,20 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+from jax.extend.core import ClosedJaxpr
 
 from jaxbandits.compiler.expansions import functions, linalg, loops, random, shapes, sorting
 from jaxbandits.compiler.expansions.borrowed import definition_of
 from jaxbandits.compiler.ir import U64
 from jaxbandits.compiler.packed_keys import is_key
 
-EXPANSIONS: dict[str, Callable[..., Any]] = {
+EXPANSIONS: dict[str, Callable] = {
     name: function
     for module in (functions, linalg, loops, random, shapes, sorting)
     for name, function in module.EXPANSIONS.items()
 }
 
 
-def expansion_of(equation: Any) -> Any:
+def expansion_of(equation: Any) -> ClosedJaxpr | None:
     """The jaxpr that can stand for an equation, or None if it has no expansion."""
     primitive, params = equation.primitive, equation.params
     if equation.effects and primitive.name != "scan":
@@ -35,7 +36,7 @@ def expansion_of(equation: Any) -> Any:
 
 
 @functools.lru_cache(1024)
-def _traced(function: Callable[..., Any], inputs: tuple, params: tuple, widest: Any) -> Any:
+def _traced(function: Callable, inputs: tuple, params: tuple, widest: object) -> ClosedJaxpr | None:
     """`widest` tells whether 64-bit types are on, which changes what `jax.numpy` traces."""
     if packs_keys := function in random.EXPANSIONS.values():
         inputs = tuple(x.update(dtype=U64) if is_key(x.dtype) else x for x in inputs)

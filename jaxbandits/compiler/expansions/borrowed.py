@@ -13,7 +13,7 @@ from jax._src.interpreters import mlir
 
 
 @functools.cache
-def definition_of(primitive: Any) -> Callable[..., Any] | None:
+def definition_of(primitive: Any) -> Callable | None:
     if primitive.name == "call_hi_primitive":
         return primitive.to_lojax
     rule = getattr(getattr(mlir, "_lowerings", {}).get(primitive), "rule", None)

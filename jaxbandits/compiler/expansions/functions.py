@@ -6,15 +6,16 @@ normal and exponential draws on both back ends.
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxbandits.compiler.expansions import coefficients
 
+_IS_JAX_0_12 = jax.__version_info__ >= (0, 12)  # it changed the tails of erf_inv, and digamma(0)
 # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG_2 = {4: (0.693359375, -2.12194440e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
 _BERNOULLI = 1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510  # B2, B4, ...
@@ -22,7 +23,7 @@ _SHIFT = 12  # terms that a series sums one by one, before its asymptotic form i
 _LARGEST_SHIFT = 2**20  # zeta is NaN for an argument this far below 0, rather than loop for ever
 
 
-def _horner(x: Array, highest_first: Sequence[Any]) -> Array:
+def _horner(x: Array, highest_first: Sequence) -> Array:
     return functools.reduce(lambda total, c: total * x + c, highest_first)
 
 
@@ -66,7 +67,7 @@ def log(x: Array) -> Array:
     return jnp.where((x > 0) & (x < np.inf), _log_of_positive(x), edge)
 
 
-def log1p(x: Array, log: Any = log) -> Array:
+def log1p(x: Array, log: Callable[[Array], Array] = log) -> Array:
     whole = x + 1
     if x.dtype == np.float64:  # add back what rounding took from the sum
         lost = jnp.where((whole > 0) & (whole < 2.0**53), (x - (whole - 1)) / whole, 0)
@@ -77,7 +78,7 @@ def log1p(x: Array, log: Any = log) -> Array:
 
 
 def erf_inv(x: Array) -> Array:
-    w = -log1p(x * -x, _log_of_positive)
+    w = -(_log_of_positive((1 - x) * (1 + x)) if _IS_JAX_0_12 else log1p(x * -x, _log_of_positive))
     root = lax.sqrt(w)
     if x.dtype == np.float64:
         centre, middle, tail = coefficients.ERF_INV_64
@@ -98,6 +99,7 @@ def digamma(x: Array) -> Array:
     value = lax.log(far) - 0.5 / far - series - sum(1 / (z + k) for k in range(_SHIFT))
     fraction = x - jnp.round(x)
     reflected = jnp.where(fraction == 0, np.nan, value - np.pi / lax.tan(np.pi * fraction))
+    reflected = jnp.where(x == 0, -1 / x, reflected) if _IS_JAX_0_12 else reflected
     return jnp.where(x < 0.5, reflected, value)
 
 
@@ -144,10 +146,10 @@ def sign(x: Array) -> Array:
     return lax.select(x > 0, one, x if x.dtype.kind == "u" else lax.select(x < 0, -one, x))
 
 
-def _real(function: Any) -> Any:
+def _real(function: Callable[..., Array]) -> Callable[..., Array]:
     """For float32 and float64 alone. JAX's `accuracy` only ever allows less of it."""
 
-    def checked(*operands: Array, **_: Any) -> Array:
+    def checked(*operands: Array, **_: object) -> Array:
         if operands[0].dtype not in (np.float32, np.float64):
             raise NotImplementedError
         return function(*operands)
@@ -162,6 +164,7 @@ EXPANSIONS = {
     "logistic": _real(lambda x: 1 / (1 + lax.exp(-x))),
     "rsqrt": _real(lambda x: 1 / lax.sqrt(x)),
     "integer_pow": integer_pow,
+    "fmuladd": lambda x, y, z: x * y + z,
     "square": lambda x: lax.mul(x, x),
     "sign": sign,
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),

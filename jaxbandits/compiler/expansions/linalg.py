@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -73,7 +72,9 @@ def lu(a: Array) -> tuple[Array, Array, Array]:
     return repeat(min(a.shape), eliminate, (a, jnp.zeros(min(a.shape), np.int32), i))
 
 
-def qr(a: Array, *, full_matrices: bool, pivoting: bool = False, **_: Any) -> tuple[Array, Array]:
+def qr(
+    a: Array, *, full_matrices: bool, pivoting: bool = False, **_: object
+) -> tuple[Array, Array]:
     """By Householder reflections I - tau v v'."""
     if pivoting:
         raise NotImplementedError
@@ -154,7 +155,9 @@ def _in_order(keys: Array) -> Array:
     return lax.sort((keys, _positions(len(keys))), num_keys=1)[1]
 
 
-def eigh(a: Array, *, lower: bool, subset_by_index: Any, **_: Any) -> tuple[Array, Array]:
+def eigh(
+    a: Array, *, lower: bool, subset_by_index: tuple | None, **_: object
+) -> tuple[Array, Array]:
     if subset_by_index not in (None, (0, len(a))):
         raise NotImplementedError
     a = jnp.where(jnp.tri(len(a), dtype=bool) == lower, a, a.T)
@@ -165,7 +168,7 @@ def eigh(a: Array, *, lower: bool, subset_by_index: Any, **_: Any) -> tuple[Arra
     return basis[order].T + unless_nan, values[order] * scale + unless_nan
 
 
-def svd(a: Array, *, full_matrices: bool, compute_uv: bool, **params: Any) -> list[Array]:
+def svd(a: Array, *, full_matrices: bool, compute_uv: bool, **params: object) -> list[Array]:
     """One-sided Jacobi: once the columns are orthogonal, their norms are the singular values."""
     if params["subset_by_index"] not in (None, (0, min(a.shape))):
         raise NotImplementedError
@@ -185,7 +188,7 @@ def svd(a: Array, *, full_matrices: bool, compute_uv: bool, **params: Any) -> li
     return [values, right.T, left.T] if is_wide else [values, left, right]
 
 
-def _for_each_matrix(factorise: Callable[..., Any], *operands: Array, **params: Any) -> Any:
+def _for_each_matrix(factorise: Callable, *operands: Array, **params: object) -> tuple:
     if operands[0].dtype.kind != "f" or not all(x.size for x in operands):
         raise NotImplementedError
     batch = operands[0].shape[:-2]

@@ -2,17 +2,21 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.typing import ArrayLike
 
+Carry = TypeVar("Carry")
 ZERO = np.int32(0)
 
 
-def repeat(count: Any, step: Callable[[Array, Any], Any], first: Any, start: Any = ZERO) -> Any:
+def repeat(
+    count: int | Array, step: Callable[[Array, Carry], Carry], first: Carry, start: ArrayLike = ZERO
+) -> Carry:
     """`lax.fori_loop`, traced straight to a `while`."""
     return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, step(*c)), (start, first))[1]
 
@@ -25,7 +29,9 @@ def with_row(x: Array, i: Array, new: Array, axis: int = 0) -> Array:
     return lax.dynamic_update_index_in_dim(x, new, i, axis, allow_negative_indices=False)
 
 
-def scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **params: Any) -> list[Array]:
+def scan(
+    *operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool, **params: Any
+) -> list[Array]:
     if "ft_in" in params:  # from JAX 0.11
         constants, carry, xs = map(list, params["ft_in"].update(operands).unpack())
     else:
@@ -46,7 +52,9 @@ def scan(*operands: Array, jaxpr: Any, length: int, reverse: bool, **params: Any
     return [*last, *ys]
 
 
-def batched_while(*operands: Array, cond_jaxpr: Any, body_jaxpr: Any, **counts: int) -> list[Array]:
+def batched_while(
+    *operands: Array, cond_jaxpr: ClosedJaxpr, body_jaxpr: ClosedJaxpr, **counts: int
+) -> list[Array]:
     """The loop that `vmap` makes: its test has an answer for each element, and each stops alone."""
     split, first_carry = counts["cond_nconsts"], counts["cond_nconsts"] + counts["body_nconsts"]
 

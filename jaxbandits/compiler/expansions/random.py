@@ -4,7 +4,6 @@ These expansions see a key as a uint64, with its first word in the high half.
 """
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -32,17 +31,19 @@ def _words(pair: Array) -> list[Array]:
     return [lax.convert_element_type(half, np.uint32) for half in halves]
 
 
-def random_split(keys: Array, *, shape: tuple[int, ...], **_: Any) -> Array:
+def random_split(keys: Array, *, shape: tuple[int, ...], **_: object) -> Array:
     """Element i of each key's output is that key's threefry of the counter i."""
     whole = *keys.shape, *shape
-    counter: Any = np.uint64(0)
+    counter: np.uint64 | Array = np.uint64(0)
     for axis in range(keys.ndim, len(whole)):
         stride = np.uint64(math.prod(whole[axis + 1 :]))
         counter = lax.add(counter, lax.mul(lax.broadcasted_iota(np.uint64, whole, axis), stride))
     return _threefry.bind(lax.broadcast_in_dim(keys, whole, range(keys.ndim)), counter)
 
 
-def random_bits(keys: Array, *, bit_width: int, shape: tuple[int, ...], **params: Any) -> Any:
+def random_bits(
+    keys: Array, *, bit_width: int, shape: tuple[int, ...], **params: object
+) -> Array | list[Array]:
     pairs = random_split(keys, shape=shape)
     if params.get("num_streams") == 2 and bit_width == 32 and params.get("order") is None:
         return _words(pairs)
@@ -53,19 +54,19 @@ def random_bits(keys: Array, *, bit_width: int, shape: tuple[int, ...], **params
     return lax.convert_element_type(lax.bitwise_xor(*_words(pairs)), np.dtype(f"uint{bit_width}"))
 
 
-def random_fold_in(keys: Array, data: Array, **_: Any) -> Array:
+def random_fold_in(keys: Array, data: Array, **_: object) -> Array:
     return _threefry.bind(keys, data.astype(np.uint32).astype(np.uint64))
 
 
-def random_seed(seed: Array, **_: Any) -> Array:
+def random_seed(seed: Array, **_: object) -> Array:
     return (seed if seed.dtype.itemsize == 8 else seed.astype(np.uint32)).astype(np.uint64)
 
 
-def random_wrap(words: Array, **_: Any) -> Array:
+def random_wrap(words: Array, **_: object) -> Array:
     return _joined(words[..., 0], words[..., 1])
 
 
-def random_unwrap(keys: Array, **_: Any) -> Array:
+def random_unwrap(keys: Array, **_: object) -> Array:
     return jnp.stack(_words(keys), axis=-1)
 
 

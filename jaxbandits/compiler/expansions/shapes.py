@@ -2,9 +2,9 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 
@@ -49,16 +49,16 @@ def pad(x: Array, filling: Array, *, padding_config: Sequence[tuple[int, int, in
     return x
 
 
-def reshape(x: Array, *, new_sizes: Sequence[int], dimensions: Sequence[int], **_: Any) -> Array:
+def reshape(x: Array, *, new_sizes: Sequence[int], dimensions: Sequence[int], **_: object) -> Array:
     """The form that transposes first. The plain one belongs to the core."""
     return x.transpose(dimensions).reshape(new_sizes)
 
 
-def empty(*, shape: Sequence[int], dtype: Any, **_: Any) -> Array:
+def empty(*, shape: Sequence[int], dtype: np.dtype, **_: object) -> Array:
     return jnp.zeros(shape, dtype)
 
 
-def platform_index(*, platforms: Sequence[Any]) -> Array:
+def platform_index(*, platforms: Sequence[Sequence[str] | None]) -> Array:
     return jnp.int32(next(i for i, names in enumerate(platforms) if not names or "cpu" in names))
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +10,9 @@ from jax import Array, lax
 from jaxbandits.compiler.expansions.loops import repeat, row
 
 
-def arg_extreme(best: Callable[..., Array], x: Array, *, axes: tuple, index_dtype: Any) -> Array:
+def arg_extreme(
+    best: Callable[..., Array], x: Array, *, axes: tuple, index_dtype: np.dtype
+) -> Array:
     """The first position of the best value, or of a NaN."""
     [axis] = axes
     is_best = lax.eq(x, lax.expand_dims(best(x, axes), axes))
@@ -43,7 +44,7 @@ def _precedes(left: Sequence[Array], right: Sequence[Array]) -> Array:
     return before
 
 
-def sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Array]:
+def sort(*operands: Array, dimension: int, num_keys: int, **_: object) -> list[Array]:
     """It is stable, because the first position is the last key."""
     size = operands[0].shape[dimension]
     if size < 2:
@@ -66,7 +67,7 @@ def sort(*operands: Array, dimension: int, num_keys: int, **_: Any) -> list[Arra
     return [jnp.moveaxis(x, 0, dimension) for x in arrays]
 
 
-def top_k(x: Array, *, k: int, axis: int = -1, **_: Any) -> list[Array]:
+def top_k(x: Array, *, k: int, axis: int = -1, **_: object) -> list[Array]:
     """Floats are ranked by their bits, as XLA does: 0 is above -0, and a NaN goes by its sign."""
     axis, rank = axis % x.ndim, x
     if x.dtype.kind == "f":
