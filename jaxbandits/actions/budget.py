@@ -4,25 +4,17 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandits.actions.oracle import oracle, unless_nan
-from jaxbandits.actions.polytopes import MAX_VERTICES, ByVertices, places
-from jaxbandits.core import Action
+from jaxbandits.actions.polytopes import MAX_VERTICES, ByVertices, sorted_positions
+from jaxbandits.core import Action, Condition, Conditions
+from jaxbandits.core.annotations import Array, ArrayInput, Number, Vector
 from jaxbandits.core.arrays import is_traced
-from jaxbandits.core.checks import (
-    Condition,
-    as_coordinates,
-    as_integer,
-    as_number,
-    expect_shape,
-    finite,
-)
+from jaxbandits.core.checks import as_coordinates, as_integer, as_number, expect_shape, finite
 
 _MAX_CHANNELS = 256
 _ROUNDING = 1e-12
@@ -32,7 +24,7 @@ class BudgetPolytope(ByVertices):
     """Spends between `low` and `high` on each of `dim` channels, which sum to at most `budget`.
 
     The limits are numbers, or one for each channel; `high` may be infinite. With `spend_all` the
-    sum is exactly the budget. Its numbers fix how many vertices there are, so each value compiles.
+    sum is exactly the budget. The arguments fix the vertices, so each new value recompiles.
     """
 
     budget: float = eqx.field(static=True)
@@ -41,7 +33,12 @@ class BudgetPolytope(ByVertices):
     spend_all: bool = eqx.field(static=True)
 
     def __init__(
-        self, dim: int, budget: float, low: Any = 0.0, high: Any = 1.0, spend_all: bool = False
+        self,
+        dim: int,
+        budget: float,
+        low: ArrayInput = 0.0,
+        high: ArrayInput = 1.0,
+        spend_all: bool = False,
     ) -> None:
         if is_traced(budget, low, high):
             raise TypeError("budget, low and high fix the vertices, so they cannot be traced")
@@ -49,7 +46,7 @@ class BudgetPolytope(ByVertices):
         self.budget, self.spend_all = as_number("budget", budget), bool(spend_all)
         self.low, self.high = _by_channel("low", low, dim), _by_channel("high", high, dim)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from finite(budget=self.budget, low=self.low)
         yield Condition(np.less_equal(self.low, self.high).all(), "low must not exceed high")
         least, most, slack = sum(self.low), sum(self.high), _ROUNDING * abs(self.budget)
@@ -62,16 +59,16 @@ class BudgetPolytope(ByVertices):
         return len(self.low)
 
     @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
         """Fill the channels in order of their reward, for as long as that pays."""
-        leaning, (spare, room) = self._towards(tie), self._room()
-        order = places(direction, leaning)
+        priorities, (spare, room) = self._priorities(tie), self._room()
+        order = sorted_positions(direction, priorities)
         taken = jnp.where(order[None] < order[:, None], room[None], 0).sum(axis=1)
-        pays = self.spend_all | (jnp.where(direction == 0, leaning, direction) > 0)
+        pays = self.spend_all | (jnp.where(direction == 0, priorities, direction) > 0)
         spend = jnp.where(pays, jnp.clip(spare - taken, 0, room), 0)
         return unless_nan(direction, np.array(self.low) + spend)
 
-    def vertices(self) -> Any:
+    def vertices(self) -> np.ndarray:
         spare, room = self._room()
         if np.ptp(room) == 0 and room[0] > 0:
             self._check_listable(_count(self.dim, spare / room[0], self.spend_all))
@@ -80,7 +77,7 @@ class BudgetPolytope(ByVertices):
         return np.array(self.low)[None] + spends
 
     @property
-    def max_norm(self) -> Any:
+    def max_norm(self) -> Number:
         """Exact while the vertices can be listed, and otherwise the enclosing box's."""
         spare, room = self._room()
         spends = _spends(spare, tuple(room), self.spend_all)
@@ -94,7 +91,7 @@ class BudgetPolytope(ByVertices):
         return spare, np.minimum(np.subtract(self.high, self.low), spare)
 
 
-def _by_channel(name: str, value: Any, dim: int) -> tuple[float, ...]:
+def _by_channel(name: str, value: ArrayInput, dim: int) -> tuple[float, ...]:
     limits = as_coordinates(name, value)
     if np.ndim(limits):
         expect_shape(name, limits, (dim,), "to match dim")
@@ -102,7 +99,7 @@ def _by_channel(name: str, value: Any, dim: int) -> tuple[float, ...]:
 
 
 def _count(dim: int, fills: float, spend_all: bool) -> int:
-    """The vertices, when the budget fills `fills` channels of equal room."""
+    """The number of vertices, when the budget fills `fills` channels of equal room."""
     full = min(math.floor(fills + _ROUNDING), dim)
     partial = math.comb(dim, full) * (dim - full) if fills - full > _ROUNDING else 0
     if spend_all:
@@ -112,7 +109,7 @@ def _count(dim: int, fills: float, spend_all: bool) -> int:
 
 @functools.lru_cache(8)
 def _spends(spare: float, room: tuple[float, ...], spend_all: bool) -> np.ndarray:
-    """Up to one vertex more than can be listed: each fills some channels, and part of one more."""
+    """The vertices, cut off at `MAX_VERTICES` + 1. Each fills some channels and part of another."""
     slack = _ROUNDING * spare
     open_channels = [int(i) for i in np.argsort(room)[::-1] if room[i] > slack]
     after = np.cumsum([room[i] for i in reversed(open_channels)])[::-1]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.actions.spanner import spanner
+from jaxbandits.core.annotations import Array, Rows
 
 _SLACK = 1.01
 
@@ -30,7 +30,7 @@ class Design(NamedTuple):
         return self.features.T @ (weights[:, None] * self.features) + jnp.diag(spare)
 
 
-def optimal_design(arms: Array) -> Design:
+def optimal_design(arms: Rows) -> Design:
     """Frank-Wolfe with exact line search, from a spanner, which keeps the support small."""
     arms = jax.lax.stop_gradient(jnp.asarray(arms))
     basis = spanner(FiniteSet(arms))

@@ -1,21 +1,19 @@
 """An action set given as a list of arms."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.core import Action, ActionSet
+from jaxbandits.core import Action, ActionSet, Condition, Conditions, Ridge
+from jaxbandits.core.annotations import Arms, Array, ArrayInput, Key, Number, Vector
 from jaxbandits.core.arrays import namespace, pick, sample
-from jaxbandits.core.checks import Condition, as_array, expect_shape, finite
+from jaxbandits.core.checks import as_array, expect_shape, finite
 from jaxbandits.core.draws import fine_uniform
-from jaxbandits.core.ridge import Ridge
 
 
 class FiniteSet(ActionSet):
@@ -24,20 +22,28 @@ class FiniteSet(ActionSet):
     `fixed=False` says that other arms may be offered in other rounds, so that nothing is
     remembered about a row. `simulate` and `rollout` set it when the environment overrides `offer`.
     Such a set may have a mask `available`, with at least one true entry: no other arm is played.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> best = jb.FiniteSet([[1, 0], [0, 1], [0.6, 0.6]]).argmax([1, 1])
+        >>> int(best.index), best.vector.tolist()
+        (2, [0.6, 0.6])
     """
 
-    arms: Array
+    arms: Arms
     fixed: bool = eqx.field(static=True)
-    available: Any
+    available: Array | None
 
-    def __init__(self, arms: Any, *, fixed: bool = True, available: Any = None) -> None:
+    def __init__(
+        self, arms: ArrayInput, *, fixed: bool = True, available: ArrayInput | None = None
+    ) -> None:
         self.arms = as_array("arms", arms, ("arms", "dim"))
         self.fixed, self.available = fixed and available is None, None
         if available is not None:
             self.available = as_array("available", available, ("arms",)) != 0
             expect_shape("available", self.available, (len(self.arms),), "to match the arms")
 
-    def conditions(self) -> Iterable[Condition]:
+    def conditions(self) -> Conditions:
         yield from finite(arms=self.arms)
         if self.available is not None:
             yield Condition(self.available.any(), "available must allow at least one arm")
@@ -73,7 +79,7 @@ class FiniteSet(ActionSet):
     def varying(self) -> Self:
         return type(self)(self.arms, fixed=False, available=self.available)
 
-    def tie(self, key: Array) -> Array:
+    def tie(self, key: Key) -> Array:
         """A random rank for each arm. Of the arms that tie, the highest rank wins."""
         return jax.random.permutation(key, len(self)).astype(float)
 
@@ -82,13 +88,13 @@ class FiniteSet(ActionSet):
         index = jnp.asarray(index, int)
         return Action(pick(self.arms, index), index)
 
-    def vertices(self) -> Array:
+    def vertices(self) -> Arms:
         return self.arms
 
     def vertex(self, row: Array) -> Action:
         return self.action(row)
 
-    def support(self, direction: Array) -> Array:
+    def support(self, direction: Vector) -> Array:
         return self.masked(self.arms @ direction).max()
 
     def best(self, scores: Array, tie: Array | None = None) -> Action:
@@ -96,13 +102,13 @@ class FiniteSet(ActionSet):
         return self.action(best_by_rank(self.masked(scores), tie))
 
     @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
         return self.best(self.arms @ direction, tie)
 
-    def optimistic(self, ridge: Ridge, radius: ArrayLike, tie: Array | None = None) -> Action:
+    def optimistic(self, ridge: Ridge, radius: Number, tie: Array | None = None) -> Action:
         return self.best(ridge.means(self.arms) + radius * ridge.widths(self.arms), tie)
 
-    def lottery(self, key: Array) -> Array:
+    def lottery(self, key: Key) -> Array:
         return fine_uniform(key)
 
     def random(self, lottery: Array) -> Action:
@@ -116,7 +122,7 @@ class FiniteSet(ActionSet):
         return scores if self.available is None else jnp.where(self.available, scores, -jnp.inf)
 
 
-def as_action_set(actions: Any) -> ActionSet:
+def as_action_set(actions: ActionSet | ArrayInput) -> ActionSet:
     """A bare array of shape (arms, dim) stands for a `FiniteSet`."""
     if isinstance(actions, ActionSet):
         return actions

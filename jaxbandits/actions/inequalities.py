@@ -2,17 +2,17 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
 from jaxbandits.core import Action
+from jaxbandits.core.annotations import Array, ArrayInput, Number, Vector
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import as_array, expect_shape, finite
 
@@ -35,21 +35,22 @@ class Polytope(ByVertices):
     """The points x with `A @ x <= b`, which must be a bounded set that is not empty.
 
     State an equation as two inequalities. The oracle scans the vertices if they are few, and
-    otherwise runs the simplex method. Its numbers fix the vertices, so each value compiles.
+    otherwise runs the simplex method. `A` and `b` fix the vertices, so each new value recompiles.
     """
 
     A: tuple[tuple[float, ...], ...] = eqx.field(static=True)
     b: tuple[float, ...] = eqx.field(static=True)
 
-    def __init__(self, A: Any, b: Any) -> None:
+    def __init__(self, A: ArrayInput, b: ArrayInput) -> None:
         if is_traced(A, b):
             raise TypeError("A and b fix the vertices, so they cannot be traced")
-        A, b = as_array("A", A, ("inequalities", "dim")), as_array("b", b, ("inequalities",))
-        expect_shape("b", b, (len(A),), "to match A")
-        for condition in finite(A=A, b=b):
+        rows = as_array("A", A, ("inequalities", "dim"))
+        limits = as_array("b", b, ("inequalities",))
+        expect_shape("b", limits, (len(rows),), "to match A")
+        for condition in finite(A=rows, b=limits):
             condition.enforce()
-        self.A, self.b = tuple(map(tuple, A.tolist())), tuple(b.tolist())
-        _body_of(self.A, self.b)  # refuses one that is empty or unbounded
+        self.A, self.b = tuple(map(tuple, rows.tolist())), tuple(limits.tolist())
+        _body_of(self.A, self.b)  # raises if the set is empty or unbounded
 
     @property
     def dim(self) -> int:
@@ -60,12 +61,12 @@ class Polytope(ByVertices):
         return jnp.asarray(_body_of(self.A, self.b).box)
 
     @property
-    def max_norm(self) -> Any:
+    def max_norm(self) -> Number:
         """Exact if the vertices are known, and otherwise the enclosing box's."""
         vertices = _body_of(self.A, self.b).vertices
         return super().max_norm if vertices is None else np.linalg.norm(vertices, axis=1).max()
 
-    def vertices(self) -> Any:
+    def vertices(self) -> np.ndarray:
         body = _body_of(self.A, self.b)
         if body.vertices is None:
             self._check_listable(_most_vertices(*body.normals.shape), "up to")
@@ -74,18 +75,18 @@ class Polytope(ByVertices):
         return body.vertices
 
     @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
         body = _body_of(self.A, self.b)
         if body.vertices is not None and len(body.vertices) <= self._most_listed:
             return self._best_vertex(self.vertices() @ direction, tie)
         size = jnp.abs(direction).max()
-        leaning = jnp.where(size > 0, size * jnp.finfo(size.dtype).eps ** 0.75, 1)
-        goal = jax.lax.stop_gradient((direction + leaning * self._towards(tie)) @ body.frame)
+        nudge = jnp.where(size > 0, size * jnp.finfo(size.dtype).eps ** 0.75, 1)
+        goal = jax.lax.stop_gradient((direction + nudge * self._priorities(tie)) @ body.frame)
         return unless_nan(direction, body.origin + body.frame @ _simplex(body, goal))
 
 
 def _body_of(rows: tuple, limits: tuple) -> _Body:
-    """New views each time, since JAX may keep an array in the precision that it first had."""
+    """Fresh views of the cached arrays, as JAX may reuse an array's earlier float32 copy."""
     return jax.tree.map(np.ndarray.view, _solved_body(rows, limits))
 
 
@@ -95,19 +96,17 @@ def _solved_body(rows: tuple, limits: tuple) -> _Body:
 
     A, b = np.array(rows), np.array(limits)
     axes = np.eye(A.shape[1])
-    box = np.array([[_top(sign * axis, A, b) @ axis for axis in axes] for sign in (-1, 1)])
+    box = np.array([[_maximiser(sign * axis, A, b) @ axis for axis in axes] for sign in (-1, 1)])
     extent = np.ptp(box, axis=0)
     extent = np.where(extent > _FLAT * np.abs(box).max(axis=0), extent, 0)
     # In units of the box, so that one tolerance serves coordinates of any scale.
     A, b = A * extent, b - A @ box[0]
     lengths = np.linalg.norm(A, axis=1)
     A, b = A[lengths > 0] / lengths[lengths > 0, None], b[lengths > 0] / lengths[lengths > 0]
-    A, b = (
-        np.vstack([A, axes[extent == 0], -axes[extent == 0]]),
-        np.r_[b, np.zeros(2 * (extent == 0).sum())],
-    )
+    flat = axes[extent == 0]
+    A, b = np.vstack([A, flat, -flat]), np.r_[b, np.zeros(2 * len(flat))]
 
-    deepest = np.array([_top(-row, A, b) for row in A])
+    deepest = np.array([_maximiser(-row, A, b) for row in A])
     tight = b - (A * deepest).sum(axis=1) <= _FLAT
     centre, span = deepest.mean(axis=0), null_space(A[tight], _FLAT) if tight.any() else axes
     normals, offsets = A[~tight] @ span, (b - A @ centre)[~tight]
@@ -117,7 +116,7 @@ def _solved_body(rows: tuple, limits: tuple) -> _Body:
     return _Body(origin, frame, normals, offsets, box, vertices)
 
 
-def _top(direction: np.ndarray, A: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _maximiser(direction: np.ndarray, A: np.ndarray, b: np.ndarray) -> np.ndarray:
     from scipy.optimize import linprog
 
     options = {"presolve": False}  # which cannot tell an empty set from an unbounded one
@@ -132,12 +131,10 @@ def _corners(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
     from scipy.spatial import HalfspaceIntersection
 
     count, rank = normals.shape
-    if rank < 2:  # Qhull starts at two dimensions
-        return (
-            np.array([_top(sign * np.ones(1), normals, offsets) for sign in (1, -1)])
-            if rank
-            else np.zeros((1, 0))
-        )
+    if rank == 0:
+        return np.zeros((1, 0))
+    if rank == 1:  # Qhull starts at two dimensions
+        return np.array([_maximiser(sign * np.ones(1), normals, offsets) for sign in (1, -1)])
     if _most_vertices(count, rank) > _WORTH_ENUMERATING:
         return None
     points = HalfspaceIntersection(np.c_[normals, -offsets], np.zeros(rank)).intersections
@@ -152,11 +149,11 @@ def _most_vertices(faces: int, rank: int) -> int:
 
 
 def _simplex(body: _Body, goal: Array) -> Array:
-    """Walk from vertex to vertex, each named by `rank` of its faces. Bland's rule cannot cycle."""
+    """The simplex method, with Bland's rule against cycling. A vertex is `rank` of its faces."""
     from scipy.linalg import qr
 
     count, rank = body.normals.shape
-    start = _top(np.sin(np.arange(1, rank + 1)), body.normals, body.offsets)
+    start = _maximiser(np.sin(np.arange(1, rank + 1)), body.normals, body.offsets)
     touching = np.flatnonzero(body.offsets - body.normals @ start <= _FLAT)
     first = touching[qr(body.normals[touching].T, mode="r", pivoting=True)[1][:rank]]
     normals, offsets = jnp.asarray(body.normals), jnp.asarray(body.offsets)

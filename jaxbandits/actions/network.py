@@ -1,9 +1,9 @@
-"""A graph's routes, unrolled once in NumPy into the table that the compiled oracle sweeps."""
+"""Turns a graph, once and in NumPy, into the table on which `Paths` runs dynamic programming."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,41 +63,40 @@ def table_of(network: Network) -> Table:
 
 
 def count_routes(table: Table) -> int:
-    return _fold(table, 1, lambda count, edge: count, sum)
+    counts = [1] * table.width  # of the routes from the source to each node
+    for arcs in _incoming_arcs(table):
+        counts.append(sum(counts[tail] for tail, _ in arcs))
+    return counts[table.target]
 
 
-def list_routes(table: Table, dim: int) -> np.ndarray:
+@functools.lru_cache(8)
+def list_routes(network: Network) -> np.ndarray:
     """Each distinct action, as a row of counts by edge."""
-    routes = _fold(
-        table,
-        [()],
-        lambda routes, edge: [(*route, edge) for route in routes],
-        lambda groups: [route for group in groups for route in group],
-    )
-    counts = [np.bincount(route, minlength=dim + 1)[:dim] for route in routes]
+    table, dim = table_of(network), len(network.edges)
+    routes: list[list[tuple[int, ...]]] = [[()]] * table.width
+    for arcs in _incoming_arcs(table):
+        routes.append([(*route, edge) for tail, edge in arcs for route in routes[tail]])
+    counts = [np.bincount(route, minlength=dim + 1)[:dim] for route in routes[table.target]]
     return np.unique(counts, axis=0).astype(float)
 
 
-def _fold(table: Table, start: Any, extend: Callable[..., Any], join: Callable[..., Any]) -> Any:
-    """Carry a value along every arc from the source, joining those that meet at a node."""
-    values = [start] * table.width
+def _incoming_arcs(table: Table) -> Iterator[set[tuple[int, int]]]:
+    """For each node past the source's row, the (tail, edge) of the arcs into it."""
     for tails, edges in zip(table.tails[table.width :], table.edges[table.width :], strict=True):
-        arcs = set(zip(tails.tolist(), edges.tolist(), strict=True))
-        values.append(join([extend(values[tail], edge) for tail, edge in arcs]))
-    return values[table.target]
+        yield set(zip(tails.tolist(), edges.tolist(), strict=True))
 
 
 def _useful_arcs(network: Network) -> tuple[Arcs, np.ndarray, np.ndarray]:
     """The arcs on some route, and each node's hops since the source (node 0) and to the target."""
     from scipy.sparse import csgraph, csr_matrix
 
-    numbers = {network.source: 0, network.target: 1}
-    ends = [numbers.setdefault(node, len(numbers)) for edge in network.edges for node in edge]
+    indices = {network.source: 0, network.target: 1}
+    ends = [indices.setdefault(node, len(indices)) for edge in network.edges for node in edge]
     tails, heads = np.array(ends, int).reshape(-1, 2).T
     edges = np.arange(len(tails))
     if not network.directed:
         tails, heads, edges = np.r_[tails, heads], np.r_[heads, tails], np.r_[edges, edges]
-    links = csr_matrix((np.ones(len(tails)), (tails, heads)), (len(numbers), len(numbers)))
+    links = csr_matrix((np.ones(len(tails)), (tails, heads)), (len(indices), len(indices)))
     since = csgraph.dijkstra(links, indices=0, unweighted=True)
     until = csgraph.dijkstra(links.T, indices=1, unweighted=True)
     journey = f"from source {network.source!r} to target {network.target!r}"
@@ -181,6 +180,6 @@ def _diameter(arcs: Arcs, levels: np.ndarray) -> float:
 def _check_size(entries: int) -> None:
     if entries > MAX_TABLE_ENTRIES:
         raise ValueError(
-            f"graph is too large: its oracle would weigh {entries:,} arcs a call, and the limit is "
+            f"graph is too large: its oracle would visit {entries:,} arcs a call, and the limit is "
             f"{MAX_TABLE_ENTRIES:,}. Lower max_hops, or remove its cycles with dag_towards"
         )

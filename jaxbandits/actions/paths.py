@@ -1,21 +1,24 @@
 """Routes through a network as actions, with a shortest-path oracle that compiles."""
 
-import functools
 import math
 from collections.abc import Hashable
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from jaxbandits.actions.network import Network, Table, count_routes, list_routes, table_of
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.polytopes import ByVertices
 from jaxbandits.core import Action
+from jaxbandits.core.annotations import Array, Number, Vector
 from jaxbandits.core.checks import as_integer
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Paths(ByVertices):
@@ -30,14 +33,22 @@ class Paths(ByVertices):
 
     Args:
         graph: A networkx graph of any of the four kinds, with any node labels.
-        source, target: Two of its nodes.
+        source: The node at which routes start.
+        target: The node at which they end.
         max_hops: The most edges on a route; by default the number of nodes less one.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> import networkx as nx
+        >>> routes = jb.Paths(nx.DiGraph([("a", "b"), ("a", "c"), ("b", "c")]), "a", "c")
+        >>> routes.argmin([1, 5, 2]).vector  # the way through b costs 3, and the direct edge 5
+        array([1., 0., 1.])
     """
 
     network: Network = eqx.field(static=True)
 
     def __init__(
-        self, graph: Any, source: Hashable, target: Hashable, max_hops: int | None = None
+        self, graph: "nx.Graph", source: Hashable, target: Hashable, max_hops: int | None = None
     ) -> None:
         _check_nodes(graph, source=source, target=target)
         if source == target:
@@ -60,27 +71,27 @@ class Paths(ByVertices):
         return table_of(self.network).acyclic
 
     @property
-    def max_norm(self) -> Any:
+    def max_norm(self) -> Number:
         """Exact on a DAG. For walks it is `max_hops`, a bound."""
         depth = table_of(self.network).depth
         return math.sqrt(depth) if self.binary else float(depth)
 
     @property
-    def diameter(self) -> Any:
+    def diameter(self) -> Number:
         """Exact on a DAG of up to 4,096 nodes, and otherwise twice the most hops, a bound."""
         return table_of(self.network).diameter
 
-    def vertices(self) -> Any:
+    def vertices(self) -> np.ndarray:
         self._check_listable(count_routes(table_of(self.network)))
-        return _listed(self.network).view()  # JAX may keep an array in its first precision
+        return list_routes(self.network).view()  # or JAX may reuse an earlier float32 copy
 
     @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
-        inputs = jax.lax.stop_gradient((direction, self._towards(tie)))
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
+        inputs = jax.lax.stop_gradient((direction, self._priorities(tie)))
         return unless_nan(direction, _best_route(table_of(self.network), *inputs))
 
 
-def dag_towards(graph: Any, target: Hashable, weight: str | None = None) -> Any:
+def dag_towards(graph: "nx.Graph", target: Hashable, weight: str | None = None) -> "nx.DiGraph":
     """The directed graph of the edges that lead closer to `target`, with their attributes.
 
     It has no cycle, and keeps a shortest route from every node that has one. Distance is the sum
@@ -105,7 +116,7 @@ def dag_towards(graph: Any, target: Hashable, weight: str | None = None) -> Any:
     return dag
 
 
-def _check_nodes(graph: Any, **nodes: Hashable) -> None:
+def _check_nodes(graph: "nx.Graph", **nodes: Hashable) -> None:
     import networkx as nx
 
     if not isinstance(graph, nx.Graph):
@@ -117,12 +128,7 @@ def _check_nodes(graph: Any, **nodes: Hashable) -> None:
             )
 
 
-@functools.lru_cache(8)
-def _listed(network: Network) -> Any:
-    return list_routes(table_of(network), len(network.edges))
-
-
-def _best_route(table: Table, rewards: Array, priorities: Array) -> Array:
+def _best_route(table: Table, rewards: Vector, priorities: Array) -> Array:
     """Find the most that a route to each node can earn, and then walk back from the target."""
     dim, tails, edges = len(rewards), jnp.asarray(table.tails), jnp.asarray(table.edges)
     # A pause earns nothing and wins every tie, so that no walk loops for no gain.

@@ -2,22 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.ties import best_by_priority
-from jaxbandits.core import Action, ActionSet
+from jaxbandits.core import Action, ActionSet, Ridge
+from jaxbandits.core.annotations import Array, Key, Number, Vector
 from jaxbandits.core.checks import as_integer
 from jaxbandits.core.draws import standard_normal
-from jaxbandits.core.ridge import Ridge
 
 MAX_DIM = 10**6
 MAX_VERTICES = 2**16
@@ -26,20 +22,20 @@ _COMPARED_IN_PAIRS = 32  # up to this many coordinates, comparing all pairs beat
 
 
 class ByVertices(ActionSet):
-    """A set with finitely many extreme points. A run's ties fall towards one random direction."""
+    """A set with finitely many extreme points. Each run breaks ties by a random direction."""
 
-    def tie(self, key: Array) -> Array:
+    def tie(self, key: Key) -> Array:
         return standard_normal(key, (self.dim,))
 
-    def optimistic(self, ridge: Ridge, radius: ArrayLike, tie: Array | None = None) -> Action:
+    def optimistic(self, ridge: Ridge, radius: Number, tie: Array | None = None) -> Action:
         """Exact: an upper confidence bound is convex in the action, so a vertex attains its top."""
         vertices = self.vertices()
         return self._best_vertex(ridge.means(vertices) + radius * ridge.widths(vertices), tie)
 
     def _best_vertex(self, scores: Array, tie: Array | None) -> Action:
-        return self.vertex(best_by_priority(scores, self.vertices() @ self._towards(tie)))
+        return self.vertex(best_by_priority(scores, self.vertices() @ self._priorities(tie)))
 
-    def _towards(self, tie: Array | None) -> Array:
+    def _priorities(self, tie: Array | None) -> Array:
         return 1 / jnp.arange(1.0, self.dim + 1) if tie is None else tie
 
     @property
@@ -57,25 +53,13 @@ class ByVertices(ActionSet):
             )
 
 
-class Hypercube(ByVertices):
-    """The box [-1, 1]^dim."""
+class UnitBall(ActionSet):
+    """What the unit balls of the Euclidean norm and of the maximum norm have in common."""
 
     dim: int = eqx.field(static=True)
 
     def __init__(self, dim: int) -> None:
         self.dim = as_integer("dim", dim, 1, MAX_DIM)
-
-    @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
-        leaning = jnp.where(direction == 0, self._towards(tie), direction)
-        return unless_nan(direction, jnp.where(leaning < 0, -1.0, 1.0))
-
-    def nearest(self, point: Array) -> Action:
-        return Action(jnp.clip(point, -1, 1))
-
-    def vertices(self) -> Any:
-        self._check_listable(2**self.dim)
-        return np.array(list(itertools.product([1.0, -1.0], repeat=self.dim)))
 
     @property
     def box(self) -> Array:
@@ -84,6 +68,22 @@ class Hypercube(ByVertices):
     @property
     def has_standard_basis(self) -> bool:
         return True
+
+
+class Hypercube(UnitBall, ByVertices):
+    """The box [-1, 1]^dim."""
+
+    @oracle
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
+        signs = jnp.where(direction == 0, self._priorities(tie), direction)
+        return unless_nan(direction, jnp.where(signs < 0, -1.0, 1.0))
+
+    def nearest(self, point: Vector) -> Action:
+        return Action(jnp.clip(point, -1, 1))
+
+    def vertices(self) -> np.ndarray:
+        self._check_listable(2**self.dim)
+        return np.array(list(itertools.product([1.0, -1.0], repeat=self.dim)))
 
 
 class TopM(ByVertices):
@@ -97,28 +97,31 @@ class TopM(ByVertices):
         self.m = as_integer("m", m, 1, self.dim)
 
     @oracle
-    def argmax(self, direction: Array, tie: Array | None = None) -> Action:
-        items, leaning = jnp.arange(self.dim), self._towards(tie)
+    def argmax(self, direction: Vector, tie: Array | None = None) -> Action:
+        items, priorities = jnp.arange(self.dim), self._priorities(tie)
         if self.m == 1:
-            chosen = items == best_by_priority(direction, leaning)
+            chosen = items == best_by_priority(direction, priorities)
         else:
-            chosen = places(direction, leaning) < self.m
+            chosen = sorted_positions(direction, priorities) < self.m
         return unless_nan(direction, chosen.astype(float))
 
-    def vertices(self) -> Any:
+    def vertices(self) -> np.ndarray:
         self._check_listable(math.comb(self.dim, self.m))
-        return indicators(self.dim, itertools.combinations(range(self.dim), self.m))
+        members = np.array(list(itertools.combinations(range(self.dim), self.m)))
+        rows = np.zeros((len(members), self.dim))
+        np.put_along_axis(rows, members, 1.0, axis=1)
+        return rows
 
     @property
     def box(self) -> Array:
         return jnp.stack([jnp.full(self.dim, float(self.m == self.dim)), jnp.ones(self.dim)])
 
     @property
-    def max_norm(self) -> Any:
+    def max_norm(self) -> Number:
         return math.sqrt(self.m)
 
     @property
-    def diameter(self) -> Any:
+    def diameter(self) -> Number:
         return 2.0 * min(self.m, self.dim - self.m)
 
     @property
@@ -136,14 +139,14 @@ class Simplex(TopM):
     def __init__(self, dim: int) -> None:
         super().__init__(dim, 1)
 
-    def nearest(self, point: Array) -> Action:
-        point = point - point.max()  # which changes nothing, and keeps the digits of a far point
+    def nearest(self, point: Vector) -> Action:
+        point = point - point.max()  # the projection is the same, with less rounding
         levels = (jnp.cumsum(jnp.sort(point, descending=True)) - 1) / jnp.arange(1, self.dim + 1)
         return Action(jnp.maximum(point - levels.max(), 0))
 
 
-def places(values: Array, priorities: Array) -> Array:
-    """Each item's place, from 0, when sorted by falling value, then priority, then position."""
+def sorted_positions(values: Array, priorities: Array) -> Array:
+    """Each item's position, from 0, when sorted by falling value, then priority, then index."""
     items = jnp.arange(len(values))
     if len(values) > _COMPARED_IN_PAIRS:
         keys = jax.lax.stop_gradient((-values, -priorities))
@@ -153,10 +156,3 @@ def places(values: Array, priorities: Array) -> Array:
     for key in priorities, values:
         ahead = (key[None] > key[:, None]) | ((key[None] == key[:, None]) & ahead)
     return ahead.sum(axis=1)
-
-
-def indicators(dim: int, subsets: Iterable[tuple[int, ...]]) -> np.ndarray:
-    members = np.array(list(subsets))
-    rows = np.zeros((len(members), dim))
-    np.put_along_axis(rows, members, 1.0, axis=1)
-    return rows

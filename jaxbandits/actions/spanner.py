@@ -1,17 +1,17 @@
 """Barycentric spanners (Awerbuch and Kleinberg, 2004), found with the oracle alone."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.core import Action, ActionSet
-from jaxbandits.core.arrays import is_traced, pick
-from jaxbandits.core.checks import Condition, as_number, is_built_in
+from jaxbandits.core import Action, ActionSet, Condition
+from jaxbandits.core.annotations import Array, ArrayInput, Key, Number, Rows, Tie, Vector
+from jaxbandits.core.arrays import is_traced, pick, tree_where
+from jaxbandits.core.checks import as_number, is_built_in
 from jaxbandits.core.draws import standard_normal
 
 
@@ -34,7 +34,7 @@ class Basis(NamedTuple):
         return Action(pick(self.members.vector, row), None if index is None else index[row])
 
 
-def barycentric_spanner(actions: Any, c: float = 2.0) -> np.ndarray:
+def barycentric_spanner(actions: ActionSet | ArrayInput, c: float = 2.0) -> np.ndarray:
     """Actions, as rows, that write every action with coefficients in [-c, c].
 
     There are as many as the dimension of the actions' span. For c > 1 the search takes
@@ -50,20 +50,20 @@ def barycentric_spanner(actions: Any, c: float = 2.0) -> np.ndarray:
         return np.asarray(basis.members.vector)[: int(basis.rank)]
 
 
-def spanner(actions: ActionSet, c: Any = 2.0) -> Basis:
+def spanner(actions: ActionSet, c: Number = 2.0) -> Basis:
     """A c-approximate spanner, with the rank found on the way, so that it works when traced."""
     # A user's own set is traced anew, in case its code reads a global that has changed.
     return (_jitted_search if is_built_in(actions) else _search)(actions, c)
 
 
-def _search(actions: ActionSet, c: Any) -> Basis:
+def _search(actions: ActionSet, c: Number) -> Basis:
     actions = jax.lax.stop_gradient(actions)
     scale = jnp.abs(actions.box).max(axis=0)
     scale = jnp.where(scale > 0, scale, 1)  # coordinates in any units count alike
     noise = jnp.sqrt(jnp.finfo(scale.dtype).eps)
 
-    def farthest(direction: Array) -> Action:
-        """The action with the largest |<direction, a>|, by one oracle call for each sign."""
+    def farthest(direction: Vector) -> Action:
+        """The action with the largest `|<direction, a>|`, by one oracle call for each sign."""
         both = jax.vmap(actions.argmax)(jnp.stack([direction, -direction]))
         side = jnp.abs(both.vector @ direction).argmax()
         return jax.tree.map(lambda x: x[side], both)
@@ -83,7 +83,7 @@ def _search(actions: ActionSet, c: Any) -> Basis:
         found = jnp.linalg.norm(new) > noise
         grown = _swap(basis, basis.rank, action, new / scale / (new @ new))
         grown = grown._replace(rank=basis.rank + 1)
-        return jax.tree.map(lambda x, y: jnp.where(found, x, y), grown, basis), found
+        return tree_where(found, grown, basis), found
 
     def improve(search: tuple[Basis, Array, Array]) -> tuple[Basis, Array, Array]:
         """Swapping an action in multiplies the determinant by its coefficient."""
@@ -118,8 +118,7 @@ def exploration_basis(actions: ActionSet) -> Basis:
         return spanner(actions)
     on_axis = (arms == 1) & ((arms != 0).sum(axis=1, keepdims=True) == 1)
     standard = standard._replace(members=Action(axes, jnp.argmax(on_axis, axis=0)))
-    playable = on_axis.any(axis=0).all()
-    return jax.tree.map(lambda x, y: jnp.where(playable, x, y), standard, spanner(actions))
+    return tree_where(on_axis.any(axis=0).all(), standard, spanner(actions))
 
 
 def _swap(basis: Basis, row: Array, action: Action, dual_row: Array) -> Basis:
@@ -149,19 +148,19 @@ class InCoordinates(ActionSet):
         unchanged = (self.dual == jnp.eye(self.dim)).all()
         return jnp.where(unchanged, self.actions.diameter, jnp.ptp(self.box, axis=0).sum())
 
-    def tie(self, key: Array) -> Any:
+    def tie(self, key: Key) -> Tie:
         return self.actions.tie(key)
 
-    def argmax(self, direction: Any, tie: Any = None) -> Action:
+    def argmax(self, direction: Vector, tie: Tie = None) -> Action:
         return self._spanned(self.actions.argmax(direction @ self.dual, tie))
 
-    def nearest(self, point: Array) -> Action:
+    def nearest(self, point: Vector) -> Action:
         raise TypeError(
             f"learner needs a projection, which {type(self.actions).__name__} lacks in a "
             "spanner's coordinates: use Ball, Hypercube or Simplex, or another learner"
         )
 
-    def vertices(self) -> Array:
+    def vertices(self) -> Rows:
         return self.actions.vertices() @ self.dual.T
 
     def vertex(self, row: Array) -> Action:

@@ -4,6 +4,7 @@ A NaN score leaves nothing tied, and so gives row -1, whose vector is NaN.
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 # Scores within this share of the best one tie with it. Otherwise arms that tie on paper, such as
@@ -11,7 +12,7 @@ from jax import Array
 _TOLERANCE = {"float64": 2.0**-44, "float32": 2.0**-21}
 
 
-def best_by_priority(scores: Array, priorities: Array) -> Array:
+def best_by_priority(scores: Array, priorities: Array | np.ndarray) -> Array:
     """Of the rows that tie for the highest score, the one with the highest priority."""
     tied = _tied(scores)
     winner = jnp.where(tied, priorities, -jnp.inf).max()
@@ -20,7 +21,7 @@ def best_by_priority(scores: Array, priorities: Array) -> Array:
 
 
 def best_by_rank(scores: Array, ranks: Array | None) -> Array:
-    """The same, faster, for priorities that are a permutation. With none, the first row wins."""
+    """A faster `best_by_priority` for a permutation. With None, the first tied row wins."""
     rows = jnp.arange(len(scores), dtype=float)
     ranks = rows[::-1] if ranks is None else ranks
     if len(scores) ** 2 > 2 ** jnp.finfo(rows.dtype).nmant:

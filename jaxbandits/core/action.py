@@ -1,23 +1,21 @@
 """An action, as a policy hands it to an environment."""
 
-from typing import Any
-
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
+
+from jaxbandits.core.annotations import Array, Vector
+from jaxbandits.core.arrays import tree_where
 
 
 class Action(eqx.Module):
     """A vector to play and, if it comes from a finite set, its row there."""
 
-    vector: Array
+    vector: Vector
     index: Array | None = None
 
     def if_(self, condition: Array, otherwise: "Action") -> "Action":
         """This action if `condition` holds, and else the other."""
-        return jax.tree.map(lambda x, y: jnp.where(condition, x, y), self, otherwise)
+        return tree_where(condition, self, otherwise)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.vector, dtype=dtype, copy=copy)

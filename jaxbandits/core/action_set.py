@@ -1,14 +1,13 @@
 """The interface of a set of actions."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
-from jax.typing import ArrayLike
 
 from jaxbandits.core.action import Action
+from jaxbandits.core.annotations import Array, Flag, Key, Noise, Number, Rows, Tie, Vector
 from jaxbandits.core.arrays import map_in_batches, namespace, pick
 from jaxbandits.core.checks import Checked
 from jaxbandits.core.draws import standard_normal
@@ -16,7 +15,7 @@ from jaxbandits.core.ridge import Ridge
 
 
 class ActionSet(Checked):
-    """The geometry of the actions. It knows nothing of rewards."""
+    """The actions that may be played. A subclass needs only `dim` and `argmax`."""
 
     if TYPE_CHECKING:
 
@@ -27,38 +26,38 @@ class ActionSet(Checked):
         dim: eqx.AbstractVar[int]  # a subclass may give it as a field or as a property
 
     @abstractmethod
-    def argmax(self, direction: Any, tie: Any = None) -> Action:
+    def argmax(self, direction: Vector, tie: Tie = None) -> Action:
         """The action with the largest inner product with `direction`."""
 
-    def argmin(self, costs: Any, tie: Any = None) -> Action:
-        """The cheapest action: the oracle M of the lecture."""
+    def argmin(self, costs: Vector, tie: Tie = None) -> Action:
+        """The cheapest action: the oracle $M$ of Mansour's lecture "Linear Bandits"."""
         return self.argmax(namespace(costs).negative(costs), tie)
 
-    def tie(self, key: Array) -> Any:
-        """One run's priorities for breaking ties."""
+    def tie(self, key: Key) -> Tie:
+        """Random priorities for breaking ties, drawn once a run and passed to `argmax`."""
         return None
 
-    def optimistic(self, ridge: Ridge, radius: ArrayLike, tie: Any = None) -> Action:
-        """The action a with the largest <estimate, a> + radius * sqrt(a' V^-1 a)."""
+    def optimistic(self, ridge: Ridge, radius: Number, tie: Tie = None) -> Action:
+        r"""The action with the largest $\hat\theta^\top a$ + `radius` $\|a\|_{V^{-1}}$."""
         raise TypeError(f"actions: {type(self).__name__} must define `optimistic` for UCB policies")
 
-    def nearest(self, point: Array) -> Action:
+    def nearest(self, point: Vector) -> Action:
         """The Euclidean projection of `point`, which only a convex set has."""
         raise TypeError(
             f"actions: {type(self).__name__} is not a convex set with a projection (`nearest`), "
             "as Ball, Hypercube and Simplex are"
         )
 
-    def lottery(self, key: Array) -> Any:
-        """The randomness that `random` needs."""
+    def lottery(self, key: Key) -> Noise:
+        """Draw the noise that `random` turns into an action. Call it from `Policy.draw`."""
         return standard_normal(key, (self.dim,))
 
-    def random(self, lottery: Any) -> Action:
+    def random(self, lottery: Noise) -> Action:
         """A random action. The default is the best one for a uniformly random direction."""
         return self.argmax(lottery, None)
 
-    def vertices(self) -> Array:
-        """Rows that include every extreme point, for policies that weigh each one."""
+    def vertices(self) -> Rows:
+        """Rows that include every extreme point, for policies that score each one."""
         raise TypeError(
             f"actions: {type(self).__name__} cannot list its actions (`vertices`): "
             "use a policy that needs only the linear oracle, such as FPL or BlockReduction"
@@ -68,7 +67,7 @@ class ActionSet(Checked):
         """The action in that row of `vertices`."""
         return Action(pick(self.vertices(), row))
 
-    def support(self, direction: Array) -> Array:
+    def support(self, direction: Vector) -> Array:
         """The largest inner product of an action with `direction`."""
         return self.argmax(direction, None).vector @ direction
 
@@ -83,17 +82,17 @@ class ActionSet(Checked):
         return map_in_batches(extent, jnp.arange(self.dim)).T
 
     @property
-    def max_norm(self) -> Array:
+    def max_norm(self) -> Number:
         """The largest Euclidean norm of an action. The default bounds it by the enclosing box."""
         return jnp.linalg.norm(jnp.abs(self.box).max(axis=0))
 
     @property
-    def diameter(self) -> Array:
+    def diameter(self) -> Number:
         """The largest l1 distance between two actions. The default is the enclosing box's."""
         return jnp.ptp(self.box, axis=0).sum()
 
     @property
-    def binary(self) -> Any:
+    def binary(self) -> Flag:
         """Whether every action that the oracle can return holds only zeros and ones."""
         return False
 
@@ -108,5 +107,5 @@ class ActionSet(Checked):
         return None
 
     def varying(self) -> Self:
-        """This set, as the stand-in for sets that change from round to round."""
+        """This set, marked as one of many that change by round, so nothing is cached by row."""
         return self

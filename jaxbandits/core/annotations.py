@@ -10,6 +10,7 @@ Round: TypeAlias = Int[Array, ""]  # counted from 1
 Vector: TypeAlias = Float[Array, "dim"]
 Matrix: TypeAlias = Float[Array, "dim dim"]
 Arms: TypeAlias = Float[Array, "arms dim"]
+Rows: TypeAlias = Arms | numpy.ndarray  # NumPy keeps float64 whatever JAX's settings
 
 # A module's own numbers are plain where a user makes it, and traced inside a compiled run.
 Number: TypeAlias = float | Array

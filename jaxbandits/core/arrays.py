@@ -1,27 +1,30 @@
 """Small array functions that several algorithms share."""
 
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+
+from jaxbandits.core.annotations import Array, Number, Rows
 
 _BATCH = 64
+Tree = TypeVar("Tree")
 
 
-def is_traced(*values: Any) -> bool:
+def is_traced(*values: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def namespace(*values: Any) -> Any:
+def namespace(*values: object) -> ModuleType:
     """NumPy, which keeps float64 whatever JAX's settings, unless a value belongs to JAX."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
 def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:
-    """`function` of each row. Batches bound the memory, and equal ones are traced only once."""
+    """`function` of each row. Batches limit memory, and are padded alike to trace just once."""
     batches = -(-len(rows) // _BATCH)
     size = -(-len(rows) // batches)
     places = jnp.minimum(jnp.arange(batches * size), len(rows) - 1).reshape(batches, size)
@@ -30,7 +33,7 @@ def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:
 
 
 def symmetric_inverse(matrix: Array) -> Array:
-    """The inverse of a positive definite matrix, by sweeping out one pivot after another."""
+    """The inverse of a positive definite matrix, by Gauss-Jordan elimination (sweeping)."""
 
     def sweep(i: Array, matrix: Array) -> Array:
         is_pivot = jnp.arange(len(matrix)) == i
@@ -41,8 +44,12 @@ def symmetric_inverse(matrix: Array) -> Array:
     return -jax.lax.fori_loop(0, len(matrix), sweep, jnp.asarray(matrix))
 
 
-def pick(table: Array, index: Array) -> Array:
-    """`table[index]`, or NaN for an index out of range, so that a bad choice cannot pass."""
+def tree_where(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
+    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), chosen, otherwise)
+
+
+def pick(table: Rows, index: Array) -> Array:
+    """`table[index]`, or NaN for an index out of range, which `simulate` then reports."""
     rows = jnp.asarray(table).at[index]
     return rows.get(mode="fill", fill_value=np.nan, wrap_negative_indices=False)
 
@@ -53,7 +60,7 @@ def sample(weights: Array, uniform: Array) -> Array:
     return jnp.where(totals[-1] > 0, (totals <= uniform * totals[-1]).sum(), -1)
 
 
-def ratio(top: Any, bottom: Any) -> Array:
-    """A tuning formula's quotient, or 1 where it is 0/0 because no choice matters."""
+def ratio(top: Number, bottom: Number) -> Array:
+    """`top / bottom`, or 1 unless both are positive: then any tuning gives the same regret."""
     matters = (top > 0) & (bottom > 0)
     return jnp.where(matters, top / jnp.where(matters, bottom, 1), 1.0)

@@ -1,20 +1,21 @@
 """Turning arguments into numbers, and refusing bad ones by name.
 
 Shapes are checked at once. Checks on values are `Condition`s, because inside `jit` or `vmap` the
-values are not known yet: the engine evaluates those of a run's own instance when it has drawn it.
+values are not known yet: where each run draws an instance, the engine checks it after the draw.
 """
 
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbandits.core.annotations import ArrayInput, Flag, Number
 from jaxbandits.core.arrays import is_traced, namespace
 
 
@@ -28,9 +29,9 @@ class Condition(NamedTuple):
         fatal: If false, it is advice, and only warns.
     """
 
-    holds: Any
+    holds: Flag
     demand: str
-    value: Any = None
+    value: object = None
     fatal: bool = True
 
     def enforce(self, where: str = "") -> None:
@@ -42,11 +43,17 @@ class Condition(NamedTuple):
         warnings.warn(message, UserWarning, stacklevel=2)
 
 
+Conditions: TypeAlias = Iterable[Condition]
+
+
 class Checked(eqx.Module):
     """A module whose `conditions` are enforced on construction, unless they are traced."""
 
-    def conditions(self) -> Iterable[Condition]:
-        """What must hold of its own numbers."""
+    def conditions(self) -> Conditions:
+        """Yield what must hold of this object's own fields, such as a positive learning rate.
+
+        They are checked on construction. For a check that needs the problem, use `Policy.review`.
+        """
         return ()
 
     def __check_init__(self) -> None:
@@ -58,7 +65,7 @@ class Checked(eqx.Module):
         """`jax.jit(env.step)` hashes the module, and Equinox's own hash fails on arrays."""
         return hash(type(self))
 
-    def replace(self, **fields: Any) -> Self:
+    def replace(self, **fields: object) -> Self:
         """A copy with some fields changed. The new values are not checked."""
         return eqx.tree_at(
             lambda module: [getattr(module, name) for name in fields],
@@ -68,7 +75,7 @@ class Checked(eqx.Module):
         )
 
 
-def all_conditions(module: Any) -> Iterator[Condition]:
+def all_conditions(module: object) -> Iterator[Condition]:
     """The conditions of a module and of every module inside it."""
     if not isinstance(module, Checked):
         return
@@ -77,30 +84,30 @@ def all_conditions(module: Any) -> Iterator[Condition]:
     yield from module.conditions()
 
 
-def is_number(leaf: Any) -> bool:
-    """Whether a leaf is traced. Python's booleans are not, so that a policy may branch on them."""
+def is_number(leaf: object) -> bool:
+    """Whether the engine traces this leaf. Booleans stay static, so code may branch on them."""
     return eqx.is_array_like(leaf) and not isinstance(leaf, bool)
 
 
-def is_built_in(value: Any) -> bool:
+def is_built_in(value: object) -> bool:
     """Whether it holds only this package's own classes and plain data: none of a user's code."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = (getattr(value, field.name) for field in dataclasses.fields(value))
         return type(value).__module__.startswith("jaxbandits.") and all(map(is_built_in, fields))
-    if type(value) in (tuple, list):
+    if isinstance(value, tuple | list) and type(value) in (tuple, list):
         return all(map(is_built_in, value))
     return value is None or isinstance(value, str) or eqx.is_array_like(value)
 
 
-def scalar_fields(module: Any) -> dict[str, Any]:
+def scalar_fields(module: eqx.Module | None) -> dict[str, Number]:
     """Those of a module's fields that are single numbers."""
     fields = dataclasses.fields(module) if module is not None else ()
     values = {field.name: getattr(module, field.name) for field in fields}
     return {name: x for name, x in values.items() if is_number(x) and not jnp.ndim(x)}
 
 
-def as_array(name: str, value: Any, axes: tuple[str, ...]) -> Any:
-    """A float array with the given axes. It stays in NumPy, where JAX cannot round it."""
+def as_array(name: str, value: object, axes: tuple[str, ...]) -> Any:
+    """A float array with the given axes. It is in NumPy unless traced, and so keeps float64."""
     layout = f"an array of shape ({', '.join(axes)})" if axes else "one number"
     try:
         array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
@@ -111,28 +118,28 @@ def as_array(name: str, value: Any, axes: tuple[str, ...]) -> Any:
     if axes and array.size == 0:
         raise ValueError(f"{name} is empty: it must be {layout} with at least one entry")
     if array.ndim != len(axes):
-        cure = "" if axes else "; to try several values, use grid"
-        raise ValueError(f"{name} must be {layout}, got shape {array.shape}{cure}")
+        hint = "" if axes else "; to try several values, use grid"
+        raise ValueError(f"{name} must be {layout}, got shape {array.shape}{hint}")
     return array.astype(float)
 
 
-def as_number(name: str, value: Any) -> Any:
+def as_number(name: str, value: object) -> Any:
     number = as_array(name, value, ())
     return number if is_traced(number) else float(number)
 
 
-def as_coordinates(name: str, value: Any) -> Any:
+def as_coordinates(name: str, value: ArrayInput) -> Any:
     """One number for all coordinates, or one for each."""
     listed = isinstance(value, list | tuple) or np.ndim(value) > 0
     return as_array(name, value, ("dim",)) if listed else as_number(name, value)
 
 
-def as_count(name: str, value: Any, low: int = 1) -> Any:
+def as_count(name: str, value: object, low: int = 1) -> Any:
     """A number of rounds, which may be traced."""
     return value if is_traced(value) else as_integer(name, value, low, 2 * 10**9)
 
 
-def as_function(name: str, function: Any, **example: Any) -> Any:
+def as_function(name: str, function: Callable, **example: object) -> Callable:
     """A user's JAX function of the arguments in `example`, to be kept in a static field."""
     try:
         traced = jax.make_jaxpr(lambda *given: function(*given))(*example.values())
@@ -146,15 +153,15 @@ def as_function(name: str, function: Any, **example: Any) -> Any:
             f"{name}, as a function, cannot read numbers that are traced or differ by run: "
             "make them fields of a subclass of Adversary or of Environment"
         )
-    # A new wrapper is traced anew, so a change to what the function reads is never missed.
+    # JAX caches traces by identity. A new wrapper makes it see globals that have since changed.
     return functools.partial(function)
 
 
-def as_optional(name: str, value: Any) -> Any:
+def as_optional(name: str, value: object) -> Any:
     return None if value is None else as_number(name, value)
 
 
-def as_integer(name: str, value: Any, low: int, high: int) -> int:
+def as_integer(name: str, value: object, low: int, high: int) -> int:
     """A whole number in [low, high]. A float such as 1e6 counts when it is whole."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -173,27 +180,33 @@ def expect_shape(name: str, array: Any, shape: tuple[int, ...], reason: str) -> 
         raise ValueError(f"{name} must have shape {shape} {reason}, got {array.shape}")
 
 
-def finite(**arrays: Any) -> Iterator[Condition]:
+def finite(**arrays: object) -> Iterator[Condition]:
     for name, array in arrays.items():
         holds = namespace(array).isfinite(array).all()
         yield Condition(holds, f"{name} must be finite, but holds a NaN or an infinity")
 
 
-# In the three below, None means "not set" and passes. NaN fails every comparison.
-def positive(**numbers: Any) -> Iterator[Condition]:
-    for name, x in numbers.items():
+def positive(**values: Number | None) -> Iterator[Condition]:
+    return _each(values, lambda x: (x > 0) & (x < np.inf), "be positive and finite")
+
+
+def nonnegative(**values: Number | None) -> Conditions:
+    demand = "be finite and at least 0"
+    return _each(values, lambda x: namespace(x).all((x >= 0) & (x < np.inf)), demand)
+
+
+def probability(**values: Number | None) -> Iterator[Condition]:
+    return _each(values, lambda x: (x > 0) & (x < 1), "lie strictly between 0 and 1")
+
+
+def fraction(**values: Number | None) -> Iterator[Condition]:
+    return _each(values, lambda x: (x >= 0) & (x <= 1), "lie in [0, 1]")
+
+
+def _each(
+    values: dict[str, Number | None], test: Callable[[Number], Flag], demand: str
+) -> Iterator[Condition]:
+    """None means "not set", and passes. NaN fails, as it does every comparison."""
+    for name, x in values.items():
         if x is not None:
-            yield Condition((x > 0) & (x < np.inf), f"{name} must be positive and finite", x)
-
-
-def nonnegative(**numbers: Any) -> Iterator[Condition]:
-    for name, x in numbers.items():
-        if x is not None:
-            holds = namespace(x).all((x >= 0) & (x < np.inf))
-            yield Condition(holds, f"{name} must be finite and at least 0", x)
-
-
-def probability(**numbers: Any) -> Iterator[Condition]:
-    for name, x in numbers.items():
-        if x is not None:
-            yield Condition((x > 0) & (x < 1), f"{name} must lie strictly between 0 and 1", x)
+            yield Condition(test(x), f"{name} must {demand}", x)

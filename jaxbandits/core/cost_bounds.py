@@ -1,11 +1,11 @@
 """Bounds on an adversary's costs, from which policies tune themselves."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.core.action_set import ActionSet
+from jaxbandits.core.annotations import Array, Number, Rows
 from jaxbandits.core.arrays import map_in_batches
 from jaxbandits.core.checks import Checked
 
@@ -14,27 +14,30 @@ class CostBounds(Checked):
     """What holds of every cost vector c and all actions a, a'.
 
     Attributes:
-        low, high: The range of <a, c>.
-        gap: W, a bound on <a - a', c>.
-        l1, l2: Bounds on the norms of c. The lecture calls the first s.
-        entry_low, entry_high: The range of each coordinate of c.
+        low: The least cost `<a, c>`.
+        high: The greatest cost.
+        gap: $W$, a bound on `<a - a', c>`.
+        l1: A bound on the l1 norm of c, which Mansour's lecture calls $s$.
+        l2: A bound on its Euclidean norm.
+        entry_low: The least coordinate of c.
+        entry_high: The greatest coordinate.
     """
 
-    low: Any
-    high: Any
-    gap: Any
-    l1: Any
-    l2: Any
-    entry_low: Any
-    entry_high: Any
+    low: Number
+    high: Number
+    gap: Number
+    l1: Number
+    l2: Number
+    entry_low: Number
+    entry_high: Number
 
     @property
     def size(self) -> Array:
-        """R, a bound on |<a, c>|."""
+        """$R$, a bound on `|<a, c>|`."""
         return jnp.maximum(self.high, -self.low)
 
     @classmethod
-    def of_rows(cls, actions: ActionSet, rows: Any, count: Any = jnp.inf) -> Self:
+    def of_rows(cls, actions: ActionSet, rows: Rows, count: Number = jnp.inf) -> Self:
         """The exact bounds for the first `count` of some cost vectors."""
 
         def sizes(c: Array) -> Array:
@@ -47,7 +50,7 @@ class CostBounds(Checked):
         return cls(-most[0], most[1], most[2], most[3], most[4], -most[5], most[6])
 
     @classmethod
-    def of_box(cls, actions: ActionSet, low: Any, high: Any) -> Self:
+    def of_box(cls, actions: ActionSet, low: Number, high: Number) -> Self:
         """Bounds for costs whose coordinates lie between `low` and `high`."""
         low, high = (jnp.broadcast_to(jnp.asarray(x, float), (actions.dim,)) for x in (low, high))
         middle, half, box = (low + high) / 2, (high - low) / 2, actions.box
@@ -69,6 +72,6 @@ class CostBounds(Checked):
         return cls(cheapest, dearest, gap, *norms, low.min(), high.max())
 
     @classmethod
-    def of_norms(cls, size: Any, l1: Any) -> Self:
-        """All that follows from the lecture's R and s."""
+    def of_norms(cls, size: Number, l1: Number) -> Self:
+        """The bounds implied by `|<a, c>| <= size` and by an l1 norm of at most `l1`."""
         return cls(-size, size, 2 * size, l1, l1, -l1, l1)

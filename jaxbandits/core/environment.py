@@ -1,76 +1,76 @@
 """The interface of an environment."""
 
 from abc import abstractmethod
-from typing import Any
 
-from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
+from jaxbandits.core.annotations import Array, Count, Key, Noise, Round, State
 from jaxbandits.core.checks import Checked
 from jaxbandits.core.problem import Feedback, Problem
 
 
 class Environment(Checked):
-    """Holds the truth, and keeps the regret."""
+    """The world that a policy plays in. It gives the rewards, and computes the regret."""
 
     @abstractmethod
-    def problem(self, horizon: ArrayLike) -> Problem:
+    def problem(self, horizon: Count) -> Problem:
         """What a learner is told."""
 
     @abstractmethod
-    def init(self, key: Array) -> Any:
+    def init(self, key: Key) -> State:
         """The state before round 1."""
 
-    def draw(self, key: Array) -> Any:
-        """One round's randomness. It is apart from `step` so that many rounds draw at once."""
+    def draw(self, key: Key) -> Noise:
+        """The `noise` for one `step`. It is drawn separately, so that rounds can be batched."""
         return key
 
-    def offer(self, state: Any, t: Array) -> ActionSet:
+    def offer(self, state: State, t: Round) -> ActionSet:
         """The actions of round t. Override it only if they change: fixed ones are much faster."""
         actions = getattr(self, "actions", None)
         return actions if isinstance(actions, ActionSet) else self.problem(t).actions
 
     @abstractmethod
-    def step(self, state: Any, action: Action, t: Array, noise: Any) -> tuple[Any, Feedback]:
+    def step(self, state: State, action: Action, t: Round, noise: Noise) -> tuple[State, Feedback]:
         """Play `action` in round t."""
 
     @abstractmethod
-    def regret(self, state: Any) -> Array:
+    def regret(self, state: State) -> Array:
         """The regret so far."""
 
-    def metrics(self, state: Any) -> dict[str, Array]:
+    def metrics(self, state: State) -> dict[str, Array]:
         """Further numbers that every result keeps beside the regret."""
         return {}
 
-    def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         """True constants, hidden from the learner, that decide whether a theorem applies."""
         return {}
 
-    def reveal(self, state: Any, t: Array, noise: Any) -> Array:
+    def reveal(self, state: State, t: Round, noise: Noise) -> Array:
         """Round t's reward vector ahead of play. Only a `Clairvoyant` is shown it."""
         raise TypeError(f"env: {type(self).__name__} must define `reveal` for a clairvoyant policy")
 
-    def parameter(self, state: Any, t: Array) -> Array:
+    def parameter(self, state: State, t: Round) -> Array:
         """The true reward parameter of round t, against which diagnostics judge an estimate."""
         raise TypeError(f"env: {type(self).__name__} has no true `parameter` to compare with")
 
-    def hindsight(self, horizon: ArrayLike) -> Array:
+    def hindsight(self, horizon: Count) -> Array:
         """The mean reward vector over all rounds. Only an `Informed` policy is shown it."""
         raise TypeError(f"env: {type(self).__name__} must define `hindsight` for this policy")
 
-    def draw_jump(self, key: Array) -> Any:
+    def draw_jump(self, key: Key) -> Noise:
         """The randomness of one `jump`."""
         return key
 
     def jump(
-        self, state: Any, action: Action, t: Array, rounds: Array, noise: Any
-    ) -> tuple[Any, Array]:
+        self, state: State, action: Action, t: Round, rounds: Array, noise: Noise
+    ) -> tuple[State, Array]:
         """Hold `action` for `rounds` >= 0 rounds from t, with the same law as that many steps.
 
         It returns the state and the summed reward, or their conditional means if `noise` is None.
-        Where it is defined, a `Holding` policy costs by the decision and not by the round.
+        If it is defined, the time to simulate a `Holding` policy grows with the number of its
+        decisions, and not with the number of rounds.
         """
         raise NotImplementedError
 

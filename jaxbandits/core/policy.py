@@ -1,77 +1,101 @@
-"""The interface of a policy, and of the three kinds that take a further step."""
+"""The interface of a policy, and of the three kinds that have further methods."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
-from typing import Any, ClassVar, Self
-
-from jax import Array
-from jax.typing import ArrayLike
+from typing import ClassVar, Self
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
-from jaxbandits.core.checks import Checked, Condition
+from jaxbandits.core.annotations import Array, Key, Noise, Number, Round, State, Vector
+from jaxbandits.core.checks import Checked, Conditions
 from jaxbandits.core.problem import Feedback, FeedbackKind, Problem
 from jaxbandits.core.ridge import Ridge
 
 
 class Policy(Checked):
-    """Sees a `Problem` and `Feedback`, and never the environment."""
+    """A learner, written for one run. It sees a `Problem` and `Feedback`, never the environment.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> class InTurn(jb.Policy):
+        ...     def init(self, problem, key):
+        ...         return None  # it learns nothing, so it needs no state
+        ...     def select(self, state, actions, t, noise):
+        ...         return actions.action(t % len(actions)), state
+        ...     def update(self, state, actions, action, feedback):
+        ...         return state
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0])
+        >>> jb.simulate(env, InTurn(), horizon=100, runs=2)["regret"].values[..., -1].ravel()
+        array([50., 50.])
+    """
 
     needs: ClassVar[FeedbackKind] = "bandit"
     tolerates_delay: ClassVar[bool] = True  # if `update` does not assume the latest action
 
     def tuned(self, problem: Problem) -> Self:
-        """This policy with every unset parameter filled in. Results record its numbers."""
+        """This policy with its unset parameters filled in, by `self.replace(...)`.
+
+        Use it for a constructor argument whose default depends on the problem. Results record the
+        values, but the engine plays the policy as given: call `tuned` in `init`, and keep what
+        later rounds need in the state. To record any other number, use `constants`.
+        """
         return self
 
     @abstractmethod
-    def init(self, problem: Problem, key: Array) -> Any:
+    def init(self, problem: Problem, key: Key) -> State:
         """The state before round 1."""
 
-    def draw(self, problem: Problem, key: Array) -> Any:
-        """One round's randomness. It is apart from `select` so that many rounds draw at once."""
+    def draw(self, problem: Problem, key: Key) -> Noise:
+        """The `noise` for one `select`. It is drawn separately, so that rounds can be batched."""
         return key
 
     @abstractmethod
-    def select(self, state: Any, actions: ActionSet, t: Array, noise: Any) -> tuple[Action, Any]:
+    def select(
+        self, state: State, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, State]:
         """Choose the action of round t."""
 
     @abstractmethod
-    def update(self, state: Any, actions: ActionSet, action: Action, feedback: Feedback) -> Any:
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
         """Learn from the round just played."""
 
-    def metrics(self, state: Any) -> dict[str, Array]:
+    def metrics(self, state: State) -> dict[str, Array]:
         """Further numbers that every result keeps beside the regret."""
         return {}
 
-    def confidence(self, state: Any, t: Array) -> tuple[Ridge, ArrayLike]:
+    def confidence(self, state: State, t: Round) -> tuple[Ridge, Number]:
         """Round t's confidence set, as a ridge state and a radius, for the diagnostics."""
         raise TypeError(f"policy {type(self).__name__} keeps no `confidence` set to trace")
 
-    def constants(self, state: Any) -> dict[str, Any]:
-        """Numbers that `init` worked out, which results record beside the tuned parameters."""
+    def constants(self, state: State) -> dict[str, Number]:
+        """Numbers read from the first state, which results record beside the tuned parameters.
+
+        Use it for what `init` works out, such as a rank, and `tuned` for a parameter's default.
+        """
         return {}
 
-    def review(self, problem: Problem, state: Any) -> Iterable[Condition]:
-        """What must hold of the problem's numbers and the first state, checked before play."""
+    def review(self, problem: Problem, state: State) -> Conditions:
+        """Yield what must hold of the problem or of the first state. It is checked before play.
+
+        A check that needs only the policy's fields belongs in `conditions`, which fails earlier.
+        """
         return ()
 
 
 class Clairvoyant(Policy):
-    """An illegal policy, useful in proofs, that sees each round's rewards before it chooses."""
+    """A policy that sees each round's rewards before it chooses, as no real learner can."""
 
     needs: ClassVar[FeedbackKind] = "full"
 
     @abstractmethod
-    def foresee(self, state: Any, rewards: Array) -> Any:
+    def foresee(self, state: State, rewards: Vector) -> State:
         """Take in the coming round's reward vector. It is called just before `select`."""
 
 
 class Informed(Policy):
-    """An illegal policy, useful as a reference, that is told the truth before play."""
+    """A reference policy that is told the mean rewards before play, as no real learner is."""
 
     @abstractmethod
-    def inform(self, state: Any, hindsight: Array) -> Any:
+    def inform(self, state: State, hindsight: Vector) -> State:
         """Take in the mean reward vector over all rounds. It is called just after `init`."""
 
 
@@ -85,9 +109,9 @@ class Holding(Policy):
     tolerates_delay: ClassVar[bool] = False
 
     @abstractmethod
-    def held(self, state: Any) -> Array:
+    def held(self, state: State) -> Array:
         """After `select`: for how many more rounds it will give the same action."""
 
     @abstractmethod
-    def skip(self, state: Any, rounds: Array, total_reward: Array) -> Any:
+    def skip(self, state: State, rounds: Array, total_reward: Array) -> State:
         """The state after `rounds` <= `held` more pairs of `update` and `select`."""

@@ -3,11 +3,11 @@
 from typing import Any, Literal
 
 import equinox as eqx
-from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
+from jaxbandits.core.annotations import Array, Count, Flag, Number, Vector
 from jaxbandits.core.checks import Checked
 from jaxbandits.core.cost_bounds import CostBounds
 
@@ -26,22 +26,22 @@ class Feedback(eqx.Module):
     """
 
     reward: Array
-    rewards: Any = None
+    rewards: Vector | None = None
     action: Action | None = None
-    arrived: Any = None
+    arrived: Flag | None = None
 
 
 class Dynamics(Checked):
-    """Declared bounds on a hidden state x' = A x + B u that is seen through <omega, x>.
+    """Declared bounds on a hidden state `x' = A x + B u` that is seen through `<omega, x>`.
 
-    They promise |A^k| <= phi * rho^k for every k. The defaults describe a world with no memory.
+    They promise `|A^k| <= phi * rho^k` for every k. The defaults describe a world with no memory.
     """
 
-    rho: Any = 0.0
-    phi: Any = 1.0
-    omega_bound: Any = 0.0
-    input_bound: Any = 0.0  # on the spectral norm of B
-    state_bound: Any = 0.0
+    rho: Number = 0.0
+    phi: Number = 1.0
+    omega_bound: Number = 0.0
+    input_bound: Number = 0.0  # on the spectral norm of B
+    state_bound: Number = 0.0
 
 
 class Problem(Checked):
@@ -60,7 +60,7 @@ class Problem(Checked):
     """
 
     actions: ActionSet
-    horizon: Any
+    horizon: Count
     feedback: FeedbackKind = eqx.field(static=True, default="bandit")
     noise_std: ArrayLike | None = None
     theta_bound: ArrayLike | None = None
@@ -69,7 +69,7 @@ class Problem(Checked):
     actions_change: bool = eqx.field(static=True, default=False)
     delay: int = eqx.field(static=True, default=0)
 
-    def bound(self, name: str, given: Any = None) -> Any:
+    def bound(self, name: str, given: object = None) -> Any:
         """`given` if it is set, and otherwise the declared bound of that name."""
         value = getattr(self, name) if given is None else given
         if value is None:

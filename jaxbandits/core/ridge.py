@@ -1,16 +1,15 @@
 """The regularised least-squares state that every estimating policy shares."""
 
 import dataclasses
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.scipy.linalg import solve_triangular
-from jax.typing import ArrayLike
 
 from jaxbandits.core.action import Action
+from jaxbandits.core.annotations import Arms, Array, Matrix, Number, Rows, Vector
 from jaxbandits.core.arrays import pick, symmetric_inverse
 from jaxbandits.core.sums import Sum
 
@@ -33,39 +32,46 @@ class Ridge(eqx.Module):
 
     With $V = \lambda I + \sum_s a_s a_s^\top$ and $b = \sum_s r_s a_s$, `inverse` is $V^{-1}$,
     `estimate` is $V^{-1} b$, and `log_det`, if asked for, is $\log(\det V / \lambda^d)$. For a
-    fixed list of arms it also follows each arm's mean and width, at O(dim) an arm and a round.
+    fixed list of arms it also tracks each arm's mean and width, at O(dim) an arm and a round.
 
     In float32 those updates soon fall below the last digit, so it keeps the data's totals too, and
     rebuilds itself from them every 1,024 observations. In either precision, if rounding may have
     changed the played action's squared width by 5%, the state turns to NaN, which `simulate`
     reports, rather than go on wrong.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> arms = jb.FiniteSet([[1, 0], [0, 1]])
+        >>> ridge = jb.Ridge.empty(arms, reg=1.0).observe(arms, arms.action(0), reward=3.0)
+        >>> ridge.estimate.tolist()
+        [1.5, 0.0]
     """
 
-    matrix: Array  # the inverse, or a square root of it
-    estimate: Array
-    log_det: Any = None
-    arm_means: Any = None
-    arm_squared_widths: Any = None
-    totals: Any = None
+    matrix: Matrix  # the inverse, or a square root of it
+    estimate: Vector
+    log_det: Array | None = None
+    arm_means: Array | None = None
+    arm_squared_widths: Array | None = None
+    totals: "_Totals | None" = None
     is_root: bool = eqx.field(static=True, default=False)
 
     @classmethod
     def empty(
-        cls, actions: Geometry, reg: ArrayLike, *, log_det: bool = False, root: bool = False
+        cls, actions: Geometry, reg: Number, *, log_det: bool = False, root: bool = False
     ) -> Self:
         r"""The state before any data, with $\lambda$ = `reg`.
 
         With `root` it updates a square root of the inverse instead (Potter's form), which `sample`
-        needs, and follows no arm's width.
+        needs, and tracks no arm's width.
         """
         arms, estimate = actions.fixed_arms, jnp.zeros(actions.dim)
-        followed = None if root else arms
+        tracked = None if root else arms
         return cls(
             matrix=jnp.eye(actions.dim) / (jnp.sqrt(reg) if root else reg),
             estimate=estimate,
             log_det=jnp.zeros(()) if log_det else None,
-            arm_means=None if followed is None else jnp.zeros(len(followed)),
-            arm_squared_widths=None if followed is None else jnp.square(followed).sum(1) / reg,
+            arm_means=None if tracked is None else jnp.zeros(len(tracked)),
+            arm_squared_widths=None if tracked is None else jnp.square(tracked).sum(1) / reg,
             totals=None if estimate.dtype == jnp.float64 else _Totals.empty(actions, reg),
             is_root=root,
         )
@@ -74,9 +80,8 @@ class Ridge(eqx.Module):
     def solve(cls, gram: Array, moment: Array) -> Self:
         """The state for V = `gram` and b = `moment`, in O(dim^3), for data that is reweighted."""
         inverse = symmetric_inverse(gram)
-        inflation = jnp.diagonal(gram) * jnp.diagonal(
-            inverse
-        )  # the digits lost, whatever the units
+        # Variance inflation factors: how much rounding is magnified, in any units.
+        inflation = jnp.diagonal(gram) * jnp.diagonal(inverse)
         sound = ((inflation > 0) & (inflation * _epsilon(gram) <= _MAX_DRIFT / len(gram))).all()
         return cls(inverse, jnp.where(sound, moment, jnp.nan) @ inverse)
 
@@ -84,7 +89,7 @@ class Ridge(eqx.Module):
     def inverse(self) -> Array:
         return self.matrix @ self.matrix.T if self.is_root else self.matrix
 
-    def observe(self, actions: Geometry, action: Action, reward: ArrayLike) -> Self:
+    def observe(self, actions: Geometry, action: Action, reward: Number) -> Self:
         """The state after `action` earned `reward`."""
         arms = actions.fixed_arms
         if arms is None and self.arm_means is not None:
@@ -92,15 +97,16 @@ class Ridge(eqx.Module):
         ridge = self._stepped(arms, action, reward)
         if self.totals is None:
             return ridge
-        ridge = dataclasses.replace(ridge, totals=self.totals.plus(action, reward))
-        is_due = ridge.totals.seen % _REBUILD_EVERY == 0
-        return jax.lax.cond(is_due, lambda: ridge._rebuilt(arms), lambda: ridge)
+        totals = self.totals.plus(action, reward)
+        ridge = dataclasses.replace(ridge, totals=totals)
+        is_due = totals.seen % _REBUILD_EVERY == 0
+        return jax.lax.cond(is_due, lambda: ridge._rebuilt(arms, totals.folded()), lambda: ridge)
 
-    def means(self, arms: Array) -> Array:
+    def means(self, arms: Rows) -> Array:
         """Each arm's estimated reward. `arms` are all the rows of this round's action set."""
-        return arms @ self.estimate if self.arm_means is None else self.arm_means
+        return jnp.matmul(arms, self.estimate) if self.arm_means is None else self.arm_means
 
-    def widths(self, arms: Array) -> Array:
+    def widths(self, arms: Rows) -> Array:
         r"""Each arm's $\sqrt{a^\top V^{-1} a}$, with `arms` as in `means`."""
         if self.arm_squared_widths is not None:
             return jnp.sqrt(self.arm_squared_widths)
@@ -113,12 +119,12 @@ class Ridge(eqx.Module):
             raise ValueError("sample needs a state made by Ridge.empty(..., root=True)")
         return self.estimate + self.matrix @ noise
 
-    def distance(self, parameter: Array) -> Array:
+    def distance(self, parameter: Vector) -> Array:
         """How far `parameter` lies from the estimate, in the norm of V. It costs O(dim^3)."""
         error = parameter - self.estimate
         return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
 
-    def _stepped(self, arms: Any, action: Action, reward: ArrayLike) -> Self:
+    def _stepped(self, arms: Arms | None, action: Action, reward: Number) -> Self:
         mapped = action.vector @ self.matrix
         direction = self.matrix @ mapped if self.is_root else mapped
         squared_width = mapped @ (mapped if self.is_root else action.vector)
@@ -128,7 +134,7 @@ class Ridge(eqx.Module):
         shrink = 1 / (total + jnp.sqrt(total)) if self.is_root else gain
 
         means, squared_widths = self.arm_means, self.arm_squared_widths
-        if means is not None:
+        if arms is not None and means is not None and squared_widths is not None:
             overlap = arms @ direction
             means = means + overlap * correction
             squared_widths = squared_widths - overlap * overlap * gain
@@ -142,27 +148,26 @@ class Ridge(eqx.Module):
         )
 
     def _is_sound(self, action: Action, squared_width: Array) -> Array:
-        """An update shrinks the inverse by 1 + width^2, and loses as many digits."""
+        """Whether rounding is tolerable. An update magnifies it by a factor of 1 + width^2."""
         epsilon = _epsilon(self.matrix)
         if self.is_root:
             return squared_width * epsilon**2 <= _MAX_DRIFT**4
         if self.arm_squared_widths is not None and action.index is not None:
             scale = pick(self.arm_squared_widths, action.index)
             drift = jnp.abs(scale - squared_width)
-            if self.totals is not None:  # it skews only the few steps until the next rebuild
+            if self.totals is not None:  # allow more, as the next rebuild removes the error
                 scale = jnp.maximum(scale, jnp.sqrt(scale / _REBUILD_EVERY))
         else:  # the terms of a' V^-1 a are about this large, and may have cancelled
             scale = squared_width
             drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
         return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
 
-    def _rebuilt(self, arms: Any) -> Self:
-        totals = self.totals.folded()
+    def _rebuilt(self, arms: Arms | None, totals: "_Totals") -> Self:
         factor, fitted = totals.factored(arms)
         root = solve_triangular(factor, jnp.eye(len(factor)))
-        root = jnp.where(jnp.isnan(self.estimate).any(), jnp.nan, root)  # a failure stays one
+        root = jnp.where(jnp.isnan(self.estimate).any(), jnp.nan, root)  # keep an earlier NaN
         log_det = jnp.log(jnp.diagonal(factor) ** 2 / totals.reg).sum()
-        whitened = None if self.arm_means is None else arms @ root
+        whitened = None if arms is None or self.arm_means is None else arms @ root
         return dataclasses.replace(
             self,
             matrix=root if self.is_root else root @ root.T,
@@ -175,7 +180,10 @@ class Ridge(eqx.Module):
 
 
 class _Totals(NamedTuple):
-    """The data, summed in two levels: a a' and r a, or for fixed arms their counts and rewards."""
+    """The sums of a a' and r a or, for fixed arms, of each arm's plays and rewards.
+
+    `recent` holds plain sums since the last rebuild, and `earlier` compensated sums before it.
+    """
 
     reg: Array
     seen: Array
@@ -183,19 +191,18 @@ class _Totals(NamedTuple):
     earlier: tuple[Sum, ...]
 
     @classmethod
-    def empty(cls, actions: Geometry, reg: ArrayLike) -> "_Totals":
+    def empty(cls, actions: Geometry, reg: Number) -> "_Totals":
         arms = actions.fixed_arms
         shape = (actions.dim, actions.dim) if arms is None else (len(arms),)
-        zeros = Sum.zeros(*shape), Sum.zeros(shape[0])
-        return cls(
-            jnp.asarray(reg, float), jnp.zeros((), int), tuple(x.value for x in zeros), zeros
-        )
+        earlier = Sum.zeros(*shape), Sum.zeros(shape[0])
+        recent = tuple(total.value for total in earlier)
+        return cls(jnp.asarray(reg, float), jnp.zeros((), int), recent, earlier)
 
     @property
     def by_arm(self) -> bool:
         return self.recent[0].ndim == 1
 
-    def plus(self, action: Action, reward: ArrayLike) -> "_Totals":
+    def plus(self, action: Action, reward: Number) -> "_Totals":
         if not self.by_arm:
             terms = jnp.outer(action.vector, action.vector), reward * action.vector
         elif action.index is None:
@@ -212,9 +219,9 @@ class _Totals(NamedTuple):
         earlier = tuple(map(Sum.plus, self.earlier, self.recent))
         return self._replace(recent=jax.tree.map(jnp.zeros_like, self.recent), earlier=earlier)
 
-    def factored(self, arms: Any) -> tuple[Array, Array]:
+    def factored(self, arms: Arms | None) -> tuple[Array, Array]:
         """The triangular R with R'R = V, and R^-T b."""
-        if not self.by_arm:
+        if arms is None or not self.by_arm:
             gram, moment = (total.value for total in self.earlier)
             factor = jnp.linalg.cholesky(gram + self.reg * jnp.eye(len(gram)), upper=True)
             return factor, solve_triangular(factor, moment, trans="T")

@@ -2,13 +2,14 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeVar
 
 _LISTED = 12
+Name = TypeVar("Name")
 
 
-def unknown(what: str, name: Any, allowed: Iterable[Any]) -> str:
-    """Name it, and the nearest valid one."""
+def unknown(what: str, name: object, allowed: Iterable[object]) -> str:
+    """A message that says `name` is not known, and suggests the nearest allowed one."""
     names = {str(option).lower(): option for option in allowed}
     if not names:
         return f"{what} {name!r} is not known, and there is none to choose from"
@@ -17,7 +18,7 @@ def unknown(what: str, name: Any, allowed: Iterable[Any]) -> str:
     return f"{what} {name!r} is not known: the nearest is {names[nearest]!r}{choices}"
 
 
-def one_of(what: str, name: Any, allowed: Iterable[Any]) -> Any:
+def one_of(what: str, name: Name, allowed: Iterable[object]) -> Name:
     if name not in (allowed := list(allowed)):
         raise ValueError(unknown(what, name, allowed))
     return name

@@ -1,9 +1,10 @@
 """Running sums that do not stall in float32."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+
+from jaxbandits.core.annotations import Array, Number
 
 
 class Sum(NamedTuple):
@@ -17,7 +18,7 @@ class Sum(NamedTuple):
         value = jnp.zeros(shape)
         return cls(value, None if value.dtype == jnp.float64 else value)
 
-    def plus(self, term: Any) -> "Sum":
+    def plus(self, term: Number) -> "Sum":
         if self.lost is None:
             return Sum(self.value + term, None)
         term = term + self.lost

@@ -3,6 +3,7 @@
 import jax
 
 from jaxbandits.core import Environment, Policy
+from jaxbandits.core.annotations import ArrayInput
 from jaxbandits.core.checks import as_integer
 from jaxbandits.policies.batched import BatchedExp3
 from jaxbandits.policies.dynlinucb import DynLinUCB
@@ -11,11 +12,13 @@ from jaxbandits.policies.linucb import LinUCB
 from jaxbandits.policies.references import Constant
 
 
-def paper_baselines(env: Environment, horizon: int, expert: object = None) -> dict[str, Policy]:
+def paper_baselines(
+    env: Environment, horizon: int, expert: ArrayInput | None = None
+) -> dict[str, Policy]:
     """The paper's baselines by name, tuned as in its authors' code, for `simulate`.
 
     "LinUCB" and "D-LinUCB" have reg = log T and DynLin-UCB's radius without its term for the bias.
-    Their "reg=1" forms assume unit noise and no state. Three slips of that code are left out: here
+    Their "reg=1" forms assume unit noise and no state. Three bugs in that code are left out: here
     D-LinUCB does discount, the radius is the modulus of a complex eigenvalue, and a batch's rewards
     go to the arm that earned them.
 

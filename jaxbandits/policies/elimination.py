@@ -1,18 +1,15 @@
 """Phased elimination, from chapter 22 of Lattimore and Szepesvari's "Bandit Algorithms"."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.actions.design import optimal_design
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
-from jaxbandits.core.checks import Condition, as_number, as_optional, nonnegative, probability
-from jaxbandits.core.ridge import Ridge
-from jaxbandits.core.sums import Sum
+from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge, Sum
+from jaxbandits.core.annotations import Arms, Array, Key, Noise, Number, Round
+from jaxbandits.core.checks import as_number, as_optional, nonnegative, probability
 
 _LEAST_VARIANCE = 1e-12  # so that phases lengthen even without noise
 _LONGEST = 2 * 10**9
@@ -20,17 +17,17 @@ _LONGEST = 2 * 10**9
 
 class Phase(NamedTuple):
     number: Array
-    alive: Array
-    plays: Array
-    left: Array
+    alive: Array  # whether each arm survives
+    plays: Array  # how often this phase plays each arm
+    left: Array  # how many of those plays remain
     rewards: Sum
 
 
 class EliminationState(NamedTuple):
     phase: Phase
-    noise_std: Any
-    ranks: Array
-    row: Array
+    noise_std: Number
+    ranks: Array  # for breaking ties
+    row: Array  # of the arm just played
 
 
 class PhasedElimination(Policy):
@@ -47,36 +44,37 @@ class PhasedElimination(Policy):
         noise_std: $\sigma$; by default the declared one.
     """
 
-    tolerates_delay: ClassVar[bool] = False
+    tolerates_delay = False
     delta: float
     noise_std: float | None
 
     def __init__(self, delta: float = 0.01, noise_std: float | None = None) -> None:
         self.delta, self.noise_std = as_number("delta", delta), as_optional("noise_std", noise_std)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from probability(delta=self.delta)
         yield from nonnegative(noise_std=self.noise_std)
 
     def tuned(self, problem: Problem) -> Self:
         return self.replace(noise_std=problem.bound("noise_std", self.noise_std))
 
-    def init(self, problem: Problem, key: Array) -> EliminationState:
+    def init(self, problem: Problem, key: Key) -> EliminationState:
         count = len(problem.fixed_actions(self).vertices())
         none = jnp.zeros(count, int)
         before_any = Phase(jnp.zeros(()), jnp.ones(count, bool), none, none, Sum.zeros(count))
         ranks = jax.random.permutation(key, count).astype(float)
-        return EliminationState(before_any, self.tuned(problem).noise_std, ranks, none[0])
+        noise_std = problem.bound("noise_std", self.tuned(problem).noise_std)
+        return EliminationState(before_any, noise_std, ranks, none[0])
 
     def select(
-        self, state: EliminationState, actions: ActionSet, t: Array, noise: Any
+        self, state: EliminationState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, EliminationState]:
         phase = jax.lax.cond(
             state.phase.left.max() == 0,
             lambda: self._next_phase(state, jnp.asarray(actions.vertices())),
             lambda: state.phase,
         )
-        # The arm with the largest share of its plays to go, so that a cut phase keeps the design.
+        # Play the arm that is furthest behind, so a phase that ends early still follows the design.
         row = best_by_rank(phase.left / jnp.maximum(phase.plays, 1), state.ranks)
         return actions.vertex(row), state._replace(phase=phase, row=row)
 
@@ -87,7 +85,7 @@ class PhasedElimination(Policy):
         rewards = phase.rewards.plus(played * feedback.reward)
         return state._replace(phase=phase._replace(left=phase.left - played, rewards=rewards))
 
-    def _next_phase(self, state: EliminationState, arms: Array) -> Phase:
+    def _next_phase(self, state: EliminationState, arms: Arms) -> Phase:
         number, alive, plays, _, rewards = state.phase
         design = optimal_design(arms * alive[:, None])
         gram = design.moments(jnp.where(number == 0, design.weights, plays))
@@ -99,5 +97,6 @@ class PhasedElimination(Policy):
         logs = jnp.log(len(arms) * number * (number + 1) / self.delta)
         variance = jnp.maximum(state.noise_std**2, _LEAST_VARIANCE)
         plays = jnp.minimum(jnp.ceil(2 * variance * weights * logs * 4.0**number), _LONGEST)
-        rewards = Sum.zeros(len(arms)).plus(0 * means)  # a failed fit must show
+        # Carry a NaN in the fit into the regret, where simulate reports it.
+        rewards = Sum.zeros(len(arms)).plus(0 * means)
         return Phase(number, alive, plays.astype(int), plays.astype(int), rewards)

@@ -4,24 +4,21 @@ Forgetting is not a rank-one change of V, so each round solves afresh, in O(dim^
 is never played then returns to the prior, where updating the inverse would make it blow up.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jax import Array
 
-from jaxbandits.core import Action, ActionSet, Feedback
-from jaxbandits.core.checks import Condition, as_integer, as_number
-from jaxbandits.core.ridge import Ridge
-from jaxbandits.core.sums import Sum
+from jaxbandits.core import Action, ActionSet, Condition, Conditions, Feedback, Ridge, Sum
+from jaxbandits.core.annotations import Array, Number, Round
+from jaxbandits.core.checks import as_integer, as_number
 from jaxbandits.policies.linucb import LinUCB, UCBState
 
 _MAX_WINDOW = 10**7
 
 
 class _Discounted(NamedTuple):
-    moments: Sum  # of [a, r] a'
+    moments: Sum  # of a a', with r a' as a last row
     squared: Sum  # of a a', discounted twice as fast
 
 
@@ -49,12 +46,12 @@ class DiscountedLinUCB(LinUCB):
         super().__init__(reg, delta, theta_bound, noise_std, multiplier)
         self.discount = as_number("discount", discount)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from super().conditions()
         within = (self.discount > 0) & (self.discount <= 1)
         yield Condition(within, "discount must lie in (0, 1]", self.discount)
 
-    def confidence(self, state: UCBState, t: Array) -> tuple[Ridge, Array]:
+    def confidence(self, state: UCBState[_Discounted], t: Round) -> tuple[Ridge, Number]:
         ridge = _solved(state.data.moments, self.reg)
         squared = state.data.squared.value + self.reg * jnp.eye(len(ridge.estimate))
         shape = (ridge.inverse @ squared) @ ridge.inverse
@@ -62,8 +59,8 @@ class DiscountedLinUCB(LinUCB):
         return Ridge(shape, ridge.estimate), state.radius(jnp.expm1(rate * t) / jnp.expm1(rate))
 
     def update(
-        self, state: UCBState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> UCBState:
+        self, state: UCBState[_Discounted], actions: ActionSet, action: Action, feedback: Feedback
+    ) -> UCBState[_Discounted]:
         (moments, squared), fading = state.data, 1 - self.discount
         new = _moments(jnp.append(action.vector, feedback.reward))
         moments = moments.plus(new - fading * moments.value)
@@ -71,14 +68,13 @@ class DiscountedLinUCB(LinUCB):
         return state._replace(data=_Discounted(moments, squared))
 
     def _no_data(self, actions: ActionSet) -> _Discounted:
-        return _Discounted(
-            Sum.zeros(actions.dim + 1, actions.dim), Sum.zeros(actions.dim, actions.dim)
-        )
+        dim = actions.dim
+        return _Discounted(Sum.zeros(dim + 1, dim), Sum.zeros(dim, dim))
 
 
 class _Window(NamedTuple):
     moments: Sum
-    rows: Array  # [a, r], in a ring
+    rows: Array  # a ring buffer of the latest actions, each with its reward appended
     oldest: Array
 
 
@@ -88,8 +84,8 @@ class SlidingWindowLinUCB(LinUCB):
     The radius is `LinUCB`'s, with min(t, `window`) for t.
 
     Args:
-        window: How many it keeps. This fixes a shape, so each value compiles. The other arguments
-            are those of `LinUCB`.
+        window: How many it keeps. It fixes a shape, so each new value recompiles. The other
+            arguments are those of `LinUCB`.
     """
 
     window: int = eqx.field(static=True)
@@ -106,12 +102,12 @@ class SlidingWindowLinUCB(LinUCB):
         super().__init__(reg, delta, theta_bound, noise_std, multiplier)
         self.window = as_integer("window", window, 1, _MAX_WINDOW)
 
-    def confidence(self, state: UCBState, t: Array) -> tuple[Ridge, Array]:
+    def confidence(self, state: UCBState[_Window], t: Round) -> tuple[Ridge, Number]:
         return _solved(state.data.moments, self.reg), state.radius(jnp.minimum(t, self.window))
 
     def update(
-        self, state: UCBState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> UCBState:
+        self, state: UCBState[_Window], actions: ActionSet, action: Action, feedback: Feedback
+    ) -> UCBState[_Window]:
         (moments, rows, oldest), new = state.data, jnp.append(action.vector, feedback.reward)
         moments = moments.plus(_moments(new) - _moments(rows[oldest]))
         window = _Window(moments, rows.at[oldest].set(new), (oldest + 1) % self.window)

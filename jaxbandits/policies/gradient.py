@@ -1,32 +1,31 @@
-"""Online gradient methods, driven by any optax optimiser. Their play is smooth in the step size."""
+"""Online gradient methods, driven by any optax optimiser. Regret is differentiable in `eta`."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.actions.polytopes import Simplex
-from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem
+from jaxbandits.core.annotations import Key, Noise, Number, Round, State, Vector
 from jaxbandits.core.arrays import ratio
-from jaxbandits.core.checks import Condition, as_optional, positive
+from jaxbandits.core.checks import as_optional, positive
 
 
 class GradientState(NamedTuple):
-    parameters: Array
-    optimizer: Any
-    eta: Any
+    parameters: Vector
+    optimizer: State  # optax's own
+    eta: Number | None
 
 
 class _Gradient(Policy):
-    needs: ClassVar[FeedbackKind] = "full"
+    needs = "full"
     eta: float | None
     optimizer: Any = eqx.field(static=True)
 
-    def __init__(self, eta: float | None = None, optimizer: Any = None) -> None:
+    def __init__(self, eta: float | None = None, optimizer: object = None) -> None:
         self.eta, self.optimizer = as_optional("eta", eta), optimizer
         if not (optimizer is None or callable(optimizer) or self._is_built):
             raise TypeError(
@@ -39,23 +38,23 @@ class _Gradient(Policy):
                 "pass its function instead, such as optax.adam"
             )
 
-    def conditions(self) -> Iterable[Condition]:
+    def conditions(self) -> Conditions:
         return positive(eta=self.eta)
 
     @property
     def _is_built(self) -> bool:
         return hasattr(self.optimizer, "init") and hasattr(self.optimizer, "update")
 
-    def _started(self, problem: Problem, parameters: Array) -> GradientState:
+    def _first_state(self, problem: Problem, parameters: Vector) -> GradientState:
         eta = self.tuned(problem).eta
         return GradientState(parameters, self._built(eta).init(parameters), eta)
 
-    def _stepped(self, state: GradientState, feedback: Feedback) -> GradientState:
+    def _descend(self, state: GradientState, feedback: Feedback) -> GradientState:
         costs = jax.tree.map(jnp.negative, feedback.rewards)
         change, optimizer = self._built(state.eta).update(costs, state.optimizer, state.parameters)
         return GradientState(state.parameters + change, optimizer, state.eta)
 
-    def _built(self, eta: Any) -> Any:
+    def _built(self, eta: Number | None) -> Any:
         import optax
 
         return self.optimizer if self._is_built else (self.optimizer or optax.sgd)(eta)
@@ -79,19 +78,19 @@ class OGD(_Gradient):
         scale = problem.bound("costs").l2 * jnp.sqrt(problem.horizon)
         return self.replace(eta=ratio(problem.actions.max_norm, scale))
 
-    def init(self, problem: Problem, key: Array) -> GradientState:
+    def init(self, problem: Problem, key: Key) -> GradientState:
         actions = problem.fixed_actions(self)
-        return self._started(problem, actions.nearest(jnp.zeros(actions.dim)).vector)
+        return self._first_state(problem, actions.nearest(jnp.zeros(actions.dim)).vector)
 
     def select(
-        self, state: GradientState, actions: ActionSet, t: Array, noise: Any
+        self, state: GradientState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, GradientState]:
         return Action(state.parameters), state
 
     def update(
         self, state: GradientState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> GradientState:
-        state = self._stepped(state, feedback)
+        state = self._descend(state, feedback)
         return state._replace(parameters=actions.nearest(state.parameters).vector)
 
 
@@ -112,19 +111,19 @@ class ExponentiatedGradient(_Gradient):
         rate = jnp.sqrt(8 * math.log(problem.actions.dim) / problem.horizon)
         return self.replace(eta=ratio(rate, problem.bound("costs").gap))
 
-    def init(self, problem: Problem, key: Array) -> GradientState:
+    def init(self, problem: Problem, key: Key) -> GradientState:
         if not isinstance(problem.actions, Simplex):
             raise TypeError(
                 "actions must be a Simplex for ExponentiatedGradient; on other sets use Hedge"
             )
-        return self._started(problem, jnp.zeros(problem.actions.dim))
+        return self._first_state(problem, jnp.zeros(problem.actions.dim))
 
     def select(
-        self, state: GradientState, actions: ActionSet, t: Array, noise: Any
+        self, state: GradientState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, GradientState]:
         return Action(jax.nn.softmax(state.parameters)), state
 
     def update(
         self, state: GradientState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> GradientState:
-        return self._stepped(state, feedback)
+        return self._descend(state, feedback)

@@ -1,30 +1,20 @@
 """Policies that give the linear oracle an estimate of theta, and so work on sets of any size."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from jaxbandits.actions.spanner import exploration_basis
-from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
-from jaxbandits.core.checks import (
-    Condition,
-    as_count,
-    as_number,
-    as_optional,
-    nonnegative,
-    positive,
-)
+from jaxbandits.actions.spanner import Basis, exploration_basis
+from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge
+from jaxbandits.core.annotations import Array, Count, Key, Noise, Number, Round, State, Tie, Vector
+from jaxbandits.core.checks import as_count, as_number, as_optional, fraction, nonnegative, positive
 from jaxbandits.core.draws import standard_normal, unit_uniform
-from jaxbandits.core.ridge import Ridge
 
 
 class GreedyState(NamedTuple):
     ridge: Ridge
-    tie: Any
-    extra: Any = None
+    tie: Tie
 
 
 class Greedy(Policy):
@@ -39,21 +29,26 @@ class Greedy(Policy):
     def __init__(self, reg: float = 1.0) -> None:
         self.reg = as_number("reg", reg)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from positive(reg=self.reg)
 
-    def init(self, problem: Problem, key: Array) -> GreedyState:
+    # Each subclass has a state of its own, with at least the fields of a `GreedyState`.
+    def init(self, problem: Problem, key: Key) -> State:
         return GreedyState(Ridge.empty(problem.actions, self.reg), problem.actions.tie(key))
 
     def select(
-        self, state: GreedyState, actions: ActionSet, t: Array, noise: Any
-    ) -> tuple[Action, GreedyState]:
+        self, state: State, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, State]:
         return actions.argmax(state.ridge.estimate, state.tie), state
 
-    def update(
-        self, state: GreedyState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> GreedyState:
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
         return state._replace(ridge=state.ridge.observe(actions, action, feedback.reward))
+
+
+class LinTSState(NamedTuple):
+    ridge: Ridge
+    tie: Tie
+    scale: Number
 
 
 class LinTS(Greedy):
@@ -63,6 +58,13 @@ class LinTS(Greedy):
         reg: The regulariser, above 0.
         scale: $v$; by default the declared noise level, which makes this the Gaussian posterior.
             The bound of Agrawal and Goyal (2013) needs a $v$ as large as `OFUL`'s radius.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0], noise_std=0.5)
+        >>> regret = jb.simulate(env, jb.LinTS(), horizon=1000, runs=64)["regret"]
+        >>> round(float(regret[..., -1].mean()))  # playing at random loses 500
+        3
     """
 
     scale: float | None
@@ -70,24 +72,32 @@ class LinTS(Greedy):
     def __init__(self, reg: float = 1.0, scale: float | None = None) -> None:
         self.reg, self.scale = as_number("reg", reg), as_optional("scale", scale)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from super().conditions()
         yield from nonnegative(scale=self.scale)
 
     def tuned(self, problem: Problem) -> Self:
         return self.replace(scale=problem.bound("noise_std", self.scale))
 
-    def init(self, problem: Problem, key: Array) -> GreedyState:
+    def init(self, problem: Problem, key: Key) -> LinTSState:
         ridge = Ridge.empty(problem.actions, self.reg, root=True)
-        return GreedyState(ridge, problem.actions.tie(key), self.tuned(problem).scale)
+        scale = problem.bound("noise_std", self.tuned(problem).scale)
+        return LinTSState(ridge, problem.actions.tie(key), scale)
 
-    def draw(self, problem: Problem, key: Array) -> Array:
+    def draw(self, problem: Problem, key: Key) -> Vector:
         return standard_normal(key, (problem.actions.dim,))
 
     def select(
-        self, state: GreedyState, actions: ActionSet, t: Array, noise: Array
-    ) -> tuple[Action, GreedyState]:
-        return actions.argmax(state.ridge.sample(state.extra * noise), state.tie), state
+        self, state: LinTSState, actions: ActionSet, t: Round, noise: Vector
+    ) -> tuple[Action, LinTSState]:
+        theta = state.ridge.sample(state.scale * noise)
+        return actions.argmax(theta, state.tie), state
+
+
+class EpsilonGreedyState(NamedTuple):
+    ridge: Ridge
+    tie: Tie
+    basis: Basis | None  # None if the arms change
 
 
 class EpsilonGreedy(Greedy):
@@ -105,36 +115,36 @@ class EpsilonGreedy(Greedy):
     def __init__(self, epsilon: float | None = None, reg: float = 1.0) -> None:
         self.epsilon, self.reg = as_optional("epsilon", epsilon), as_number("reg", reg)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from super().conditions()
-        if self.epsilon is not None:
-            within = (self.epsilon >= 0) & (self.epsilon <= 1)
-            yield Condition(within, "epsilon must lie in [0, 1]", self.epsilon)
+        yield from fraction(epsilon=self.epsilon)
 
-    def init(self, problem: Problem, key: Array) -> GreedyState:
-        return super().init(problem, key)._replace(extra=_basis(problem))
+    def init(self, problem: Problem, key: Key) -> EpsilonGreedyState:
+        ridge, tie = super().init(problem, key)
+        return EpsilonGreedyState(ridge, tie, _basis(problem))
 
-    def draw(self, problem: Problem, key: Array) -> tuple[Array, Any]:
+    def draw(self, problem: Problem, key: Key) -> tuple[Array, Noise]:
         return unit_uniform(key, (2,)), problem.actions.lottery(jax.random.fold_in(key, 2))
 
     def select(
-        self, state: GreedyState, actions: ActionSet, t: Array, noise: tuple[Array, Any]
-    ) -> tuple[Action, GreedyState]:
-        ((coin, place), lottery), basis = noise, state.extra
-        probe = (
-            actions.random(lottery)
-            if basis is None
-            else basis.member((place * basis.rank).astype(int))
-        )
-        explores = coin < (1 / jnp.cbrt(1.0 * t) if self.epsilon is None else self.epsilon)
-        return probe.if_(explores, actions.argmax(state.ridge.estimate, state.tie)), state
+        self, state: EpsilonGreedyState, actions: ActionSet, t: Round, noise: tuple[Array, Noise]
+    ) -> tuple[Action, EpsilonGreedyState]:
+        (coin, uniform), action_noise = noise
+        if state.basis is None:
+            explore = actions.random(action_noise)
+        else:
+            explore = state.basis.member((uniform * state.basis.rank).astype(int))
+        epsilon = 1 / jnp.cbrt(1.0 * t) if self.epsilon is None else self.epsilon
+        return explore.if_(coin < epsilon, actions.argmax(state.ridge.estimate, state.tie)), state
 
 
-class _Commitment(NamedTuple):
-    basis: Any
-    repeats: Any
-    exploring: Any  # the number of rounds
-    estimate: Array
+class CommitState(NamedTuple):
+    ridge: Ridge
+    tie: Tie
+    basis: Basis | None  # None if the arms change
+    repeats: Count
+    exploring_rounds: Array
+    estimate: Vector  # frozen when exploration ends
 
 
 class ExploreThenCommit(Greedy):
@@ -153,34 +163,32 @@ class ExploreThenCommit(Greedy):
         self.repeats = None if repeats is None else as_count("repeats", repeats)
         self.reg = as_number("reg", reg)
 
-    def init(self, problem: Problem, key: Array) -> GreedyState:
-        state, basis = super().init(problem, key), _basis(problem)
+    def init(self, problem: Problem, key: Key) -> CommitState:
+        (ridge, tie), basis = super().init(problem, key), _basis(problem)
         rank = problem.actions.dim if basis is None else jnp.maximum(basis.rank, 1)
-        repeats: Any = self.repeats
-        if repeats is None:  # a hair less, so that an exact cube is not rounded up
+        repeats: Count | None = self.repeats
+        if repeats is None:  # slightly less, so that an exact cube is not rounded up
             repeats = jnp.ceil(jnp.cbrt(problem.horizon / rank) ** 2 * (1 - 1e-6)).astype(int)
         rounds = rank * jnp.minimum(repeats, problem.horizon // rank + 1)
-        return state._replace(extra=_Commitment(basis, repeats, rounds, state.ridge.estimate))
+        return CommitState(ridge, tie, basis, repeats, rounds, ridge.estimate)
 
-    def constants(self, state: GreedyState) -> dict[str, Any]:
-        return {"repeats": state.extra.repeats}
+    def constants(self, state: CommitState) -> dict[str, Number]:
+        return {"repeats": state.repeats}
 
-    def draw(self, problem: Problem, key: Array) -> Any:
+    def draw(self, problem: Problem, key: Key) -> Noise:
         return problem.actions.lottery(key) if problem.actions_change else None
 
     def select(
-        self, state: GreedyState, actions: ActionSet, t: Array, noise: Any
-    ) -> tuple[Action, GreedyState]:
-        basis, _, exploring, estimate = state.extra
-        probe = (
-            actions.random(noise)
-            if basis is None
-            else basis.member((t - 1) % jnp.maximum(basis.rank, 1))
-        )
-        estimate = jnp.where(t <= exploring + 1, state.ridge.estimate, estimate)
-        action = probe.if_(t <= exploring, actions.argmax(estimate, state.tie))
-        return action, state._replace(extra=state.extra._replace(estimate=estimate))
+        self, state: CommitState, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, CommitState]:
+        if state.basis is None:
+            explore = actions.random(noise)
+        else:
+            explore = state.basis.member((t - 1) % jnp.maximum(state.basis.rank, 1))
+        estimate = jnp.where(t <= state.exploring_rounds + 1, state.ridge.estimate, state.estimate)
+        action = explore.if_(t <= state.exploring_rounds, actions.argmax(estimate, state.tie))
+        return action, state._replace(estimate=estimate)
 
 
-def _basis(problem: Problem) -> Any:
+def _basis(problem: Problem) -> Basis | None:
     return None if problem.actions_change else exploration_basis(problem.actions)

@@ -1,38 +1,31 @@
 """Follow The Leader and its relatives, from section 2 of Mansour's lecture "Linear Bandits"."""
 
 import math
-from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.random import fold_in
 
-from jaxbandits.core import (
-    Action,
-    ActionSet,
-    Clairvoyant,
-    Feedback,
-    FeedbackKind,
-    Policy,
-    Problem,
-)
+from jaxbandits.core import Action, ActionSet, Clairvoyant, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core.annotations import Array, Key, Noise, Number, Round, State, Tie, Vector
 from jaxbandits.core.arrays import ratio
-from jaxbandits.core.checks import Condition, as_optional, positive
+from jaxbandits.core.checks import Conditions, as_optional, positive
 from jaxbandits.core.draws import unit_uniform
 from jaxbandits.core.sums import Sum
 
 
 class LeaderState(NamedTuple):
     total_costs: Sum
-    tie: Any
-    eta: Any = None
-    kept_noise: Any = None
+    tie: Tie
 
-    def after(self, rewards: Any) -> "LeaderState":
-        return self._replace(total_costs=self.total_costs.plus(-rewards))
+
+class PerturbedState(NamedTuple):
+    total_costs: Sum
+    tie: Tie
+    eta: Number
+    kept_noise: Vector | None = None  # the one draw that serves all rounds, unless each redraws
 
 
 class FTL(Policy):
@@ -43,18 +36,18 @@ class FTL(Policy):
 
     needs: ClassVar[FeedbackKind] = "full"
 
-    def init(self, problem: Problem, key: Array) -> LeaderState:
+    # Subclasses may have another state, with at least the fields of a `LeaderState`.
+    def init(self, problem: Problem, key: Key) -> State:
         return LeaderState(Sum.zeros(problem.actions.dim), problem.actions.tie(key))
 
     def select(
-        self, state: LeaderState, actions: ActionSet, t: Array, noise: Any
-    ) -> tuple[Action, LeaderState]:
+        self, state: State, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, State]:
         return actions.argmin(state.total_costs.value, state.tie), state
 
-    def update(
-        self, state: LeaderState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> LeaderState:
-        return state.after(feedback.rewards)
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
+        assert feedback.rewards is not None
+        return state._replace(total_costs=state.total_costs.plus(-feedback.rewards))
 
 
 class FPL(FTL):
@@ -67,6 +60,13 @@ class FPL(FTL):
             actions and the declared cost bounds.
         redraw: If false, one draw serves all rounds. Against an oblivious adversary the mean
             regret is the same, but runs differ much more.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.Adversarial(jb.Simplex(2), jb.Alternating())  # the worst case for FTL
+        >>> regret = jb.simulate(env, jb.FPL(), horizon=1000, runs=64)["regret"]
+        >>> round(float(regret[..., -1].mean()))  # FTL loses about 500
+        22
     """
 
     eta: float | None
@@ -75,7 +75,7 @@ class FPL(FTL):
     def __init__(self, eta: float | None = None, redraw: bool = True) -> None:
         self.eta, self.redraw = as_optional("eta", eta), bool(redraw)
 
-    def conditions(self) -> Iterable[Condition]:
+    def conditions(self) -> Conditions:
         return positive(eta=self.eta)
 
     def tuned(self, problem: Problem) -> Self:
@@ -85,17 +85,19 @@ class FPL(FTL):
         scale = costs.size * costs.l1 * problem.horizon
         return self.replace(eta=jnp.sqrt(ratio(problem.actions.diameter, scale)))
 
-    def init(self, problem: Problem, key: Array) -> LeaderState:
+    def init(self, problem: Problem, key: Key) -> PerturbedState:
         kept = None if self.redraw else unit_uniform(fold_in(key, 1), (problem.actions.dim,))
-        return super().init(problem, key)._replace(eta=self.tuned(problem).eta, kept_noise=kept)
+        (total_costs, tie), eta = super().init(problem, key), self.tuned(problem).eta
+        assert eta is not None
+        return PerturbedState(total_costs, tie, eta, kept)
 
-    def draw(self, problem: Problem, key: Array) -> Array | None:
+    def draw(self, problem: Problem, key: Key) -> Array | None:
         return unit_uniform(key, (problem.actions.dim,)) if self.redraw else None
 
     def select(
-        self, state: LeaderState, actions: ActionSet, t: Array, noise: Any
-    ) -> tuple[Action, LeaderState]:
-        uniform = noise if self.redraw else state.kept_noise
+        self, state: PerturbedState, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, PerturbedState]:
+        uniform = noise if state.kept_noise is None else state.kept_noise
         return actions.argmin(state.total_costs.value + uniform / state.eta, state.tie), state
 
 
@@ -113,9 +115,10 @@ class LazyLeader(FPL):
         super().__init__(eta, redraw=False)
 
     def select(
-        self, state: LeaderState, actions: ActionSet, t: Array, noise: Any
-    ) -> tuple[Action, LeaderState]:
+        self, state: PerturbedState, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, PerturbedState]:
         shift = state.kept_noise
+        assert shift is not None
         point = (jnp.ceil(state.total_costs.value * state.eta - shift) + shift) / state.eta
         return actions.argmin(point, state.tie), state
 
@@ -135,7 +138,7 @@ class MultiplicativeFPL(FTL):
     def __init__(self, epsilon: float | None = None) -> None:
         self.epsilon = as_optional("epsilon", epsilon)
 
-    def conditions(self) -> Iterable[Condition]:
+    def conditions(self) -> Conditions:
         return positive(epsilon=self.epsilon)
 
     def tuned(self, problem: Problem) -> Self:
@@ -146,19 +149,20 @@ class MultiplicativeFPL(FTL):
         best = jnp.sqrt(ratio(penalty, costs.size * problem.horizon))
         return self.replace(epsilon=jnp.minimum(best, 1))
 
-    def init(self, problem: Problem, key: Array) -> LeaderState:
-        eta = ratio(self.tuned(problem).epsilon, 2 * problem.bound("costs").l1)
-        return super().init(problem, key)._replace(eta=eta)
+    def init(self, problem: Problem, key: Key) -> PerturbedState:
+        (total_costs, tie), epsilon = super().init(problem, key), self.tuned(problem).epsilon
+        assert epsilon is not None
+        return PerturbedState(total_costs, tie, ratio(epsilon, 2 * problem.bound("costs").l1))
 
-    def constants(self, state: LeaderState) -> dict[str, Any]:
+    def constants(self, state: PerturbedState) -> dict[str, Number]:
         return {"eta": state.eta}
 
-    def draw(self, problem: Problem, key: Array) -> Array:
+    def draw(self, problem: Problem, key: Key) -> Array:
         return jax.random.laplace(key, (problem.actions.dim,), jnp.float32).astype(float)
 
     def select(
-        self, state: LeaderState, actions: ActionSet, t: Array, noise: Array
-    ) -> tuple[Action, LeaderState]:
+        self, state: PerturbedState, actions: ActionSet, t: Round, noise: Array
+    ) -> tuple[Action, PerturbedState]:
         return actions.argmin(state.total_costs.value + noise / state.eta, state.tie), state
 
 
@@ -168,13 +172,11 @@ class BeTheLeader(Clairvoyant, FTL):
     No learner can do this. Its regret is never positive (Theorem 3).
     """
 
-    def foresee(self, state: LeaderState, rewards: Array) -> LeaderState:
-        return state.after(rewards)
+    def foresee(self, state: State, rewards: Vector) -> State:
+        return state._replace(total_costs=state.total_costs.plus(-rewards))
 
-    def update(
-        self, state: LeaderState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> LeaderState:
-        return state
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
+        return state  # `foresee` has already added this round's costs
 
 
 class PerturbedBeTheLeader(FPL, BeTheLeader):

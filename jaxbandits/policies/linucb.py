@@ -1,55 +1,51 @@
 """Optimism on the ridge state: LinUCB with the lecture's radius, and OFUL with a tighter one."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from jaxbandits.core import Action, ActionSet, Feedback, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge
+from jaxbandits.core.annotations import Array, Key, Noise, Number, Round, State, Tie
 from jaxbandits.core.arrays import namespace
-from jaxbandits.core.checks import (
-    Condition,
-    as_number,
-    as_optional,
-    nonnegative,
-    positive,
-    probability,
-)
-from jaxbandits.core.ridge import Ridge
+from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive, probability
+
+Data = TypeVar("Data")
+Values = TypeVar("Values", Number, np.ndarray)  # theorems evaluate the radius in NumPy
 
 
 class Radius(eqx.Module):
     """The radius of the confidence ellipsoid, as a function of the number of observations."""
 
-    reg: Any
-    delta: Any
-    theta_bound: Any
-    noise_std: Any
-    max_norm: Any
+    reg: Number
+    delta: Number
+    theta_bound: Number
+    noise_std: Number
+    max_norm: Number
     dim: int = eqx.field(static=True)
-    multiplier: Any = 1.0
+    multiplier: Number = 1.0
 
-    def log_det_bound(self, count: Any) -> Any:
+    def log_det_bound(self, count: Values) -> Values:
         """The most that log(det V / det V_0) can be after `count` observations."""
         xp = namespace(count, self.reg, self.max_norm)
         return self.dim * xp.log1p(count * self.max_norm**2 / (self.dim * self.reg))
 
-    def given(self, log_det: Any) -> Any:
+    def given(self, log_det: Values) -> Values:
+        """The radius when log(det V / det V_0) is `log_det`."""
         xp = namespace(log_det, self.reg, self.delta)
         noise = self.noise_std * xp.sqrt(log_det - 2 * xp.log(self.delta))
         return self.multiplier * (xp.sqrt(self.reg) * self.theta_bound + noise)
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Values) -> Values:
         return self.given(self.log_det_bound(t))
 
 
-class UCBState(NamedTuple):
-    data: Any  # a Ridge, or the sums from which one is solved
+class UCBState(NamedTuple, Generic[Data]):
+    data: Data  # a Ridge, or the sums from which one is solved
     radius: Radius
-    tie: Any
+    tie: Tie
 
 
 class LinUCB(Policy):
@@ -69,6 +65,13 @@ class LinUCB(Policy):
         theta_bound: $S$, a bound on the norm of theta; by default the declared one.
         noise_std: $\sigma$; by default the declared one.
         multiplier: Scales the radius. Below 1 it often does better, and the theorem is lost.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0], noise_std=0.5)
+        >>> regret = jb.simulate(env, jb.LinUCB(), horizon=1000, runs=64)["regret"]
+        >>> round(float(regret[..., -1].mean()))  # playing at random loses 500
+        9
     """
 
     reg: float
@@ -91,7 +94,7 @@ class LinUCB(Policy):
         self.noise_std = as_optional("noise_std", noise_std)
         self.multiplier = as_number("multiplier", multiplier)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from positive(reg=self.reg)
         yield from probability(delta=self.delta)
         yield from nonnegative(
@@ -104,22 +107,27 @@ class LinUCB(Policy):
             noise_std=problem.bound("noise_std", self.noise_std),
         )
 
-    def init(self, problem: Problem, key: Array) -> Any:
-        own, actions = self.tuned(problem), problem.actions
-        bounds = own.theta_bound, own.noise_std, actions.max_norm
-        radius = Radius(own.reg, own.delta, *bounds, actions.dim, own.multiplier)
+    # The state is a `UCBState[Ridge]`. Subclasses may keep other data in it, or add fields.
+    def init(self, problem: Problem, key: Key) -> State:
+        tuned, actions = self.tuned(problem), problem.actions
+        assert tuned.theta_bound is not None and tuned.noise_std is not None
+        bounds = tuned.theta_bound, tuned.noise_std, actions.max_norm
+        radius = Radius(tuned.reg, tuned.delta, *bounds, actions.dim, tuned.multiplier)
         return UCBState(self._no_data(actions), radius, actions.tie(key))
 
-    def confidence(self, state: Any, t: Array) -> tuple[Ridge, Array]:
+    def confidence(self, state: State, t: Round) -> tuple[Ridge, Number]:
         return state.data, state.radius(t)
 
-    def select(self, state: Any, actions: ActionSet, t: Array, noise: Any) -> tuple[Action, Any]:
-        return actions.optimistic(*self.confidence(state, t), state.tie), state
+    def select(
+        self, state: State, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, State]:
+        ridge, radius = self.confidence(state, t)
+        return actions.optimistic(ridge, radius, state.tie), state
 
-    def update(self, state: Any, actions: ActionSet, action: Action, feedback: Feedback) -> Any:
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
         return state._replace(data=state.data.observe(actions, action, feedback.reward))
 
-    def _no_data(self, actions: ActionSet) -> Any:
+    def _no_data(self, actions: ActionSet) -> State:
         return Ridge.empty(actions, self.reg)
 
 
@@ -131,7 +139,7 @@ class OFUL(LinUCB):
     The arguments are those of `LinUCB`.
     """
 
-    def confidence(self, state: Any, t: Array) -> tuple[Ridge, Array]:
+    def confidence(self, state: State, t: Round) -> tuple[Ridge, Number]:
         return state.data, state.radius.given(state.data.log_det)
 
     def _no_data(self, actions: ActionSet) -> Ridge:
@@ -141,10 +149,10 @@ class OFUL(LinUCB):
 class SwitchingState(NamedTuple):
     data: Ridge
     radius: Radius
-    tie: Any
+    tie: Tie
     held: Action
-    log_det_then: Array
-    choices: Array
+    log_det_then: Array  # when `held` was chosen
+    choices: Array  # how often it has chosen
 
 
 class RarelySwitchingOFUL(OFUL):
@@ -169,24 +177,26 @@ class RarelySwitchingOFUL(OFUL):
         super().__init__(reg, delta, theta_bound, noise_std, multiplier)
         self.growth = as_number("growth", growth)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from super().conditions()
         yield from positive(growth=self.growth)
 
-    def init(self, problem: Problem, key: Array) -> SwitchingState:
+    def init(self, problem: Problem, key: Key) -> SwitchingState:
         actions = problem.fixed_actions(self)
         unused = actions.argmax(jnp.zeros(actions.dim))
         data, radius, tie = super().init(problem, key)
         return SwitchingState(data, radius, tie, unused, jnp.array(-jnp.inf), jnp.zeros(()))
 
     def select(
-        self, state: SwitchingState, actions: ActionSet, t: Array, noise: Any
+        self, state: SwitchingState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, SwitchingState]:
-        def choose() -> tuple[Action, Array, Array]:
-            action = actions.optimistic(*self.confidence(state, t), state.tie)
-            return action, state.data.log_det, state.choices + 1
+        now = state.data.log_det
+        assert now is not None
 
-        has_grown = state.data.log_det > state.log_det_then + jnp.log1p(self.growth)
+        def choose() -> tuple[Action, Array, Array]:
+            return actions.optimistic(*self.confidence(state, t), state.tie), now, state.choices + 1
+
+        has_grown = now > state.log_det_then + jnp.log1p(self.growth)
         held, log_det, choices = jax.lax.cond(
             has_grown, choose, lambda: (state.held, state.log_det_then, state.choices)
         )

@@ -1,16 +1,15 @@
 """Bandit feedback reduced to full information, from section 3 of Mansour's lecture."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.actions.spanner import Basis, InCoordinates, Spanned, exploration_basis
 from jaxbandits.core import Action, ActionSet, Clairvoyant, Feedback, Policy, Problem
+from jaxbandits.core.annotations import Array, Count, Key, Number, Round, State, Vector
 from jaxbandits.core.arrays import ratio
-from jaxbandits.core.checks import Condition, as_count, scalar_fields
+from jaxbandits.core.checks import Condition, Conditions, as_count, scalar_fields
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.policies.leaders import FPL
 
@@ -25,14 +24,14 @@ class Plan(NamedTuple):
 
 class ReductionState(NamedTuple):
     plan: Plan
-    learner: Any
+    learner: State
     advice: Action  # the learner's action for this block, in its own coordinates
     queue: Array  # the members of the basis, of which the first `pending` are yet to be played
     pending: Array
     exploring: Array  # the member being played, or -1
-    estimate: Array
-    explored: Array
-    t: Array
+    estimate: Vector  # each member's latest reward
+    explored: Array  # the rounds spent on the basis so far
+    t: Round
 
 
 class BlockReduction(Policy):
@@ -54,7 +53,7 @@ class BlockReduction(Policy):
             $r$ or less, every round explores, and a warning says so.
     """
 
-    tolerates_delay: ClassVar[bool] = False
+    tolerates_delay = False
     learner: Policy
     block: int | None
 
@@ -66,7 +65,7 @@ class BlockReduction(Policy):
         self.learner = learner
         self.block = None if block is None else as_count("block", block)
 
-    def init(self, problem: Problem, key: Array) -> ReductionState:
+    def init(self, problem: Problem, key: Key) -> ReductionState:
         plan, dim, zero = self._plan(problem), problem.actions.dim, jnp.zeros((), int)
         learner = self.learner.init(plan.inner, key)
         advice, _ = jax.eval_shape(lambda: self._consult(plan, learner, zero + 1, key))
@@ -83,7 +82,7 @@ class BlockReduction(Policy):
         )
 
     def select(
-        self, state: ReductionState, actions: ActionSet, t: Array, noise: Array
+        self, state: ReductionState, actions: ActionSet, t: Round, noise: Key
     ) -> tuple[Action, ReductionState]:
         basis, block, _ = plan = state.plan
         blocks_done, rounds_done = divmod(t - 1, block)
@@ -100,9 +99,9 @@ class BlockReduction(Policy):
         )
         # Each pending member takes this round with probability 1 / (rounds left in the block).
         word = jax.random.bits(noise, dtype=jnp.uint32)
-        ticket = (word % (block - rounds_done).astype(jnp.uint32)).astype(int)
-        explores = ticket < pending
-        member = queue[jnp.where(explores, ticket, 0)]
+        slot = (word % (block - rounds_done).astype(jnp.uint32)).astype(int)
+        explores = slot < pending
+        member = queue[jnp.where(explores, slot, 0)]
         queue = jnp.where(explores & (queue == member), queue[pending - 1], queue)
 
         action = basis.member(member).if_(explores, self._playable(basis, advice))
@@ -122,7 +121,7 @@ class BlockReduction(Policy):
         played = jnp.arange(actions.dim) == state.exploring
         estimate = jnp.where(played, feedback.reward, state.estimate)
 
-        def end_block() -> Any:
+        def end_block() -> State:
             shown = Feedback(state.advice.vector @ estimate, estimate)
             return self.learner.update(state.learner, state.plan.inner.actions, state.advice, shown)
 
@@ -132,15 +131,15 @@ class BlockReduction(Policy):
     def metrics(self, state: ReductionState) -> dict[str, Array]:
         return {"exploring_share": state.explored / jnp.maximum(state.t, 1).astype(float)}
 
-    def constants(self, state: ReductionState) -> dict[str, Any]:
+    def constants(self, state: ReductionState) -> dict[str, Number]:
         basis, block, inner = state.plan
         learner = scalar_fields(self.learner.tuned(inner)) | self.learner.constants(state.learner)
-        own = {"block": block, "rank": basis.rank, "estimate_diameter": inner.actions.diameter}
+        values = {"block": block, "rank": basis.rank, "estimate_diameter": inner.actions.diameter}
         if inner.costs is not None:
-            own |= {"estimate_gap": inner.costs.gap, "estimate_l1": inner.costs.l1}
-        return own | {f"learner_{name}": value for name, value in learner.items()}
+            values |= {"estimate_gap": inner.costs.gap, "estimate_l1": inner.costs.l1}
+        return values | {f"learner_{name}": value for name, value in learner.items()}
 
-    def review(self, problem: Problem, state: ReductionState) -> Iterator[Condition]:
+    def review(self, problem: Problem, state: ReductionState) -> Conditions:
         basis, block, inner = state.plan
         yield Condition(
             block >= basis.rank, "the rank of the actions must not exceed block", basis.rank
@@ -159,7 +158,7 @@ class BlockReduction(Policy):
         basis = exploration_basis(actions)
         seen = actions if actions.has_standard_basis else InCoordinates(actions, basis.dual)
         estimates = None if problem.costs is None else _estimate_bounds(problem.costs, basis, seen)
-        block: Any = self.block
+        block: Count | None = self.block
         if block is None:
             exploring = 2 * (basis.rank * problem.bound("costs").gap) ** 2 * problem.horizon
             assert estimates is not None
@@ -169,7 +168,7 @@ class BlockReduction(Policy):
         blocks = -(-problem.horizon // block)
         return Plan(basis, jnp.asarray(block), Problem(seen, blocks, "full", costs=estimates))
 
-    def _consult(self, plan: Plan, learner: Any, number: Array, key: Array) -> tuple[Action, Any]:
+    def _consult(self, plan: Plan, learner: State, number: Array, key: Key) -> tuple[Action, State]:
         noise = self.learner.draw(plan.inner, key)
         return self.learner.select(learner, plan.inner.actions, number, noise)
 
@@ -180,7 +179,11 @@ class BlockReduction(Policy):
 
 
 def _estimate_bounds(costs: CostBounds, basis: Basis, seen: ActionSet) -> CostBounds:
-    """An estimate mixes rounds, so it inherits only each member's range, and s only in the mean."""
+    """Bounds on a block's estimate of the costs.
+
+    Its coordinates come from different rounds, so only each one's range is certain. The bound on
+    the l1 norm holds for its mean.
+    """
     standard = (basis.dual == jnp.eye(seen.dim)).all()
     low = jnp.where(standard, jnp.maximum(costs.low, costs.entry_low), costs.low)
     high = jnp.where(standard, jnp.minimum(costs.high, costs.entry_high), costs.high)

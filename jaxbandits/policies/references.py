@@ -1,47 +1,46 @@
-"""Policies that do not learn, to stand beside those that do."""
-
-from collections.abc import Iterator
-from typing import Any
+"""Policies that do not learn, to compare with those that do."""
 
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.core import Action, ActionSet, Feedback, Informed, Policy, Problem
-from jaxbandits.core.checks import Condition, as_array, expect_shape, finite
+from jaxbandits.core.annotations import Array, ArrayInput, Key, Noise, Round, State, Vector
+from jaxbandits.core.checks import Condition, Conditions, as_array, expect_shape, finite
 
 _ROUNDING = 1e-4  # a split written to four decimals may sum to a little more than its budget
 
 
 class _Reference(Policy):
-    def init(self, problem: Problem, key: Array) -> Any:
+    def init(self, problem: Problem, key: Key) -> State:
         return None
 
-    def update(self, state: Any, actions: ActionSet, action: Action, feedback: Feedback) -> Any:
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
         return state
 
 
 class Uniform(_Reference):
     """Play an available arm at random, or on other sets the best action for a random direction."""
 
-    def draw(self, problem: Problem, key: Array) -> Any:
+    def draw(self, problem: Problem, key: Key) -> Noise:
         return problem.actions.lottery(key)
 
-    def select(self, state: None, actions: ActionSet, t: Array, noise: Any) -> tuple[Action, None]:
+    def select(
+        self, state: None, actions: ActionSet, t: Round, noise: Noise
+    ) -> tuple[Action, None]:
         return actions.random(noise), state
 
 
 class BestFixed(_Reference, Informed):
     """Be told the mean reward vector over all rounds, and always play the best action for it.
 
-    No learner can do this. Its regret is zero unless theta drifts. Where the arms change it is the
-    best fixed parameter that it plays by.
+    No learner can do this. Its regret is zero unless theta drifts. Where the arms change, it plays
+    the best of each round's arms for that one vector.
     """
 
-    def inform(self, state: None, hindsight: Array) -> Array:
+    def inform(self, state: None, hindsight: Vector) -> Array:
         return hindsight
 
     def select(
-        self, state: Array, actions: ActionSet, t: Array, noise: Any
+        self, state: Array, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, Array]:
         return actions.argmax(state, None), state
 
@@ -55,17 +54,17 @@ class Constant(_Reference):
 
     action: Array
 
-    def __init__(self, action: Any) -> None:
+    def __init__(self, action: ArrayInput) -> None:
         self.action = as_array("action", action, ("dim",))
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         return finite(action=self.action)
 
-    def init(self, problem: Problem, key: Array) -> None:
+    def init(self, problem: Problem, key: Key) -> None:
         dim = problem.fixed_actions(self).dim
         expect_shape("action", self.action, (dim,), "to match the actions")
 
-    def review(self, problem: Problem, state: None) -> Iterator[Condition]:
+    def review(self, problem: Problem, state: None) -> Conditions:
         low, high = problem.actions.box
         slack = _ROUNDING * jnp.maximum(high, -low)
         boxed = ((low - slack <= self.action) & (self.action <= high + slack)).all()
@@ -75,5 +74,5 @@ class Constant(_Reference):
             "action must be among the actions, or a mix of them",
         )
 
-    def select(self, state: None, actions: ActionSet, t: Array, noise: Any) -> tuple[Action, None]:
+    def select(self, state: None, actions: ActionSet, t: Round, noise: Key) -> tuple[Action, None]:
         return Action(jnp.asarray(self.action)), state

@@ -1,22 +1,21 @@
 """Policies for 0/1 actions that see the cost of each coordinate that they use."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
-from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Condition, Conditions, Feedback, Policy, Problem
+from jaxbandits.core.annotations import Array, Count, Key, Noise, Number, Round, State, Tie
 from jaxbandits.core.arrays import ratio
-from jaxbandits.core.checks import Condition, as_count, as_optional, positive
+from jaxbandits.core.checks import as_count, as_optional, positive
 
 
 class _SemiBandit(Policy):
-    needs: ClassVar[FeedbackKind] = "semi"
+    needs = "semi"
 
-    def review(self, problem: Problem, state: Any) -> Iterator[Condition]:
+    def review(self, problem: Problem, state: State) -> Conditions:
         yield Condition(
             problem.actions.binary,
             "actions must hold only zeros and ones; if they are walks, use dag_towards",
@@ -25,11 +24,11 @@ class _SemiBandit(Policy):
 
 class ResamplingState(NamedTuple):
     estimated_losses: Array
-    waits: Array
-    tie: Any
-    eta: Any
-    resamples: Any
-    shift: Array
+    waits: Array  # by coordinate, the draws until the leader used it again
+    tie: Tie
+    eta: Number
+    resamples: Count
+    shift: Array  # a loss is (cost - shift) / scale, which lies in [0, 1]
     scale: Array
     most_ones: Array
 
@@ -55,7 +54,7 @@ class ResamplingFPL(_SemiBandit):
         self.eta = as_optional("eta", eta)
         self.resamples = None if resamples is None else as_count("resamples", resamples)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from positive(eta=self.eta)
 
     def tuned(self, problem: Problem) -> Self:
@@ -67,34 +66,27 @@ class ResamplingFPL(_SemiBandit):
             resamples=resamples if self.resamples is None else self.resamples,
         )
 
-    def init(self, problem: Problem, key: Array) -> ResamplingState:
-        own, actions, costs = self.tuned(problem), problem.actions, problem.bound("costs")
+    def init(self, problem: Problem, key: Key) -> ResamplingState:
+        tuned, actions, costs = self.tuned(problem), problem.actions, problem.bound("costs")
         shift = jnp.where(_same_size(actions), costs.entry_low, 0.0)
         zeros, scale = jnp.zeros(actions.dim), costs.entry_high - shift
-        return ResamplingState(
-            zeros,
-            zeros,
-            actions.tie(key),
-            own.eta,
-            own.resamples,
-            shift,
-            scale,
-            _most_ones(actions),
-        )
+        assert tuned.eta is not None and tuned.resamples is not None
+        tie, m = actions.tie(key), _most_ones(actions)
+        return ResamplingState(zeros, zeros, tie, tuned.eta, tuned.resamples, shift, scale, m)
 
-    def review(self, problem: Problem, state: ResamplingState) -> Iterator[Condition]:
+    def review(self, problem: Problem, state: ResamplingState) -> Conditions:
         yield from super().review(problem, state)
         lowest = problem.bound("costs").entry_low
         demand = "costs must not be negative, unless all actions have equally many ones"
         yield Condition(lowest >= state.shift, demand, lowest)
 
-    def constants(self, state: ResamplingState) -> dict[str, Any]:
+    def constants(self, state: ResamplingState) -> dict[str, Number]:
         return {"shift": state.shift, "scale": state.scale, "most_ones": state.most_ones}
 
     def select(
-        self, state: ResamplingState, actions: ActionSet, t: Array, noise: Array
+        self, state: ResamplingState, actions: ActionSet, t: Round, noise: Key
     ) -> tuple[Action, ResamplingState]:
-        def leader(attempt: Any) -> Action:
+        def leader(attempt: Count) -> Action:
             key = jax.random.fold_in(noise, attempt)
             bonus = jax.random.exponential(key, (actions.dim,), jnp.float32).astype(float)
             return actions.argmin(state.estimated_losses - bonus / state.eta, state.tie)
@@ -115,6 +107,7 @@ class ResamplingFPL(_SemiBandit):
     def update(
         self, state: ResamplingState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> ResamplingState:
+        assert feedback.rewards is not None
         losses = -(state.shift + feedback.rewards) * ratio(1, state.scale)
         return state._replace(estimated_losses=state.estimated_losses + state.waits * losses)
 
@@ -122,9 +115,9 @@ class ResamplingFPL(_SemiBandit):
 class CombUCBState(NamedTuple):
     counts: Array
     total_rewards: Array
-    usable: Array
-    spread: Array
-    tie: Any
+    usable: Array  # whether some action uses the coordinate
+    spread: Array  # the declared range of a coordinate's cost
+    tie: Tie
 
 
 class CombUCB1(_SemiBandit):
@@ -135,13 +128,13 @@ class CombUCB1(_SemiBandit):
     It is meant for i.i.d. costs.
     """
 
-    def init(self, problem: Problem, key: Array) -> CombUCBState:
+    def init(self, problem: Problem, key: Key) -> CombUCBState:
         actions, costs = problem.fixed_actions(self), problem.bound("costs")
         zeros, spread = jnp.zeros(actions.dim), costs.entry_high - costs.entry_low
         return CombUCBState(zeros, zeros, actions.box[1] > 0, spread, actions.tie(key))
 
     def select(
-        self, state: CombUCBState, actions: ActionSet, t: Array, noise: Any
+        self, state: CombUCBState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, CombUCBState]:
         unseen, counts = state.usable & (state.counts == 0), jnp.maximum(state.counts, 1)
         bonus = state.spread * jnp.sqrt(1.5 * jnp.log(jnp.maximum(t - 1, 1)) / counts)
@@ -151,6 +144,7 @@ class CombUCB1(_SemiBandit):
     def update(
         self, state: CombUCBState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> CombUCBState:
+        assert feedback.rewards is not None
         seen = action.vector * feedback.rewards  # under full feedback too, only what was used
         return state._replace(
             counts=state.counts + action.vector, total_rewards=state.total_rewards + seen
@@ -162,6 +156,6 @@ def _most_ones(actions: ActionSet) -> Array:
 
 
 def _same_size(actions: ActionSet) -> Array:
-    """If so, shifting every cost alike changes no regret."""
+    """Whether all actions have equally many ones, so that shifting all costs changes no regret."""
     ones = jnp.ones(actions.dim)
     return actions.support(ones) == -actions.support(-ones)

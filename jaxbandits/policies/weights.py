@@ -1,57 +1,53 @@
-"""Exponential weights over listed actions. The state is the logarithm, so nothing overflows."""
+"""Exponential weights over listed actions. Weights are kept as logarithms, so none overflows."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 
 from jaxbandits.actions.design import Design, optimal_design
-from jaxbandits.core import Action, ActionSet, Feedback, FeedbackKind, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Condition, Conditions, Feedback, Policy, Problem, Sum
+from jaxbandits.core.annotations import Array, ArrayInput, Key, Number, Round, State
 from jaxbandits.core.arrays import pick, ratio, sample
-from jaxbandits.core.checks import Condition, as_array, as_optional, expect_shape, finite, positive
+from jaxbandits.core.checks import as_array, as_optional, expect_shape, finite, positive
 from jaxbandits.core.draws import fine_uniform
-from jaxbandits.core.sums import Sum
-
-
-class WeightsState(NamedTuple):
-    log_weights: Sum
-    eta: Any
-    row: Array  # of the action just played
-    extra: Any = None
-
-    def penalised(self, costs: Array) -> "WeightsState":
-        return self._replace(log_weights=self.log_weights.plus(-self.eta * costs))
 
 
 class _Weights(Policy):
-    tolerates_delay: ClassVar[bool] = False
-    eta: Any
+    """Samples a listed action. Every state has `log_weights`, `eta`, and the `row` played."""
 
-    def conditions(self) -> Iterator[Condition]:
+    tolerates_delay = False
+    eta: float | None
+
+    def conditions(self) -> Conditions:
         yield from positive(eta=self.eta)
 
-    def draw(self, problem: Problem, key: Array) -> Array:
+    def draw(self, problem: Problem, key: Key) -> Array:
         return fine_uniform(key)
 
     def select(
-        self, state: WeightsState, actions: ActionSet, t: Array, noise: Array
-    ) -> tuple[Action, WeightsState]:
+        self, state: State, actions: ActionSet, t: Round, noise: Array
+    ) -> tuple[Action, State]:
         row = sample(self._probabilities(state), noise)
         return actions.vertex(row), state._replace(row=row)
 
-    def constants(self, state: WeightsState) -> dict[str, Any]:
+    def constants(self, state: State) -> dict[str, Number]:
         return {"eta": state.eta, "arms": len(state.log_weights.value)}
 
-    def _probabilities(self, state: WeightsState) -> Array:
+    def _probabilities(self, state: State) -> Array:
         return jax.nn.softmax(state.log_weights.value)
 
     def _count(self, problem: Problem) -> tuple[int, float]:
         """K and log K, which is kept above zero so that a single action still tunes."""
         count = len(problem.fixed_actions(self).vertices())
         return count, math.log(max(count, 2))
+
+
+class HedgeState(NamedTuple):
+    log_weights: Sum
+    eta: Number
+    row: Array
 
 
 class Hedge(_Weights):
@@ -64,21 +60,31 @@ class Hedge(_Weights):
             round differ by at most $W$.
     """
 
-    needs: ClassVar[FeedbackKind] = "full"
+    needs = "full"
 
     def __init__(self, eta: float | None = None) -> None:
         self.eta = as_optional("eta", eta)
 
-    def init(self, problem: Problem, key: Array) -> WeightsState:
-        (count, log_count), eta = self._count(problem), self.eta
+    def init(self, problem: Problem, key: Key) -> HedgeState:
+        count, log_count = self._count(problem)
+        eta: Number | None = self.eta
         if eta is None:
             eta = ratio(jnp.sqrt(8 * log_count / problem.horizon), problem.bound("costs").gap)
-        return WeightsState(Sum.zeros(count), eta, jnp.zeros((), int))
+        return HedgeState(Sum.zeros(count), eta, jnp.zeros((), int))
 
     def update(
-        self, state: WeightsState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> WeightsState:
-        return state.penalised(-(actions.vertices() @ feedback.rewards))
+        self, state: HedgeState, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> HedgeState:
+        assert feedback.rewards is not None
+        costs = -(actions.vertices() @ feedback.rewards)
+        return state._replace(log_weights=state.log_weights.plus(-state.eta * costs))
+
+
+class Exp3State(NamedTuple):
+    log_weights: Sum
+    eta: Number
+    row: Array
+    reward_range: Array
 
 
 class Exp3(_Weights):
@@ -92,12 +98,12 @@ class Exp3(_Weights):
             declared costs. Rewards outside it are clipped.
     """
 
-    reward_range: Any
+    reward_range: Array | None
 
-    def __init__(self, eta: float | None = None, reward_range: Any = None) -> None:
+    def __init__(self, eta: float | None = None, reward_range: ArrayInput | None = None) -> None:
         self.eta, self.reward_range = as_optional("eta", eta), as_range(reward_range)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from super().conditions()
         yield from range_conditions(self.reward_range)
 
@@ -106,28 +112,32 @@ class Exp3(_Weights):
         eta = jnp.sqrt(2 * log_count / count / problem.horizon)
         return self.replace(eta=eta) if self.eta is None else self
 
-    def init(self, problem: Problem, key: Array) -> WeightsState:
-        rewards = reward_range_of(problem, self.reward_range)
-        log_weights = Sum.zeros(self._count(problem)[0])
-        return WeightsState(log_weights, self.tuned(problem).eta, jnp.zeros((), int), rewards)
+    def init(self, problem: Problem, key: Key) -> Exp3State:
+        rewards, eta = reward_range_of(problem, self.reward_range), self.tuned(problem).eta
+        assert eta is not None
+        return Exp3State(Sum.zeros(self._count(problem)[0]), eta, jnp.zeros((), int), rewards)
 
-    def constants(self, state: WeightsState) -> dict[str, Any]:
-        low, high = state.extra
+    def constants(self, state: Exp3State) -> dict[str, Number]:
+        low, high = state.reward_range
         return super().constants(state) | {"reward_low": low, "reward_high": high}
 
     def update(
-        self, state: WeightsState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> WeightsState:
-        low, high = state.extra
+        self, state: Exp3State, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> Exp3State:
+        low, high = state.reward_range
         loss = jnp.clip((high - feedback.reward) * ratio(1, high - low), 0, 1)
         played = jnp.arange(len(state.log_weights.value)) == state.row
-        return state.penalised(played * loss / pick(self._probabilities(state), state.row))
+        losses = played * loss / pick(self._probabilities(state), state.row)
+        return state._replace(log_weights=state.log_weights.plus(-state.eta * losses))
 
 
-class _Exploration(NamedTuple):
+class Exp2State(NamedTuple):
+    log_weights: Sum
+    eta: Number
+    row: Array
     design: Design
     gamma: Array
-    scale: Array
+    scale: Array  # R
 
 
 class Exp2(_Weights):
@@ -146,51 +156,53 @@ class Exp2(_Weights):
     """
 
     gamma: float | None
-    reward_range: Any
+    reward_range: Array | None
 
     def __init__(
-        self, eta: float | None = None, gamma: float | None = None, reward_range: Any = None
+        self,
+        eta: float | None = None,
+        gamma: float | None = None,
+        reward_range: ArrayInput | None = None,
     ) -> None:
         self.eta, self.gamma = as_optional("eta", eta), as_optional("gamma", gamma)
         self.reward_range = as_range(reward_range)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from positive(eta=self.eta, gamma=self.gamma)
         yield from range_conditions(self.reward_range)
         if self.gamma is not None:
             yield Condition(self.gamma <= 1, "gamma must be at most 1", self.gamma)
 
-    def init(self, problem: Problem, key: Array) -> WeightsState:
-        (count, log_count), eta = self._count(problem), self.eta
+    def init(self, problem: Problem, key: Key) -> Exp2State:
+        count, log_count = self._count(problem)
         design = optimal_design(problem.actions.vertices())
         g = jnp.maximum(design.leverage, 1)
+        eta: Number | None = self.eta
         if eta is None:
             eta = jnp.minimum(jnp.sqrt(log_count / (2 * g + design.rank) / problem.horizon), 1 / g)
-        gamma = jnp.minimum(eta * g, 1) if self.gamma is None else self.gamma
-        size = jnp.abs(reward_range_of(problem, self.reward_range)).max()
-        exploration = _Exploration(design, jnp.asarray(gamma), size)
-        return WeightsState(Sum.zeros(count), eta, jnp.zeros((), int), exploration)
+        gamma = jnp.minimum(eta * g, 1) if self.gamma is None else jnp.asarray(self.gamma)
+        scale = jnp.abs(reward_range_of(problem, self.reward_range)).max()
+        return Exp2State(Sum.zeros(count), eta, jnp.zeros((), int), design, gamma, scale)
 
-    def constants(self, state: WeightsState) -> dict[str, Any]:
-        design, gamma, scale = state.extra
-        own = {"gamma": gamma, "scale": scale, "leverage": design.leverage, "rank": design.rank}
-        return super().constants(state) | own
+    def constants(self, state: Exp2State) -> dict[str, Number]:
+        design = {"leverage": state.design.leverage, "rank": state.design.rank}
+        return {**super().constants(state), "gamma": state.gamma, "scale": state.scale, **design}
 
     def update(
-        self, state: WeightsState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> WeightsState:
-        design, _, scale = state.extra
-        played = pick(design.features, state.row)
-        direction = jnp.linalg.solve(design.moments(self._probabilities(state)), played)
-        cost = -feedback.reward * ratio(1, scale)
-        return state.penalised((design.features @ direction) * cost)
+        self, state: Exp2State, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> Exp2State:
+        played = pick(state.design.features, state.row)
+        direction = jnp.linalg.solve(state.design.moments(self._probabilities(state)), played)
+        cost = -feedback.reward * ratio(1, state.scale)
+        costs = (state.design.features @ direction) * cost
+        return state._replace(log_weights=state.log_weights.plus(-state.eta * costs))
 
-    def _probabilities(self, state: WeightsState) -> Array:
-        design, gamma, _ = state.extra
-        return (1 - gamma) * jax.nn.softmax(state.log_weights.value) + gamma * design.weights
+    def _probabilities(self, state: Exp2State) -> Array:
+        gamma = state.gamma
+        return (1 - gamma) * jax.nn.softmax(state.log_weights.value) + gamma * state.design.weights
 
 
-def as_range(reward_range: Any) -> Any:
+def as_range(reward_range: object) -> Array | None:
     if reward_range is None:
         return None
     ends = as_array("reward_range", reward_range, ("ends",))
@@ -198,13 +210,13 @@ def as_range(reward_range: Any) -> Any:
     return ends
 
 
-def range_conditions(ends: Any) -> Iterator[Condition]:
+def range_conditions(ends: Array | None) -> Conditions:
     if ends is not None:
         yield from finite(reward_range=ends)
         yield Condition(ends[0] < ends[1], "reward_range must rise", ends)
 
 
-def reward_range_of(problem: Problem, given: Any) -> Array:
+def reward_range_of(problem: Problem, given: ArrayInput | None) -> Array:
     if given is not None:
         return jnp.asarray(given)
     if problem.costs is None:
