@@ -28,7 +28,7 @@ from jaxbandits.engine.conformance import check_conformance
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.stepping import rollout
 from jaxbandits.engine.simulate import simulate
-from jaxbandits.engine.sweep.grid import grid
+from jaxbandits.engine.sweep.grid import Grid, grid
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import (
     Adversary,
@@ -90,6 +90,8 @@ from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.result import Result, load
 from jaxbandits.studies.confidence import plot_confidence
 from jaxbandits.theory.bound import Bound
+from jaxbandits.theory.case import Case
+from jaxbandits.theory.theorems import theorem
 from jaxbandits.theory.verdict import Verdict, Verdicts
 
 __version__ = importlib.metadata.version("jaxbandits")
@@ -112,6 +114,7 @@ __all__ = [
     "BlockReduction",
     "Bound",
     "BudgetPolytope",
+    "Case",
     "Clairvoyant",
     "Classification",
     "CombUCB1",
@@ -138,6 +141,7 @@ __all__ = [
     "Fit",
     "FreshArms",
     "Greedy",
+    "Grid",
     "Hedge",
     "Holding",
     "Hypercube",
@@ -195,5 +199,6 @@ __all__ = [
     "routing_instance",
     "run_key",
     "simulate",
+    "theorem",
     "write_table",
 ]

@@ -54,6 +54,8 @@ def surface():
 
 
 def accepts_the_same_calls(old, new):
+    required = [p for p in old if len(p) == 2]
+    new = [p[:2] if p[:2] in required else p for p in new]  # gaining a default breaks no call
     positional = [p for p in old if "positional" in p[0]]
     added_have_defaults = all(len(p) == 3 or p[0].startswith("var") for p in new if p not in old)
     return (
@@ -72,6 +74,8 @@ def test_every_pinned_name_accepts_the_same_calls():
     "new, kept",
     [
         (lambda a, b=1, e=0, *, d=3, c=2: None, True),
+        (lambda a=0, b=1, *, c=2: None, True),
+        (lambda a, b, *, c=2: None, False),
         (lambda b, a=1, *, c=2: None, False),
         (lambda a, e=0, b=1, *, c=2: None, False),
         (lambda a, b=5, *, c=2: None, False),

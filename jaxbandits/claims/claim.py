@@ -1,31 +1,35 @@
-"""What a claim is, and the bench on which it is tried."""
+"""A claim from a paper, the experiment that tests it, and the helpers that experiments use."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.simulate import simulate
-from jaxbandits.results.checking import judge_case
+from jaxbandits.results.judging import judge_case
 from jaxbandits.results.result import Result
-from jaxbandits.theory.bound import Holds, Side
+from jaxbandits.theory.bound import Formula, Holds, Side
 from jaxbandits.theory.judge import judge
+from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.order import judge_order
-from jaxbandits.theory.theorems import bounds_for
+from jaxbandits.theory.theorems import declared_bounds
 from jaxbandits.theory.verdict import Verdict
 
 LEVEL = 0.001  # for each test
-_THOROUGH = 16
-_SLACK = 0.05
+_THOROUGH = 16  # times as many runs
+_SLACK = 0.05  # in an exponent
+T = TypeVar("T")
 
 
 class Trial:
-    """A seed and a size, and the experiments that several claims share."""
+    """One pass over the claims: its seed, its number of runs, and the experiments already done."""
 
     def __init__(self, seed: int = 0, thorough: bool = False) -> None:
         self.seed, self.thorough = as_integer("seed", seed, 0, MAX_INDEX), thorough
@@ -35,11 +39,14 @@ class Trial:
     def runs(self, quick: int) -> int:
         return quick * (_THOROUGH if self.thorough else 1)
 
-    def simulate(self, env: Any, policy: Any, horizon: Any, runs: int, **options: Any) -> Result:
+    def simulate(
+        self, env: Any, policy: Any, horizon: int | list[int], runs: int, **options: Any
+    ) -> Result:
         options |= {"horizon": horizon, "runs": self.runs(runs), "seed": self.seed}
         return simulate(env, policy, progress=False, **options)
 
-    def shared(self, experiment: Callable[["Trial"], Any]) -> Any:
+    def shared(self, experiment: Callable[["Trial"], T]) -> T:
+        """Run an experiment that several claims use only once, even from several threads."""
         with self._doing[experiment]:
             if experiment not in self._done:
                 self._done[experiment] = experiment(self)
@@ -50,7 +57,7 @@ class Trial:
 
 
 class Evidence(NamedTuple):
-    """Verdicts by what was tried. The same tests must reject every control."""
+    """Verdicts by name. A control is a false statement, which the same test must reject."""
 
     tests: dict[str, Verdict]
     controls: dict[str, Verdict]
@@ -90,29 +97,30 @@ def claim(name: str, source: str) -> Callable[[Callable[[Trial], Evidence]], Cla
 
 
 def tested(
-    values: Any,
-    limit: Any,
+    values: np.ndarray | xr.DataArray,
+    limit: ArrayLike | Callable[..., ArrayLike],
     holds: Holds,
     side: Side = "upper",
     *,
-    at: Any = None,
-    delta: Any = None,
+    at: ArrayLike | None = None,
+    delta: float | None = None,
 ) -> Verdict:
     """`values` has a row for each run, and a column for each of `at`: by default its rounds."""
     if at is None:
-        has_rounds = hasattr(values, "coords")
-        at = values["round"].values if has_rounds else np.arange(1, np.shape(values)[1] + 1)
-    limit = limit(np.asarray(at, float)) if callable(limit) else limit
+        numbered = np.arange(1, np.shape(values)[1] + 1)
+        at = values["round"].values if isinstance(values, xr.DataArray) else numbered
+    limit = np.asarray(limit(np.asarray(at, float)) if callable(limit) else limit)
     return judge(np.asarray(values), limit, np.asarray(at), holds, side, delta=delta, level=LEVEL)
 
 
-def by_theorem(result: Result, variable: str = "regret", **labels: Any) -> Verdict:
+def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Verdict:
     """The package's own bound for that cell, tested whether or not its preconditions hold."""
     [case] = [case for case in result.cases if labels.items() <= case.labels.items()]
-    return judge_case(result, case, variable, bounds_for(case, variable)[-1], LEVEL)
+    bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
+    return judge_case(result.data, case, variable, bound, LEVEL)
 
 
-def in_order(ends: Any, order: Callable[[Any], Any], side: Side = "upper") -> Verdict:
+def in_order(ends: xr.DataArray, order: Formula, side: Side = "upper") -> Verdict:
     """`ends` has the dimensions "run" and one more, whose labels are the sizes."""
     ends = ends.transpose("run", ...)
     sizes = ends[ends.dims[1]].values

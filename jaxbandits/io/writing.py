@@ -3,7 +3,7 @@
 import math
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jaxbandits.io.files import replacing
 
@@ -14,7 +14,7 @@ _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}  # which would join the end of a row
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}  # LaTeX reads [ and * after a row as options
 )
 
 
@@ -28,7 +28,7 @@ def write_table(table: "pd.DataFrame", path: str | os.PathLike[str]) -> None:
         raise ValueError(f"path must end in .csv or .tex, got {path}")
     with replacing(path) as draft:
         if suffix == ".csv":
-            table.map(_inert).rename(columns=_inert).to_csv(draft, index=False)
+            table.map(_never_a_formula).rename(columns=_never_a_formula).to_csv(draft, index=False)
         else:
             draft.write_text(_latex(table), encoding="utf-8")
 
@@ -43,12 +43,12 @@ def _flat(table: "pd.DataFrame") -> "pd.DataFrame":
     return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
 
 
-def _inert(cell: Any) -> Any:
-    is_live = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
-    return f"'{cell}" if is_live else cell
+def _never_a_formula(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
+    return f"'{cell}" if is_formula else cell
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: object) -> str:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
     if isinstance(cell, bool) or not isinstance(cell, int | float):
@@ -57,10 +57,13 @@ def _shown(cell: Any) -> str:
 
 
 def _latex(table: "pd.DataFrame") -> str:
-    def line(cells: Any) -> str:
-        return " & ".join(_shown(cell).translate(_LATEX) for cell in cells) + r" \\"
+    import pandas as pd
 
-    columns = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
-    head = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", line(table.columns), r"\midrule"]
-    rows = map(line, table.itertuples(index=False))
-    return "\n".join([*head, *rows, r"\bottomrule", r"\end{tabular}", ""])
+    def escaped(cell: object) -> str:
+        """pandas' own escaping leaves < > | [ ] and * as they are."""
+        return _shown(cell).translate(_LATEX)
+
+    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
+    text = table.astype(object).map(escaped).set_axis(list(map(escaped, table.columns)), axis=1)
+    with pd.option_context("styler.render.max_elements", 2**62):  # or a long table is cut short
+        return text.to_latex(index=False, escape=False, column_format=alignment)

@@ -2,28 +2,31 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Number, Round
 from jaxbandits.core.arrays import pick, ratio, sample
 from jaxbandits.core.checks import Condition, as_count, as_optional, positive
 from jaxbandits.core.draws import fine_uniform
 from jaxbandits.core.sums import Sum
-from jaxbandits.policies.dynlinucb import epoch_length
+from jaxbandits.policies.epochs import last_epoch_length
 from jaxbandits.policies.weights import as_range, range_conditions, reward_range_of
 
 
 class BatchedState(NamedTuple):
     log_weights: Sum
-    own: "BatchedExp3"  # as tuned
-    row: Array
-    chance: Array
+    batch: Count
+    gamma: Number
+    reward_range: Array
+    arm: Array
+    chance: Array  # with which that arm was drawn
     rounds_left: Array
-    earned: Array
+    earned: Array  # so far in this batch
 
 
 class BatchedExp3(Holding):
@@ -39,12 +42,15 @@ class BatchedExp3(Holding):
             $\pm 2 U (\Theta + \Omega B / (1 - \rho))$. Means outside it are clipped.
     """
 
-    batch: Any
-    gamma: Any
-    reward_range: Any
+    batch: Count | None
+    gamma: Number | None
+    reward_range: Array | None
 
     def __init__(
-        self, batch: int | None = None, gamma: float | None = None, reward_range: Any = None
+        self,
+        batch: int | None = None,
+        gamma: float | None = None,
+        reward_range: ArrayInput | None = None,
     ) -> None:
         self.batch = None if batch is None else as_count("batch", batch)
         self.gamma, self.reward_range = as_optional("gamma", gamma), as_range(reward_range)
@@ -57,7 +63,7 @@ class BatchedExp3(Holding):
 
     def tuned(self, problem: Problem) -> Self:
         system, count = problem.dynamics or Dynamics(), len(problem.fixed_actions(self).vertices())
-        batch = _last_epoch(system.rho, problem.horizon) if self.batch is None else self.batch
+        batch = last_epoch_length(system.rho, problem.horizon) if self.batch is None else self.batch
         gamma = jnp.sqrt(1.5 * count * math.log(count) / (math.e - 1) * batch / problem.horizon)
         ends = self.reward_range
         if ends is None and problem.costs is None:
@@ -70,33 +76,37 @@ class BatchedExp3(Holding):
             reward_range=reward_range_of(problem, ends),
         )
 
-    def init(self, problem: Problem, key: Array) -> BatchedState:
+    def init(self, problem: Problem, key: Key) -> BatchedState:
         zeros, zero = Sum.zeros(len(problem.actions.vertices())), jnp.zeros((), int)
-        return BatchedState(zeros, self.tuned(problem), zero, jnp.ones(()), zero, jnp.zeros(()))
+        tuned = self.tuned(problem)
+        batch, gamma, ends = tuned.batch, tuned.gamma, tuned.reward_range
+        assert batch is not None and gamma is not None and ends is not None
+        return BatchedState(zeros, batch, gamma, ends, zero, jnp.ones(()), zero, jnp.zeros(()))
 
-    def draw(self, problem: Problem, key: Array) -> Array:
+    def draw(self, problem: Problem, key: Key) -> Array:
         return fine_uniform(key)
 
     def select(
-        self, state: BatchedState, actions: ActionSet, t: Array, noise: Array
+        self, state: BatchedState, actions: ActionSet, t: Round, noise: Array
     ) -> tuple[Action, BatchedState]:
         def begin_batch() -> BatchedState:
-            weights, gamma = jax.nn.softmax(state.log_weights.value), state.own.gamma
+            weights, gamma = jax.nn.softmax(state.log_weights.value), state.gamma
             chances = (1 - gamma) * weights + gamma / len(weights)
-            row, batch = sample(chances, noise), jnp.asarray(state.own.batch, int)
-            return BatchedState(*state[:2], row, pick(chances, row), batch, jnp.zeros(()))
+            arm, batch = sample(chances, noise), jnp.asarray(state.batch, int)
+            chance = pick(chances, arm)
+            return state._replace(arm=arm, chance=chance, rounds_left=batch, earned=jnp.zeros(()))
 
         state = jax.lax.cond(state.rounds_left == 0, begin_batch, lambda: state)
-        return actions.vertex(state.row), state._replace(rounds_left=state.rounds_left - 1)
+        return actions.vertex(state.arm), state._replace(rounds_left=state.rounds_left - 1)
 
     def update(
         self, state: BatchedState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> BatchedState:
-        earned, (low, high) = state.earned + feedback.reward, state.own.reward_range
-        gain = jnp.clip((earned / state.own.batch - low) * ratio(1, high - low), 0, 1)
+        earned, (low, high) = state.earned + feedback.reward, state.reward_range
+        gain = jnp.clip((earned / state.batch - low) * ratio(1, high - low), 0, 1)
         count = len(state.log_weights.value)
-        credited = (jnp.arange(count) == state.row) & (state.rounds_left == 0)
-        step = credited * state.own.gamma / count * gain / state.chance
+        credited = (jnp.arange(count) == state.arm) & (state.rounds_left == 0)
+        step = credited * state.gamma / count * gain / state.chance
         return state._replace(log_weights=state.log_weights.plus(step), earned=earned)
 
     def held(self, state: BatchedState) -> Array:
@@ -105,17 +115,3 @@ class BatchedExp3(Holding):
     def skip(self, state: BatchedState, rounds: Array, total_reward: Array) -> BatchedState:
         earned = state.earned + total_reward
         return state._replace(rounds_left=state.rounds_left - rounds, earned=earned)
-
-
-def _last_epoch(rho: Any, horizon: Any) -> Array:
-    """Its length, by the published rule. Each step passes over all the epochs of one length."""
-    rho = jnp.asarray(rho, float)
-
-    def onward(search: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        epoch, played, _ = search
-        length = epoch_length(epoch, rho, 0)
-        longer = jnp.maximum(jnp.ceil(rho**-length * (1 - 8 * jnp.finfo(rho.dtype).eps)), epoch + 1)
-        return longer, played + (longer - epoch) * length, length
-
-    start = jnp.ones(()), jnp.zeros(()), jnp.ones((), int)
-    return jax.lax.while_loop(lambda search: search[1] < horizon, onward, start)[2]

@@ -1,7 +1,7 @@
 """DynLin-UCB, from Mussi, Metelli and Restelli, "Dynamical Linear Bandits" (ICML 2023)."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.core.annotations import Key, Number, Round, Tie
 from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import (
     Condition,
@@ -21,17 +22,18 @@ from jaxbandits.core.checks import (
     probability,
 )
 from jaxbandits.core.ridge import Ridge
+from jaxbandits.policies.epochs import epoch_length
 from jaxbandits.policies.linucb import Radius
 
-# The published rule's biases sum to (1/rho - 1) / log(1/rho) times what its radius allows for.
-# Here that is 4 times, and it grows without limit as rho falls.
+# Below this rho, DynLinUCB warns. With the published epochs, the bias left by earlier actions is
+# (1/rho - 1) / log(1/rho) times what the radius allows for: 4 times here, and more as rho falls.
 _SMALL_RHO = 0.1
 
 
 class DynamicalRadius(eqx.Module):
     r"""$\beta_t$: LinUCB's radius for $h$, plus the bias that earlier actions leave behind."""
 
-    c1: Any
+    c1: Number
     static: Radius
 
     @classmethod
@@ -45,27 +47,18 @@ class DynamicalRadius(eqx.Module):
         static = Radius(direct.reg, direct.delta, c2, sigma, U, direct.dim, direct.multiplier)
         return cls(c1, static)
 
-    def __call__(self, t: Any) -> Any:
+    def __call__(self, t: Round | np.ndarray) -> Array:
         bias = self.c1 / self.static.reg**0.5 * (1 + namespace(t).log1p(t))
         return self.static.multiplier * bias + self.static(t)
-
-
-def epoch_length(epoch: Any, rho: Any, extra_hold: Any) -> Any:
-    """1 + floor(log m / log(1 / rho)) + extra_hold, for epoch m."""
-    xp = namespace(epoch, rho, extra_hold)
-    with np.errstate(divide="ignore"):  # rho = 0 rightly gives a quotient of 0
-        quotient = xp.log(epoch) / -xp.log(rho)
-    # At an exact power, such as m = 1000 with rho = 0.1, the quotient can round to just too little.
-    return 1 + xp.floor(quotient * (1 + 8 * xp.finfo(quotient.dtype).eps)).astype(int) + extra_hold
 
 
 class DynLinUCBState(NamedTuple):
     ridge: Ridge
     radius: DynamicalRadius
-    rho: Any
-    tie: Any
+    rho: Number
+    tie: Tie
     epoch: Array
-    rounds_left: Array
+    rounds_left: Round
     action: Action
 
 
@@ -93,6 +86,14 @@ class DynLinUCB(Holding):
             round short of what the regret bound needs, since an action reaches the state a round
             late. With a very small `rho` its regret can be linear, and below 0.1 it warns.
         multiplier: Scales the radius, as for `LinUCB`.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.paper_instance("synthetic")
+        >>> result = jb.simulate(env, jb.DynLinUCB(extra_hold=1), horizon=1000, runs=4)
+        >>> tuned = result.cases[0].tuned  # with the defaults filled in
+        >>> round(tuned["rho"], 3), round(tuned["delta"], 3)
+        (0.2, 0.001)
     """
 
     reg: float | None
@@ -140,20 +141,21 @@ class DynLinUCB(Holding):
         )
 
     def radius(self, problem: Problem) -> DynamicalRadius:
-        own, actions = self.tuned(problem), problem.actions
-        bounds = problem.bound("theta_bound"), own.noise_std, actions.max_norm
+        tuned, actions = self.tuned(problem), problem.actions
+        bounds = problem.bound("theta_bound"), tuned.noise_std, actions.max_norm
         return DynamicalRadius.of(
-            Radius(own.reg, own.delta, *bounds, actions.dim, own.multiplier),
-            (problem.dynamics or Dynamics()).replace(rho=own.rho, state_bound=own.state_bound),
+            Radius(tuned.reg, tuned.delta, *bounds, actions.dim, tuned.multiplier),
+            (problem.dynamics or Dynamics()).replace(rho=tuned.rho, state_bound=tuned.state_bound),
         )
 
-    def init(self, problem: Problem, key: Array) -> DynLinUCBState:
+    def init(self, problem: Problem, key: Key) -> DynLinUCBState:
         actions = problem.fixed_actions(self)
-        radius, tie = self.radius(problem), actions.tie(key)
+        radius, rho, tie = self.radius(problem), self.tuned(problem).rho, actions.tie(key)
+        assert rho is not None
         return DynLinUCBState(
             Ridge.empty(actions, radius.static.reg),
             radius,
-            self.tuned(problem).rho,
+            rho,
             tie,
             epoch=jnp.zeros((), int),
             rounds_left=jnp.zeros((), int),
@@ -169,7 +171,7 @@ class DynLinUCB(Holding):
             fatal=False,
         )
 
-    def confidence(self, state: DynLinUCBState, t: Array) -> tuple[Ridge, Array]:
+    def confidence(self, state: DynLinUCBState, t: Round) -> tuple[Ridge, Array]:
         return state.ridge, state.radius(t - 1)
 
     def held(self, state: DynLinUCBState) -> Array:
@@ -179,7 +181,7 @@ class DynLinUCB(Holding):
         return state._replace(rounds_left=state.rounds_left - rounds)
 
     def select(
-        self, state: DynLinUCBState, actions: ActionSet, t: Array, noise: Any
+        self, state: DynLinUCBState, actions: ActionSet, t: Round, noise: None
     ) -> tuple[Action, DynLinUCBState]:
         def begin_epoch() -> tuple[Array, Array, Action]:
             epoch = state.epoch + 1

@@ -1,4 +1,4 @@
-"""Testing a result against the known theorems, or against a conjecture of your own."""
+"""Testing a result against a conjecture: a bound, or an order of growth."""
 
 import dataclasses
 import inspect
@@ -8,22 +8,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
-from jaxbandits.theory.bound import Bound, Holds, Side
-from jaxbandits.theory.case import Case
-from jaxbandits.theory.theorems import bounds_for, first_useful_horizon, worst_gap
+from jaxbandits.results.result import Result
+from jaxbandits.theory.bound import Bound, Formula, Holds, Side, Values, check_side, validated
+from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxbandits.results.result import Result
+SizeOfLabel = Callable[[Any], float]  # a label is a number or text, as the user's axis has it
 
 
 def check_bound(
-    result: "Result",
-    bound: Callable[..., Any],
+    result: Result,
+    bound: Callable[..., Values] | Bound,
     *,
-    holds: Holds,
+    holds: Holds | None = None,
     delta: float | None = None,
     variable: str = "regret",
     side: Side = "upper",
@@ -36,37 +36,53 @@ def check_bound(
         result: What `simulate` or `load` gave.
         bound: A function of the round. Its further parameters are filled by name, from the swept
             axes, `horizon`, and the numbers in the case's `tuned`, `declared` and `truth`.
-        holds: "always", "expectation" or "probability".
+            Or a `Bound`, which brings its own `holds`, `delta`, `side` and preconditions.
+        holds: "always", "expectation" or "probability". A function needs it.
         delta: With "probability", the share of runs that may break it at any round looked at.
         variable: What it bounds.
         side: "upper", "lower" or "equal".
         rounds: The recorded rounds to look at; by default all.
         level: The most that a true bound risks being called violated, over all rounds and cells.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+        >>> result = jb.simulate(env, jb.Uniform(), horizon=100, runs=64)
+        >>> jb.check_bound(result, lambda t: 2 * t**0.5, holds="expectation").status
+        'violated'
+        >>> jb.check_bound(result, lambda t, gap: 0.6 * gap * t, holds="expectation").status
+        'consistent'
     """
-    if holds not in ("always", "expectation", "probability"):
-        raise ValueError(f"holds must be 'always', 'expectation' or 'probability', got {holds!r}")
-    if (holds == "probability") != (delta is not None):
-        raise ValueError("delta must be given with holds='probability', and only then")
+    from jaxbandits.results.judging import judge_all
+
     _check_options(result, variable, side, probability(level=level, delta=delta))
-    if not callable(bound):
-        raise TypeError(f"bound must be a function of the round, got {bound!r:.60}")
+    if isinstance(bound, Bound):
+        given = {"holds": holds, "delta": delta, "side": None if side == "upper" else side}
+        for name, value in given.items():
+            if value not in (None, getattr(bound, name)):
+                raise ValueError(f"{name}={value!r} contradicts the Bound's own: leave it out")
+        bounds = [bound] * len(result.cases)
+    elif not callable(bound):
+        raise TypeError(f"bound must be a function of the round or a Bound, got {bound!r:.60}")
+    elif holds is None:
+        raise TypeError("a function needs holds: 'always', 'expectation' or 'probability'")
+    else:
+        formulas = (_formula(bound, case) for case in result.cases)
+        bounds = [Bound("Conjecture", "", "", holds, x, {}, delta, side) for x in formulas]
     rounds = None if rounds is None else np.asarray(list(rounds))
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
-    tests = [
-        (case, variable, Bound("Conjecture", "", "", holds, _formula(bound, case), {}, delta, side))
-        for case in result.cases
-    ]
-    return _overall(_judge_all(result, tests, level, rounds))
+    tests = [(case, variable, validated(x)) for case, x in zip(result.cases, bounds, strict=True)]
+    return _overall(judge_all(result.data, tests, level, rounds))
 
 
 def check_order(
-    result: "Result",
-    order: Callable[[Any], Any],
+    result: Result,
+    order: Callable[[float], float],
     *,
     over: str = "horizon",
-    size: Callable[[Any], Any] | None = None,
+    size: SizeOfLabel | None = None,
     variable: str = "regret",
     side: Side = "upper",
     slack: float = 0.05,
@@ -78,8 +94,12 @@ def check_order(
     `order` has over the same sizes. The slack is for lower-order terms, which no finite sweep is
     free of. `over` and `size` are as in `fit_exponent`, and the rest as in `check_bound`.
 
-    Example:
-        `check_order(result, lambda T: T**0.5 * np.log(T))`
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+        >>> result = jb.simulate(env, jb.Uniform(), horizon=[100, 1000], runs=64)
+        >>> jb.check_order(result, lambda T: T**0.5).status
+        'violated'
     """
     from jaxbandits.theory.order import judge_order
 
@@ -100,10 +120,10 @@ def check_order(
 
 
 def fit_exponent(
-    result: "Result",
+    result: Result,
     over: str = "horizon",
     *,
-    size: Callable[[Any], Any] | None = None,
+    size: SizeOfLabel | None = None,
     variable: str = "regret",
     level: float = 0.95,
 ) -> "pd.DataFrame":
@@ -131,85 +151,26 @@ def fit_exponent(
     return table
 
 
-def check_theorems(result: "Result", level: float) -> Verdicts:
-    _check_options(result, "regret", "upper", probability(level=level))
-    tests = [
-        (case, variable, bound)
-        for case in result.cases
-        for variable in map(str, result.data.data_vars)
-        for bound in bounds_for(case, variable)
-    ]
-    return _judge_all(result, tests, level, None)
-
-
-def judge_case(
-    result: "Result", case: Case, variable: str, bound: Bound, level: float, rounds: Any = None
-) -> Verdict:
-    """Whatever its preconditions."""
-    from jaxbandits.results.curves import Curves
-    from jaxbandits.theory.judge import Moments, in_expectation, judge, rounding, unless_vacuous
-
-    # Statistics alone can test a mean, if all runs share the bound. Otherwise the ends must do.
-    shared = bound.formula(np.array([[float(case.horizon)]])).size == 1
-    curves = Curves.of(result.data, variable, case, not shared or bound.holds != "expectation")
-    curves = curves if bound.every_round else curves.at([case.horizon])
-    curves = curves if rounds is None else curves.at(rounds)
-    t, gap = curves.rounds, worst_gap(case, variable)
-    if not len(t) or np.isnan(curves.mean).all():
-        return Verdict(
-            "inapplicable", bound.holds, f"This cell kept no {variable} at those rounds."
-        )
-    limit = bound.formula(t[:, None].astype(float)).T
-    # Adversarial regret is a difference of sums, whose rounding follows their size and not its own.
-    size = t * np.mean(case.truth.get("cost", gap)) if gap < np.inf else 0.0
-    if curves.has_runs:
-        how: dict[str, Any] = {"delta": bound.delta, "level": level, "size": size}
-        verdict = judge(curves.kept.values, limit, t, bound.holds, bound.side, **how)
-    else:
-        excess = Moments(curves.runs, curves.mean - limit[0], curves.variance)
-        slack = rounding(limit[0], size, result[variable].dtype)
-        verdict = in_expectation(excess, limit[0], t, bound.side, level, slack)
-    verdict = unless_vacuous(verdict, gap) if bound.side == "upper" else verdict
-    if verdict.status == "vacuous" and (start := first_useful_horizon(bound, gap, case.horizon)):
-        evidence = f"{verdict.evidence} It would say something from a horizon of {start:.3g}."
-        verdict = dataclasses.replace(verdict, useful_from=start, evidence=evidence)
-    return verdict
-
-
-def _judge_all(result: "Result", tests: list, level: float, rounds: Any) -> Verdicts:
-    level /= max(sum(not b.unmet and b.holds != "always" for _, _, b in tests), 1)
-
-    def one(case: Case, variable: str, bound: Bound) -> Verdict:
-        if bound.unmet:
-            verdict = Verdict("inapplicable", bound.holds, f"It needs {' and '.join(bound.unmet)}.")
-        else:
-            verdict = judge_case(result, case, variable, bound, level, rounds)
-        return dataclasses.replace(verdict, bound=bound, variable=variable, cell=case.name)
-
-    return Verdicts(one(*test) for test in tests)
-
-
 def _overall(verdicts: Verdicts) -> Verdict:
     return dataclasses.replace(most_telling(verdicts), cells=verdicts)
 
 
-def _check_options(result: "Result", variable: str, side: str, more: Iterable[Condition]) -> None:
+def _check_options(result: Result, variable: str, side: str, more: Iterable[Condition]) -> None:
     from jaxbandits.results.curves import check_request
 
-    if not hasattr(result, "cases"):
+    if not isinstance(result, Result):
         raise TypeError(f"result must be what simulate or load gave, got {result!r:.60}")
     check_request(result[variable])
-    if side not in ("upper", "lower", "equal"):
-        raise ValueError(f"side must be 'upper', 'lower' or 'equal', got {side!r}")
+    check_side(side)
     for condition in more:
         condition.enforce()
 
 
-def _formula(function: Callable[..., Any], case: Case) -> Callable[[np.ndarray], np.ndarray]:
-    """The function is given one round at a time, so that it may use `math` and `if`."""
+def _formula(function: Callable[..., Values], case: Case) -> Formula:
+    """Fill in its named parameters, and call it round by round, so it may use `math` and `if`."""
     swept = case.labels | {"horizon": case.horizon}
     known = case.truth | case.declared | case.tuned | swept
-    named: dict[str, Any] = {}
+    named: Record = {}
     plain = isinstance(function, np.ufunc) or inspect.isbuiltin(function)
     for name, parameter in [] if plain else [*inspect.signature(function).parameters.items()][1:]:
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -231,7 +192,9 @@ def _formula(function: Callable[..., Any], case: Case) -> Callable[[np.ndarray],
     return formula
 
 
-def _series(result: "Result", variable: str, over: str, size: Any) -> tuple[np.ndarray, dict]:
+def _series(
+    result: Result, variable: str, over: str, size: SizeOfLabel | None
+) -> tuple[np.ndarray, dict]:
     """The sizes, and for each cell of the other axes the values by run and size."""
     from jaxbandits.results.curves import finals
 

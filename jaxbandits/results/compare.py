@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from jaxbandits.core.spelling import one_of
 from jaxbandits.results.curves import check_request, finals, interval_over_runs
 
 
-def differences(variable: xr.DataArray, over: str, baseline: Any, level: float) -> pd.DataFrame:
+def differences(variable: xr.DataArray, over: str, baseline: object, level: float) -> pd.DataFrame:
     check_request(variable, level)
     ends = finals(variable)
     labels = ends[one_of("over", over, ends.dims[:-1])].values.tolist()
@@ -39,7 +38,8 @@ def best(variable: xr.DataArray, over: str | Sequence[str] | None, level: float)
     if not axes or ends.sizes["run"] < 4:
         raise ValueError("best needs a sweep or several policies, and at least 4 runs")
     choosing, scoring = (ends.isel(run=slice(first, None, 2)) for first in (0, 1))
-    places: Any = choosing.mean("run").fillna(np.inf).argmin(axes)
+    places = choosing.mean("run").fillna(np.inf).argmin(axes)
+    assert isinstance(places, dict)  # as it is for a list of axes
     chosen = scoring.isel(places)
     scores = interval_over_runs(chosen.drop_vars(axes), level).assign(runs=chosen.sizes["run"])
     labels = xr.Dataset({axis: chosen[axis].reset_coords(drop=True) for axis in axes})

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import scipy.special
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from jaxbandits.core.checks import probability
 from jaxbandits.results.streaming import QUANTILES, quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.theorems import is_vacuous, worst_gap
+from jaxbandits.theory.vacuity import is_vacuous, worst_gap
+
+A = TypeVar("A", np.ndarray, xr.DataArray)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Curves:
         kept = kept.sel(case.labels).sel(round=slice(None, case.horizon))
         return cls(kept.isel(dict.fromkeys(kept.dims[:-2], 0)), data.sizes["run"])
 
-    def at(self, rounds: Any) -> "Curves":
+    def at(self, rounds: ArrayLike) -> "Curves":
         return Curves(self.kept.isel(round=np.isin(self.rounds, rounds)), self.runs)
 
     @property
@@ -82,8 +85,8 @@ def finals(variable: xr.DataArray) -> xr.DataArray:
     return variable.isel(round=-1, drop=True)
 
 
-def mean_interval(mean: Any, variance: Any, runs: int, level: float) -> dict[str, Any]:
-    """With its standard error, and Student's interval."""
+def mean_interval(mean: A, variance: A, runs: int, level: float) -> dict[str, A]:
+    """The mean, its standard error, and the ends of Student's interval."""
     sem = np.sqrt(variance / runs)
     margin = scipy.special.stdtrit(runs - 1, (1 + level) / 2) * sem
     return {"mean": mean, "sem": sem, "low": mean - margin, "high": mean + margin}

@@ -10,8 +10,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbandits.theory.case import stored_name
 
-def describe(value: Any) -> Any:
+
+def describe(value: object) -> Any:
     """Nested dicts and lists of numbers, strings and NumPy arrays. Code is recorded by name."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
@@ -22,11 +24,11 @@ def describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     if isinstance(value, functools.partial):
-        return {"type": _name(value.func), "arguments": describe(value.keywords)}
+        return {"type": stored_name(value.func), "arguments": describe(value.keywords)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"type": _name(type(value)), "arguments": describe(fields)}
-    return _name(value) if hasattr(value, "__qualname__") else repr(value)
+        return {"type": stored_name(type(value)), "arguments": describe(fields)}
+    return stored_name(value) if hasattr(value, "__qualname__") else repr(value)
 
 
 def versions() -> dict[str, str]:
@@ -38,12 +40,3 @@ def _versions() -> dict[str, str]:
     packages = "jaxbandits", "jax", "jaxlib", "llvmlite", "equinox", "numpy"
     found = {name: importlib.metadata.version(name) for name in packages}
     return found | {"python": platform.python_version()}
-
-
-def _name(code: Any) -> str:
-    """The public name of a built-in, and `module:name` for anything else."""
-    if not hasattr(code, "__qualname__"):
-        return repr(code)
-    if str(code.__module__).startswith("jaxbandits."):
-        return code.__qualname__
-    return f"{code.__module__}:{code.__qualname__}"

@@ -3,16 +3,16 @@
 import base64
 import io
 import os
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from jaxbandits.io.files import replacing
 from jaxbandits.io.writing import html_table
 
 
-def write_page(path: str | os.PathLike[str], template: str, **content: Any) -> None:
+def write_page(path: str | os.PathLike[str], template: str, **content: object) -> None:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxbandits.results"),
         autoescape=True,
@@ -23,7 +23,7 @@ def write_page(path: str | os.PathLike[str], template: str, **content: Any) -> N
         draft.write_text(pages.get_template(template).render(content), encoding="utf-8")
 
 
-def _embedded(figure: Any) -> str:
+def _embedded(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

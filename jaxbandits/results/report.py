@@ -3,55 +3,72 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import matplotlib.pyplot as plt
+import networkx as nx
+import xarray as xr
+from matplotlib.figure import Figure
 
+from jaxbandits.results.compare import best, differences
 from jaxbandits.results.html import write_page
-from jaxbandits.results.plots.routes import MOST_PANELS, network_of
+from jaxbandits.results.judging import check_theorems
+from jaxbandits.results.plots.at_horizon import against, distribution, heatmap
+from jaxbandits.results.plots.over_rounds import plot
+from jaxbandits.results.plots.routes import MOST_PANELS, network_of, plot_network
+from jaxbandits.results.summary import summarise
+from jaxbandits.theory.case import Case, Record
 
-if TYPE_CHECKING:
-    from jaxbandits.results.result import Result
-
+_LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
 _MOST_CURVES = 256
 _MOST_HEAT_MAPS = 4
 
 
-def main_variable(result: "Result") -> str:
+class Contents(Protocol):
+    """The fields of a `Result`, which imports this module and so cannot be imported here."""
+
+    @property
+    def data(self) -> xr.Dataset: ...
+    @property
+    def settings(self) -> Record: ...
+    @property
+    def cases(self) -> list[Case]: ...
+
+
+def main_variable(result: Contents) -> str:
     """For a dynamical study, the regret that its paper plots."""
     steady = result.data.get("steady_state_regret")
-    everywhere = steady is not None and steady.count() == result.regret.count()
+    everywhere = steady is not None and steady.count() == result.data["regret"].count()
     return "steady_state_regret" if everywhere else "regret"
 
 
 @contextlib.contextmanager
 def figures_of(
-    result: "Result", variable: str, graph: Any = None, log: bool | None = None
-) -> Iterator[dict[str, Any]]:
-    """By a name that is safe for a file. They are closed afterwards."""
-    sizes = {str(dim): size for dim, size in result.regret.sizes.items()}
+    result: Contents, variable: str, graph: nx.Graph | None = None, log: bool | None = None
+) -> Iterator[dict[str, Figure]]:
+    """The figures, by names that are safe for files. They are closed on leaving the block."""
+    data, cases, values = result.data, result.cases, result.data[variable]
+    sizes = {str(dim): size for dim, size in data["regret"].sizes.items()}
     axes = [dim for dim in list(sizes)[:-2] if sizes[dim] > 1]
     swept = [axis for axis in axes if axis not in ("policy", "environment")]
     plots = {}
-    if len(result.cases) <= _MOST_CURVES:
-        plots["regret"] = result.plot(variable, log=log)
-        plots["distribution"] = result.plot_distribution(variable)
+    if len(cases) <= _MOST_CURVES:
+        plots["regret"] = plot(data, variable, cases, None, "runs", 0.9, True, log)
+        plots["distribution"] = distribution(data, variable, cases, None)
     for axis in swept:
-        if len(result.cases) <= _MOST_CURVES * sizes[axis]:
+        if len(cases) <= _MOST_CURVES * sizes[axis]:
             name = axis if axis.isidentifier() else axes.index(axis)
-            plots[f"against-{name}"] = result.plot_against(axis, variable, log=log)
+            plots[f"against-{name}"] = against(values, axis, None, _LEVEL, log)
     if len(swept) == 2 and len(axes) == 2:
-        plots["heatmap"] = result.plot_heatmap(swept[0], swept[1], variable)
+        plots["heatmap"] = heatmap(values, swept[0], swept[1], None, {})
     elif len(swept) == 2 and len(axes) == 3:
         [named] = set(axes) - set(swept)
-        for i, label in enumerate(result[named].values.tolist()[:_MOST_HEAT_MAPS], 1):
-            plots[f"heatmap-{i}"] = result.plot_heatmap(
-                swept[0], swept[1], variable, at={named: label}
-            )
-    figures: dict[str, Any] = {name: ax.figure for name, ax in plots.items()}
-    if "usage" in result.data and 0 < sum(bool(network_of(c)) for c in result.cases) <= MOST_PANELS:
-        figures["network"] = result.plot_network(graph)
+        for i, label in enumerate(data[named].values.tolist()[:_MOST_HEAT_MAPS], 1):
+            plots[f"heatmap-{i}"] = heatmap(values, swept[0], swept[1], None, {named: label})
+    figures = {name: figure for name, ax in plots.items() if (figure := ax.get_figure(root=True))}
+    if "usage" in data and 0 < sum(bool(network_of(case)) for case in cases) <= MOST_PANELS:
+        figures["network"] = plot_network(data, cases, graph)
     try:
         yield figures
     finally:
@@ -60,29 +77,30 @@ def figures_of(
 
 
 def write_report(
-    result: "Result", path: str | os.PathLike[str], figures: dict, title: str, source: str = ""
+    result: Contents, path: str | os.PathLike[str], figures: dict, title: str, source: str = ""
 ) -> None:
-    variable, settings = main_variable(result), result.settings
+    data, settings, cases = result.data, result.settings, result.cases
+    variable = main_variable(result)
     tables = [
         (
             "At the horizon",
             f"The mean {variable} over runs, its 95% interval, and quantiles of the runs.",
-            result.summary(variable),
+            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95)),
         ),
         (
             "Bounds",
             "Tightness is the measured value over the bound. An experiment can refute a bound, and "
             "no more.",
-            result.check().table(),
+            check_theorems(data, cases, level=0.01).table(),
         ),
     ]
-    if result.data.sizes.get("policy", 0) > 1:
+    if data.sizes.get("policy", 0) > 1:
         note = "Paired by run, with 95% intervals. Lower is the share of runs that the first wins."
-        tables.append(("Differences", note, result.differences(variable=variable)))
+        tables.append(("Differences", note, differences(data[variable], "policy", None, _LEVEL)))
     if settings["policy_axes"] and settings["runs"] >= 4:
         note = "Chosen on half of the runs, and scored on the other half."
-        tables.append(("The best cell", note, result.best(variable=variable)))
+        tables.append(
+            ("The best cell", note, best(data[variable], settings["policy_axes"], _LEVEL))
+        )
     content = {"tables": tables, "figures": figures, "settings": settings, "source": source}
-    write_page(
-        path, "result.html", title=title, cells=len(result.cases), most_rows=_MOST_ROWS, **content
-    )
+    write_page(path, "result.html", title=title, cells=len(cases), most_rows=_MOST_ROWS, **content)

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from jaxbandits.results.checking import check_theorems
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.verdict import Verdicts
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
     import xarray as xr
     from matplotlib.axes import Axes
@@ -27,10 +27,19 @@ class Result:
             a list of them do not exist, and are NaN.
         settings: The seed, runs and other options, the device and the library versions.
         cases: For each cell of the sweep, its environment and policy, and the numbers they used.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+        >>> result = jb.simulate(env, jb.grid(jb.LinUCB, reg=[0.1, 1]), horizon=100, runs=8)
+        >>> result
+        <Result (reg: 2, run: 8, round: 100) of regret>
+        >>> result.summary()["runs"].to_dict()
+        {0.1: 8, 1.0: 8}
     """
 
     data: "xr.Dataset"
-    settings: dict[str, Any]
+    settings: Record
     cases: list[Case]
 
     @property
@@ -57,12 +66,17 @@ class Result:
         more = f" The first {_ROWS_SHOWN} of {len(summary):,} rows:" * (len(summary) > _ROWS_SHOWN)
         return f"<p>Regret at the horizon.{more}</p>{html_table(summary.head(_ROWS_SHOWN))}"
 
-    def check(self, *, level: float = 0.01) -> Verdicts:
+    def check(self, *, level: float = 0.01, preconditions: bool = True) -> Verdicts:
         """Test every known bound that speaks of a cell of this result.
 
-        `level` is the most that true bounds risk any being called violated, all taken together.
+        Args:
+            level: The most that true bounds risk any being called violated, all taken together.
+            preconditions: If false, a theorem is tested even where its preconditions fail, and its
+                verdict says so. A violation there is no evidence against the theorem.
         """
-        return check_theorems(self, level)
+        from jaxbandits.results.judging import check_theorems
+
+        return check_theorems(self.data, self.cases, level, preconditions)
 
     def summary(
         self,
@@ -90,7 +104,7 @@ class Result:
 
     def differences(
         self,
-        baseline: Any = None,
+        baseline: object = None,
         *,
         over: str = "policy",
         variable: str = "regret",
@@ -170,7 +184,7 @@ class Result:
         variable: str = "regret",
         *,
         ax: "Axes | None" = None,
-        at: dict[str, Any] | None = None,
+        at: Record | None = None,
     ) -> "Axes":
         """Draw the mean at the horizon over two axes. `at` gives a label for each other axis."""
         from jaxbandits.results.plots.at_horizon import heatmap
@@ -183,7 +197,7 @@ class Result:
 
         return distribution(self.data, self._named(variable), self.cases, ax)
 
-    def plot_network(self, graph: Any = None) -> "Figure":
+    def plot_network(self, graph: "nx.Graph | None" = None) -> "Figure":
         """Draw each cell's network, with edges as wide as they are used. It needs `trace="usage"`.
 
         `graph` places the nodes, by "pos" or by "Longitude" and "Latitude", and adds its own edges.
@@ -210,7 +224,15 @@ class Result:
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Read a file that `Result.save` wrote."""
+    """Read a file that `Result.save` wrote.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+        >>> jb.simulate(env, jb.LinUCB(), horizon=100, runs=8).save("study.nc")
+        >>> jb.load("study.nc")
+        <Result (run: 8, round: 100) of regret>
+    """
     from jaxbandits.results.storage import read
 
     return Result(*read(path))

@@ -1,25 +1,24 @@
 """Results on disk: netCDF-4, which any netCDF reader opens, and never a pickle.
 
 The root group is `Result.data`. Its attribute "experiment" is JSON that holds the settings and the
-cases, and stands {"__array__": name} for each array, which lies in the group "inputs".
+cases. Each array in them is stored in the group "inputs", and appears as {"__array__": name}.
 """
 
 import json
 import os
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from jaxbandits.io.files import check_version, existing, replacing
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import Case, Record
 
 FORMAT_VERSION = 1
 _VERSION_ATTRIBUTE = "jaxbandits_format"
 
 
 def write(
-    path: str | os.PathLike[str], data: xr.Dataset, settings: dict[str, Any], cases: list[Case]
+    path: str | os.PathLike[str], data: xr.Dataset, settings: Record, cases: list[Case]
 ) -> None:
     names: dict[int, str] = {}
     inputs = xr.Dataset()
@@ -37,7 +36,7 @@ def write(
         inputs.to_netcdf(draft, mode="a", group="inputs", engine="h5netcdf")
 
 
-def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, dict[str, Any], list[Case]]:
+def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, Record, list[Case]]:
     path = existing(path)
     try:
         with xr.open_dataset(path, engine="h5netcdf") as data:
@@ -51,7 +50,7 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, dict[str, Any], list
     except OSError as error:
         raise ValueError(f"{path} is not a jaxbandits result, or is damaged: {error}") from error
 
-    def resolve(node: dict[str, Any]) -> Any:
+    def resolve(node: Record) -> Record | np.ndarray:
         return inputs[node["__array__"]].values if node.keys() == {"__array__"} else node
 
     experiment = json.loads(data.attrs.pop("experiment"), object_hook=resolve)

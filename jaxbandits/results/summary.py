@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import xarray as xr
 
 from jaxbandits.results.curves import Curves, bound_note, check_request
 from jaxbandits.results.streaming import quantile_name
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bound_for
 
 
@@ -32,7 +31,7 @@ def summarise(
         raise ValueError(f"round {round} was not recorded; the nearest that was is {nearest}")
 
     axes = {str(dim): variable[dim].values.tolist() for dim in variable.dims[:-2]}
-    rows: dict[tuple, dict[str, Any]] = {}
+    rows: dict[tuple, Record] = {}
     for case in cases:
         t = case.horizon if round is None else round
         if t > case.horizon:
@@ -52,9 +51,10 @@ def summarise(
     return table.set_axis(index if len(axes) > 1 else index.get_level_values(0))
 
 
-def _bound_columns(case: Case, variable: str, t: int) -> dict[str, Any]:
+def _bound_columns(case: Case, variable: str, t: int) -> Record:
     bound = bound_for(case, variable)
     if bound is None:
         return {"bound": np.nan, "bound_note": ""}
-    value = np.nan if bound.unmet else bound.at([t])[0]
+    applies = not bound.unmet and (bound.every_round or t == case.horizon)
+    value = bound.at([t])[0] if applies else np.nan
     return {"bound": value, "bound_note": bound_note(case, variable, bound, t)}

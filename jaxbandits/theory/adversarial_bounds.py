@@ -1,16 +1,28 @@
 """Regret bounds for the adversarial setting. Each holds for any step size, tuned or not.
 
-They use the true R, s, W and D, and not those that the learner was told.
+They use the true constants, not those declared to the learner: R bounds a round's cost, s the
+1-norm of a cost vector, W the gap between two actions' costs, and D the actions' 1-norm diameter.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Holds, at_least
-from jaxbandits.theory.case import Case
+from jaxbandits.environments.adversarial import Adversarial
+from jaxbandits.policies.gradient import OGD, ExponentiatedGradient
+from jaxbandits.policies.leaders import (
+    FPL,
+    BeTheLeader,
+    LazyLeader,
+    MultiplicativeFPL,
+    PerturbedBeTheLeader,
+)
+from jaxbandits.policies.reduction import BlockReduction
+from jaxbandits.policies.semibandit import ResamplingFPL
+from jaxbandits.policies.weights import Exp2, Exp3, Hedge
+from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Formula, Holds, Preconditions, at_least
+from jaxbandits.theory.case import Case, Record, stored_name
+from jaxbandits.theory.theorems import theorem
 
 _MEAN: Holds = "expectation"
 _SURE: Holds = "always"
@@ -31,25 +43,28 @@ _SOURCES = {
 }
 
 
-def _truth(case: Case) -> dict[str, Any]:
-    """Costs with no declared range have no constants, and then no precondition on them is met."""
+def _truth(case: Case) -> Record:
+    """The true constants. Those of costs with no declared range are NaN, which fails any test."""
     return defaultdict(lambda: np.nan, case.truth)
 
 
 def _bound(
-    case: Case, name: str, holds: Holds, formula: Callable, more: dict | None = None
+    case: Case, name: str, holds: Holds, formula: Formula, more: Preconditions | None = None
 ) -> Bound:
     """A mean is bounded only against an oblivious adversary, and a sure bound against any."""
     preconditions = {"a declared range for the costs": "cost" in case.truth}
     if holds == _MEAN:
         preconditions["an oblivious adversary"] = case.truth["oblivious"]
-    return Bound(name, *_SOURCES[name], holds, formula, preconditions | (more or {}))
+    return Bound(name, *_SOURCES[name], holds, formula, {**preconditions, **(more or {})})
 
 
+@theorem(BeTheLeader, Adversarial)
 def _be_the_leader(case: Case) -> Bound:
     return Bound("Theorem 3", *_SOURCES["Theorem 3"], _SURE, np.zeros_like)
 
 
+@theorem(FPL, Adversarial)
+@theorem(LazyLeader, Adversarial)
 def _perturbed_leader(case: Case) -> Bound:
     """eta R s t + D / eta. At the default eta and t = T it is Corollary 2's 2 sqrt(R s D T).
 
@@ -60,6 +75,7 @@ def _perturbed_leader(case: Case) -> Bound:
     return _bound(case, "Theorem 1", _MEAN, lambda t: slope * t + truth["diameter"] / eta)
 
 
+@theorem(PerturbedBeTheLeader, Adversarial)
 def _perturbed_be_the_leader(case: Case) -> Bound:
     ceiling = case.truth["diameter"] / case.tuned["eta"]
     redraws = case.policy["arguments"]["redraw"]
@@ -72,6 +88,7 @@ def _perturbed_be_the_leader(case: Case) -> Bound:
     )
 
 
+@theorem(MultiplicativeFPL, Adversarial)
 def _multiplicative(case: Case) -> Bound:
     """Kalai and Vempala's Theorem 1.1(b), with R t for the best action's cost."""
     truth, eta = _truth(case), case.tuned["eta"]
@@ -86,21 +103,24 @@ def _multiplicative(case: Case) -> Bound:
     )
 
 
-def _weights(case: Case, count: Any) -> Callable[[np.ndarray], np.ndarray]:
+def _weights(case: Case, count: int) -> Formula:
     eta, gap = case.tuned["eta"], _truth(case)["gap"]
     return lambda t: np.log(count) / eta + eta * gap**2 * t / 8
 
 
+@theorem(Hedge, Adversarial)
 def _hedge(case: Case) -> Bound:
     return _bound(case, "Hedge bound", _MEAN, _weights(case, case.tuned["arms"]))
 
 
+@theorem(ExponentiatedGradient, Adversarial)
 def _exponentiated_gradient(case: Case) -> Bound | None:
     if case.policy["arguments"]["optimizer"] is not None:
         return None
     return _bound(case, "Hedge bound", _SURE, _weights(case, case.declared["dim"]))
 
 
+@theorem(OGD, Adversarial)
 def _gradient_descent(case: Case) -> Bound | None:
     """The start is the projection of 0, so no action is farther from it than U."""
     if case.policy["arguments"]["optimizer"] is not None:
@@ -110,6 +130,7 @@ def _gradient_descent(case: Case) -> Bound | None:
     return _bound(case, "OGD bound", _SURE, lambda t: start + slope * t)
 
 
+@theorem(Exp3, Adversarial)
 def _exp3(case: Case) -> Bound:
     tuned, truth = case.tuned, _truth(case)
     eta, arms, low, high = (tuned[n] for n in ("eta", "arms", "reward_low", "reward_high"))
@@ -123,6 +144,7 @@ def _exp3(case: Case) -> Bound:
     )
 
 
+@theorem(Exp2, Adversarial)
 def _exp2(case: Case) -> Bound:
     """Theorem 27.1 of Lattimore and Szepesvari, before its tuning."""
     tuned = case.tuned
@@ -135,6 +157,7 @@ def _exp2(case: Case) -> Bound:
     return _bound(case, "Exp2 bound", _MEAN, lambda t: scale * (start + slope * t), more=more)
 
 
+@theorem(ResamplingFPL, Adversarial)
 def _resampling(case: Case) -> Bound:
     """Theorem 1 of Neu and Bartok (2016)."""
     tuned, d = case.tuned, case.declared["dim"]
@@ -144,13 +167,14 @@ def _resampling(case: Case) -> Bound:
     return _bound(case, "Resampling bound", _MEAN, lambda t: tuned["scale"] * (start + slope * t))
 
 
+@theorem(BlockReduction, Adversarial)
 def _reduction(case: Case) -> Bound | None:
     """Theorem 8, which is false as printed, repaired: B (eta What s N / 2 + D / eta) + r N W.
 
-    N counts the blocks begun. What, s and D are those of the estimates in the learner's
+    N counts the blocks begun. What (W hat), s and D are those of the estimates in the learner's
     coordinates: an estimate mixes rounds, so it does not inherit the costs' bounds.
     """
-    if case.policy["arguments"]["learner"]["type"] not in ("FPL", "LazyLeader"):
+    if case.policy["arguments"]["learner"]["type"] not in map(stored_name, (FPL, LazyLeader)):
         return None
     tuned, truth = defaultdict(lambda: np.nan, case.tuned), _truth(case)
     block, eta = tuned["block"], tuned["learner_eta"]
@@ -161,25 +185,9 @@ def _reduction(case: Case) -> Bound | None:
         exploring = tuned["rank"] * blocks * truth["gap"]
         return block * (drift + tuned["estimate_diameter"] / eta) + exploring
 
-    honest = [
+    covered = [
         at_least(sign * case.declared.get(name, np.nan), sign * truth[name])
         for name, sign in (("cost_low", -1), ("cost_high", 1), ("cost_l1", 1))
     ]
-    more = {"declared bounds to cover the costs": all(map(np.all, honest))}
+    more = {"declared bounds to cover the costs": all(map(np.all, covered))}
     return _bound(case, "Theorem 8 (repaired)", _MEAN, formula, more=more)
-
-
-THEOREMS = {
-    ("BeTheLeader", "regret"): _be_the_leader,
-    ("FPL", "regret"): _perturbed_leader,
-    ("LazyLeader", "regret"): _perturbed_leader,
-    ("PerturbedBeTheLeader", "regret"): _perturbed_be_the_leader,
-    ("MultiplicativeFPL", "regret"): _multiplicative,
-    ("Hedge", "regret"): _hedge,
-    ("ExponentiatedGradient", "regret"): _exponentiated_gradient,
-    ("OGD", "regret"): _gradient_descent,
-    ("Exp3", "regret"): _exp3,
-    ("Exp2", "regret"): _exp2,
-    ("ResamplingFPL", "regret"): _resampling,
-    ("BlockReduction", "regret"): _reduction,
-}

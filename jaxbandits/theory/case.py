@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+Record = dict[str, Any]  # plain data that can be saved: numbers, text, arrays, lists and dicts
+
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One environment, one policy and one horizon, as plain data.
+    """One environment, one policy and one horizon, as plain data. A theorem is given one.
 
-    A number in the last three dicts is an array over runs where runs' own instances differ in it.
+    If each run draws its own instance, a number in `tuned`, `declared` or `truth` that differs
+    between them is an array with an entry for each run.
 
     Attributes:
         labels: Its place in the result, along the dimensions that it depends on.
@@ -20,22 +23,31 @@ class Case:
         truth: The environment's true constants.
     """
 
-    labels: dict[str, Any]
+    labels: Record
     horizon: int
-    environment: dict[str, Any]
-    policy: dict[str, Any]
-    tuned: dict[str, Any]
-    declared: dict[str, Any]
-    truth: dict[str, Any]
+    environment: Record
+    policy: Record
+    tuned: Record
+    declared: Record
+    truth: Record
 
     @property
     def name(self) -> str:
-        """As legends and verdicts show it."""
+        """The policy and the labels, as legends and verdicts show them."""
         kind = "" if "policy" in self.labels else self.policy["type"].rpartition(":")[2]
         return ", ".join(filter(None, [kind.rpartition(".")[2], name_of(self.labels)]))
 
 
-def name_of(labels: dict[str, Any]) -> str:
+def stored_name(code: object) -> str:
+    """How a case records a class or function: a built-in by name, any other as `module:name`."""
+    if not hasattr(code, "__qualname__"):
+        return repr(code)
+    if str(code.__module__).startswith("jaxbandits."):
+        return code.__qualname__
+    return f"{code.__module__}:{code.__qualname__}"
+
+
+def name_of(labels: Record) -> str:
     shown = {axis: f"{x:.6g}" if isinstance(x, float) else x for axis, x in labels.items()}
     return ", ".join(
         x if axis in ("policy", "environment") else f"{axis}={x}" for axis, x in shown.items()

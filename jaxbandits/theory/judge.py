@@ -5,42 +5,42 @@ bound risks being called violated.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.stats
 
-from jaxbandits.theory.bound import Holds, Side
-from jaxbandits.theory.theorems import is_vacuous
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.theory.bound import Holds, Side, Values
+from jaxbandits.theory.vacuity import is_vacuous
+from jaxbandits.theory.verdict import Status, Verdict
 
 _SIGNS = {"upper": (1,), "lower": (-1,), "equal": (1, -1)}
 
 
 class Moments(NamedTuple):
-    """Of the values less the limit, for each round."""
+    """The moments over runs of the values minus the limit, for each round."""
 
     runs: int
     mean: np.ndarray
     variance: np.ndarray
-    skewness: Any = 0.0
+    skewness: Values = 0.0
 
 
-def rounding(limit: Any, size: Any, dtype: Any) -> np.ndarray:
+def rounding(limit: np.ndarray, size: Values, dtype: np.dtype) -> np.ndarray:
     """How far arithmetic alone may carry a sum of terms that total `size` in magnitude."""
     return (1e-5 if dtype == np.float32 else 1e-9) * np.maximum(np.abs(limit), size)
 
 
 def judge(
     values: np.ndarray,
-    limit: Any,
+    limit: Values,
     rounds: np.ndarray,
     holds: Holds,
     side: Side = "upper",
     *,
-    delta: Any = None,
+    delta: float | None = None,
     level: float,
-    size: Any = 1.0,
+    size: Values = 1.0,
 ) -> Verdict:
     limit = np.broadcast_to(limit, values.shape)
     if not np.isfinite(values).all() or np.isnan(limit).any():
@@ -60,6 +60,7 @@ def judge(
     if holds == "always":
         verdict = _on_every_run(breaks, values, limit, rounds, ratios, side)
     else:
+        assert delta is not None
         verdict = _with_probability(breaks, ratios, side, delta, level)
     run, column = _first(breaks) if breaks.any() else (None, None)
     return dataclasses.replace(
@@ -73,7 +74,7 @@ def judge(
 
 
 def in_expectation(
-    excess: Moments, limit: np.ndarray, rounds: np.ndarray, side: Side, level: float, slack: Any
+    excess: Moments, limit: np.ndarray, rounds: np.ndarray, side: Side, level: float, slack: Values
 ) -> Verdict:
     """Student's one-sided test at each round, with Bonferroni's correction for their number."""
     runs, measured = excess.runs, limit + excess.mean
@@ -103,8 +104,8 @@ def in_expectation(
 
 
 def unless_vacuous(verdict: Verdict, gap: float) -> Verdict:
-    """For an upper bound on a regret to which the worst action adds `gap` a round."""
-    if verdict.status != "consistent" or not is_vacuous(verdict.limit, verdict.rounds, gap).all():
+    """Turn "consistent" into "vacuous" if losing `gap` in every round would also meet the bound."""
+    if verdict.status != "consistent" or not is_vacuous(verdict.limit, verdict.rounds, gap):
         return verdict
     evidence = (
         f"The bound is {verdict.limit[-1]:,.6g} at {_place(verdict.rounds[-1])}, where always "
@@ -113,14 +114,19 @@ def unless_vacuous(verdict: Verdict, gap: float) -> Verdict:
     return dataclasses.replace(verdict, status="vacuous", evidence=evidence)
 
 
-def _allowing_for_skew(critical: float, skewness: Any, runs: int) -> np.ndarray:
+def _allowing_for_skew(critical: float, skewness: Values, runs: int) -> np.ndarray:
     """A long lower tail makes Student's test too eager. Hall (1992) gives the wider threshold."""
     a = np.minimum(skewness, -1e-6) / (3 * runs**0.5)
     return (np.cbrt(1 + 3 * a * (critical - a / 2)) - 1) / a
 
 
 def _on_every_run(
-    breaks: np.ndarray, values: Any, limit: Any, rounds: Any, ratios: Any, side: Side
+    breaks: np.ndarray,
+    values: np.ndarray,
+    limit: np.ndarray,
+    rounds: np.ndarray,
+    ratios: np.ndarray,
+    side: Side,
 ) -> Verdict:
     evidence = f"It held in all {len(values):,} runs, at {len(rounds):,} points each."
     if breaks.any():
@@ -129,7 +135,7 @@ def _on_every_run(
             f"Run {run} has {values[run, at]:,.6g} at {_place(rounds[at])}, "
             f"against {limit[run, at]:,.6g}."
         )
-    status: Any = "violated" if breaks.any() else "consistent"
+    status: Status = "violated" if breaks.any() else "consistent"
     if not len(ratios):
         return Verdict(status, "always", evidence)
     ends = float(ratios.min()), float(ratios.max())
@@ -165,5 +171,5 @@ def _first(breaks: np.ndarray) -> tuple[int, int]:
     return int(breaks[:, column].argmax()), column
 
 
-def _place(round: Any) -> str:
+def _place(round: np.number) -> str:
     return f"round {round:,}" if isinstance(round, np.integer) else f"{round:.3g}"

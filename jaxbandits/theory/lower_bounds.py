@@ -1,23 +1,22 @@
 """Lower bounds. Each holds for every learner, on average over a family of instances."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from jaxbandits.theory.bound import BOOK, Bound, Side
+from jaxbandits.theory.bound import BOOK, Bound, Formula, Side
 from jaxbandits.theory.case import Case
 
 _HYPERCUBE = np.exp(-2) / 8
 
 
 def lower_bound(case: Case, variable: str) -> Bound | None:
+    """The bound for the family that drew this case's instances, if it is one of the hard ones."""
     drawn_by = case.environment.get("drawn_by")
     family = drawn_by["type"] if isinstance(drawn_by, dict) else drawn_by
     if isinstance(drawn_by, dict) and drawn_by["arguments"].keys() & {"horizon", "key"}:
         return None
     d, sigma = case.declared["dim"], case.truth.get("noise_std", np.nan)
 
-    def bound(name: str, source: str, text: str, formula: Callable, side: Side = "lower") -> Bound:
+    def bound(name: str, source: str, text: str, formula: Formula, side: Side = "lower") -> Bound:
         met = {"a policy that is not told the truth": case.truth["policy_is_legal"]}
         if family == "ball_instance":
             met["d <= 2 T"] = d <= 2 * case.horizon
@@ -49,6 +48,7 @@ def _is_random_signs(case: Case) -> bool:
 
 
 def _mean_distance(t: np.ndarray) -> np.ndarray:
+    """How far a simple random walk is from its start after t steps, on average."""
     from scipy.stats import binom
 
     even = 2 * np.ceil(t / 2)

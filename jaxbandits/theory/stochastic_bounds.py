@@ -1,12 +1,12 @@
 """Regret bounds for the stochastic setting."""
 
-from typing import Any
-
 import numpy as np
 
-from jaxbandits.policies.linucb import Radius
-from jaxbandits.theory.bound import LECTURE, Bound, at_least
+from jaxbandits.environments.stochastic import StochasticLinear
+from jaxbandits.policies.linucb import OFUL, LinUCB, Radius, RarelySwitchingOFUL
+from jaxbandits.theory.bound import LECTURE, Bound, Preconditions, at_least
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.theorems import theorem
 
 
 def _optimist(case: Case) -> Bound:
@@ -23,16 +23,9 @@ def _optimist(case: Case) -> Bound:
         return scale * np.sqrt(2 * t * radius.log_det_bound(t))
 
     statement = "max(gap, 2 r_t) sqrt(2 t d log(1 + t U^2 / (d lambda)))"
-    met = _assumptions(case, radius)
+    met, delta = _assumptions(case, radius), _delta(case)
     return Bound(
-        "Theorem 12",
-        LECTURE,
-        statement,
-        "probability",
-        formula,
-        met,
-        _delta(case),
-        for_horizon=formula,
+        "Theorem 12", LECTURE, statement, "probability", formula, met, delta, for_horizon=formula
     )
 
 
@@ -41,10 +34,11 @@ def _coverage(case: Case) -> Bound:
     return coverage(case, LECTURE, preconditions)
 
 
-def coverage(case: Case, source: str, preconditions: dict[str, Any]) -> Bound:
+def coverage(case: Case, source: str, met: Preconditions) -> Bound:
     statement = "1: the truth is never more than a radius from the estimate"
-    how: Any = "probability", np.ones_like, preconditions, _delta(case)
-    return Bound("Confidence set", source, statement, *how)
+    return Bound(
+        "Confidence set", source, statement, "probability", np.ones_like, met, _delta(case)
+    )
 
 
 def _log_det(case: Case) -> Bound:
@@ -53,31 +47,30 @@ def _log_det(case: Case) -> Bound:
 
 
 def _potential(case: Case) -> Bound:
-    most = _log_det(case)
-    return Bound(
-        "Lemma 11", LECTURE, f"2 {most.statement}", "always", lambda t: 2 * most.formula(t)
-    )
+    log_det, statement = radius_of(case, 0).log_det_bound, "2 d log(1 + t U^2 / (d lambda))"
+    return Bound("Lemma 11", LECTURE, statement, "always", lambda t: 2 * log_det(t))
 
 
 def _delta(case: Case) -> float:
     return float(np.mean(case.tuned["delta"]))
 
 
-def _assumptions(case: Case, radius: Radius) -> dict[str, Any]:
-    return covers(case, radius) | {
+def _assumptions(case: Case, radius: Radius) -> Preconditions:
+    return {
+        **covers(case, radius),
         "subgaussian noise": case.truth["subgaussian"],
         "a fixed theta": case.truth["stationary"],
         "no delay": case.truth["delay"] == 0,
     }
 
 
-def radius_of(case: Case, theta_bound: Any) -> Radius:
+def radius_of(case: Case, theta_bound: float) -> Radius:
     tuned, norm, dim = case.tuned, case.truth["max_norm"], case.declared["dim"]
     bounds = theta_bound, tuned["noise_std"], norm
     return Radius(tuned["reg"], tuned["delta"], *bounds, dim, tuned["multiplier"])
 
 
-def covers(case: Case, radius: Radius) -> dict[str, Any]:
+def covers(case: Case, radius: Radius) -> Preconditions:
     return {
         "theta_bound >= |theta|": at_least(radius.theta_bound, case.truth["theta_norm"]),
         "noise_std >= the true noise": at_least(radius.noise_std, case.truth["noise_std"]),
@@ -85,14 +78,8 @@ def covers(case: Case, radius: Radius) -> dict[str, Any]:
     }
 
 
-_BY_VARIABLE = {
-    "regret": _optimist,
-    "distance": _coverage,
-    "log_det": _log_det,
-    "potential": _potential,
-}
-THEOREMS = {
-    (policy, variable): theorem
-    for policy in ("LinUCB", "OFUL", "RarelySwitchingOFUL")
-    for variable, theorem in _BY_VARIABLE.items()
-}
+for _policy in LinUCB, OFUL, RarelySwitchingOFUL:
+    theorem(_policy, StochasticLinear)(_optimist)
+    theorem(_policy, StochasticLinear, variable="distance")(_coverage)
+    theorem(_policy, StochasticLinear, variable="log_det")(_log_det)
+    theorem(_policy, StochasticLinear, variable="potential")(_potential)

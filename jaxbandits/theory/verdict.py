@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Status = Literal["violated", "consistent", "vacuous", "inapplicable"]
-STATUSES = ("violated", "consistent", "vacuous", "inapplicable")  # the most telling first
+STATUSES = get_args(Status)  # the most telling first
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 from helpers import PRINT_PEAK, linux_only, small_env
@@ -80,6 +81,24 @@ def test_figures_show_the_numbers_of_the_result():
     np.testing.assert_array_equal(steps.get_xdata()[1:], np.sort(ends[0, 0, 0]))
     with pytest.raises(ValueError, match="choose a value of 'policy'"):
         result.plot_heatmap("reg", "multiplier")
+
+
+def test_latex_is_laid_out_whole_and_escaped_once(tmp_path):
+    path = tmp_path / "table.tex"
+    jb.write_table(pd.DataFrame({"a_b": ["[1]", "*|\\"], "n": [1000, 2], "x": [0.5, None]}), path)
+    assert path.read_text().splitlines() == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"a\_b & n & x \\",
+        r"\midrule",
+        r"{[}1{]} & 1,000 & 0.5 \\",
+        r"{*}\textbar{}\textbackslash{} & 2 &  \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    with pd.option_context("styler.render.max_elements", 10):
+        jb.write_table(pd.DataFrame({"n": range(50)}), path)
+    assert path.read_text().count(r"\\") == 51
 
 
 def test_names_stay_text(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from helpers import alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.theory.dynamical_bounds import _epochs
+from jaxbandits.policies.epochs import epochs_by_round
 from jaxbandits.theory.theorems import bound_for
 
 
@@ -65,7 +65,7 @@ def test_the_dynamical_bound_from_the_papers_constants():
 
 def test_epoch_schedule():
     # With rho = 1/2 the epochs last 1, 2, 2, 3, ... rounds.
-    epochs, lengths = _epochs(np.arange(1.0, 10), 0.5, 0)
+    epochs, lengths = epochs_by_round(np.arange(1.0, 10), 0.5, 0)
     assert epochs.tolist() == [1, 2, 2, 3, 3, 4, 4, 4, 5]
     assert lengths.tolist() == [1, 2, 2, 2, 2, 3, 3, 3, 3]
-    assert _epochs(np.array([200_000.0]), 0.0, 1).tolist() == [[100_000], [2]]
+    assert epochs_by_round(np.array([200_000.0]), 0.0, 1).tolist() == [[100_000], [2]]

@@ -1,7 +1,5 @@
 """Figures of the values at the horizon: against one axis, against two, and run by run."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -9,7 +7,7 @@ from matplotlib.axes import Axes
 from jaxbandits.core.spelling import one_of
 from jaxbandits.results.curves import Curves, check_request, finals, interval_over_runs
 from jaxbandits.results.plots.style import PLAIN, add_legend, axes_or_new, palette, title_of
-from jaxbandits.theory.case import Case, name_of
+from jaxbandits.theory.case import Case, Record, name_of
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _MOST_TICKS = 16
@@ -27,10 +25,10 @@ def against(
     stats, x = interval_over_runs(ends, level), ends[axis].values if numeric else range(len(labels))
     ax, lines, places = axes_or_new(ax), [], list(np.ndindex(ends.shape[:-2]))
     for place, colour in zip(places, palette(len(places)), strict=True):
-        own = stats.isel(dict(zip(ends.dims, place, strict=False)))
-        label = name_of({str(dim): own[dim].item() for dim in ends.dims[:-2]}) or "all runs"
-        lines += ax.plot(x, own["mean"], "o-", color=colour, label=label)
-        ax.vlines(x, own["low"], own["high"], color=colour)
+        curve = stats.isel(dict(zip(ends.dims, place, strict=False)))
+        label = name_of({str(dim): curve[dim].item() for dim in ends.dims[:-2]}) or "all runs"
+        lines += ax.plot(x, curve["mean"], "o-", color=colour, label=label)
+        ax.vlines(x, curve["low"], curve["high"], color=colour)
     if not numeric:
         ax.set_xticks(x, labels, **PLAIN)
     elif labels.min() > 0 and (_is_wide(labels) if log is None else log):
@@ -44,7 +42,7 @@ def against(
     return ax
 
 
-def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: dict[str, Any]) -> Axes:
+def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record) -> Axes:
     means = finals(variable).mean("run", skipna=False)
     for name in x, y, *fixed:
         one_of("axis", name, means.dims)

@@ -9,7 +9,8 @@ from jaxbandits.results.curves import Curves, bound_note, check_request
 from jaxbandits.results.plots.style import PLAIN, add_legend, axes_or_new, palette, title_of
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.theorems import bounds_for
+from jaxbandits.theory.lower_bounds import lower_bound
+from jaxbandits.theory.theorems import bound_for
 
 _DWARFS = 8  # a bound this many times the highest curve calls for logarithmic axes
 
@@ -38,7 +39,8 @@ def plot(
         peaks.append(curves.mean.max())
         if band is not None:
             ax.fill_between(rounds, *_edges(curves, band, level), color=colour, alpha=0.2, lw=0)
-        for bound in bounds_for(case, variable) if show_bounds else ():
+        bounds = (bound_for(case, variable), lower_bound(case, variable)) if show_bounds else ()
+        for bound in filter(None, bounds):
             line = _draw_bound(ax, bound, rounds, colour)
             line.set_label(bound_note(case, variable, bound, case.horizon))
             ceilings.append(np.max(line.get_ydata(), initial=0))

@@ -1,26 +1,28 @@
 """A network, with each edge drawn by how often it is used."""
 
-from typing import Any
+from collections.abc import Hashable
 
 import networkx as nx
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxbandits.results.plots.style import COLOURS, PLAIN, new_figure
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import Case, Record
 
 MOST_PANELS = 12
 _MOST_NAMES = 60
 _THICKEST = 7
 
 
-def network_of(case: Case) -> dict[str, Any] | None:
+def network_of(case: Case) -> Record | None:
     actions = case.environment.get("arguments", {}).get("actions")
     is_paths = isinstance(actions, dict) and actions["type"] == "Paths"
     return actions["arguments"]["network"]["arguments"] if is_paths else None
 
 
-def plot_network(data: xr.Dataset, cases: list[Case], graph: Any) -> Any:
+def plot_network(data: xr.Dataset, cases: list[Case], graph: nx.Graph | None) -> Figure:
     networks = [(case, network) for case in cases if (network := network_of(case))]
     if "usage" not in data or not 0 < len(networks) <= MOST_PANELS:
         raise ValueError(
@@ -39,8 +41,8 @@ def plot_network(data: xr.Dataset, cases: list[Case], graph: Any) -> Any:
     return figure
 
 
-def _draw(ax: Any, network: dict[str, Any], shares: np.ndarray, graph: Any) -> None:
-    edges = [_node(edge) for edge in network["edges"]]
+def _draw(ax: Axes, network: Record, shares: np.ndarray, graph: nx.Graph | None) -> None:
+    edges = [(_node(u), _node(v)) for u, v in network["edges"]]
     graph = nx.Graph(edges) if graph is None else graph
     places = _places(graph)
     if missing := [node for edge in edges for node in edge if node not in places]:
@@ -56,21 +58,20 @@ def _draw(ax: Any, network: dict[str, Any], shares: np.ndarray, graph: Any) -> N
             *place, "o", color=COLOURS[1] if node in ends else "0.3", ms=8 if node in ends else 3
         )
         if node in ends or len(places) <= _MOST_NAMES:
-            offset = {"xytext": (4, 5), "textcoords": "offset points"}
-            ax.annotate(str(node), place, fontsize=7, **offset, **PLAIN)
+            ax.annotate(str(node), place, (4, 5), textcoords="offset points", fontsize=7, **PLAIN)
     ax.margins(0.12)
     ax.set_axis_off()
 
 
-def _node(described: Any) -> Any:
-    """A result describes a tuple as a list."""
+def _node(described: Hashable | list) -> Hashable:
+    """A node as the graph names it: a result stores a tuple as a list."""
     return tuple(map(_node, described)) if isinstance(described, list) else described
 
 
-def _places(graph: nx.Graph) -> dict[Any, Any]:
+def _places(graph: nx.Graph) -> dict[Hashable, tuple[float, float]]:
     given = {
-        node: own.get("pos", (own.get("Longitude"), own.get("Latitude")))
-        for node, own in graph.nodes(data=True)
+        node: attributes.get("pos", (attributes.get("Longitude"), attributes.get("Latitude")))
+        for node, attributes in graph.nodes(data=True)
     }
     if all(np.shape(place) == (2,) and None not in place for place in given.values()):
         return given

@@ -1,10 +1,12 @@
 """What all figures share."""
 
+import os
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxbandits.io.files import replacing
 
@@ -16,7 +18,7 @@ LEGEND_ENTRIES = 12
 PLAIN: dict[str, Any] = {"parse_math": False}  # names are the user's text, dollar signs and all
 
 
-def new_figure(width: float = 7, height: float = 5.5) -> Any:
+def new_figure(width: float = 7, height: float = 5.5) -> Figure:
     import matplotlib.pyplot as plt
 
     return plt.figure(figsize=(width, height), layout="constrained")
@@ -32,7 +34,7 @@ def palette(count: int) -> list:
     return list(matplotlib.colormaps["viridis"](np.linspace(0, 0.95, count)))
 
 
-def title_of(variable: Any) -> str:
+def title_of(variable: object) -> str:
     return str(variable).replace("steady_state", "steady-state").replace("_", " ")
 
 
@@ -43,7 +45,7 @@ def add_legend(ax: Axes, lines: list, title: str) -> None:
         title += f"\n{len(lines)} of {len(curves)} curves named; any dashed line is a bound"
     # Only a constrained layout makes room under the axes, where the legend hides no curve.
     below = {"loc": "upper left", "bbox_to_anchor": (0, -0.14), "frameon": False}
-    place: Any = below if ax.figure.get_constrained_layout() else {}
+    place: dict = below if ax.figure.get_constrained_layout() else {}
     labels = [line.get_label() for line in lines]
     legend = ax.legend(
         lines, labels, title=title, fontsize=9, title_fontsize=9, alignment="left", **place
@@ -52,7 +54,7 @@ def add_legend(ax: Axes, lines: list, title: str) -> None:
         text.set(**PLAIN)
 
 
-def save_figure(figure: Any, path: Any) -> None:
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Journals refuse the Type 3 fonts that Matplotlib embeds by default."""
     with replacing(path) as draft, matplotlib.rc_context({"pdf.fonttype": 42}):
         figure.savefig(draft, dpi=150)
