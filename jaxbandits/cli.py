@@ -4,9 +4,8 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -15,11 +14,11 @@ from jaxbandits.core.checks import as_integer
 from jaxbandits.core.spelling import one_of
 
 _INTERRUPTED = 130
-_MOST_WORKERS = 1024
+_MAX_WORKERS = 1024
 
 
 def start() -> int:
-    """The entry point, which unlike `main` owns its process and so may change its settings."""
+    """The console entry point. Unlike `main`, it changes settings of the whole process."""
     os.environ["MPLBACKEND"] = "Agg"
     warnings.formatwarning = lambda message, *_, **__: f"jaxbandits: note: {message}\n"
     if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
@@ -48,18 +47,18 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"jaxbandits {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(function: Any, summary: str, out: str, metavar: str = "FOLDER") -> Any:
-        own = commands.add_parser(function.__name__.strip("_"), help=summary, description=summary)
-        own.add_argument("--out", type=Path, metavar=metavar, help=out)
-        own.add_argument("--traceback", action="store_true", help="show where an error arose")
-        own.set_defaults(command=function)
-        return own
+    def command(
+        function: Callable[..., int | None], summary: str, out: str, metavar: str = "FOLDER"
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(function.__name__.strip("_"), help=summary, description=summary)
+        sub.add_argument("--out", type=Path, metavar=metavar, help=f"default: {out}")
+        sub.add_argument("--traceback", action="store_true", help="show where an error arose")
+        sub.set_defaults(command=function)
+        return sub
 
-    command(
-        _demo, "run all three settings, and draw regrets and bounds", "default: jaxbandits-demo"
-    )
+    command(_demo, "run all three settings, and draw regrets and bounds", "jaxbandits-demo")
 
-    run = command(_run, "run a study, or resume it", "default: the study's name, then -results")
+    run = command(_run, "run a study, or resume it", "the study's name, then -results")
     run.add_argument("study", help="a study file, or the name of a built-in study")
     run.add_argument("--dry-run", action="store_true", help="print the work, memory and time")
     run.add_argument("--runs", type=int, help="in place of the study's number of runs")
@@ -67,19 +66,15 @@ def _parser() -> argparse.ArgumentParser:
     where.add_argument("--workers", type=int, metavar="N", help="start a local Dask cluster")
     where.add_argument("--scheduler", metavar="ADDRESS", help="join a running Dask cluster")
 
-    studies = command(
-        _studies, "list the built-in studies, or copy one", "default: NAME.toml", "FILE"
-    )
+    studies = command(_studies, "list the built-in studies, or copy one", "NAME.toml", "FILE")
     studies.add_argument("name", nargs="?", help="the study to copy")
 
-    plot = command(_plot, "draw a result as PDF, PNG and LaTeX", "default: the result's folder")
+    plot = command(_plot, "draw a result as PDF, PNG and LaTeX", "the result's folder")
     plot.add_argument("result", type=Path, help="a result.nc, or the folder that holds it")
     plot.add_argument("--variable", help="what to draw, in place of the regret")
     plot.add_argument("--log", action=argparse.BooleanOptionalAction, help="log-log axes")
 
-    verify = command(
-        _verify, "test the sources' claims by experiment", "default: jaxbandits-verify"
-    )
+    verify = command(_verify, "test the sources' claims by experiment", "jaxbandits-verify")
     verify.add_argument("claims", nargs="*", metavar="CLAIM", help="by default all")
     verify.add_argument("--list", action="store_true", help="name the claims, and stop")
     verify.add_argument("--thorough", action="store_true", help="use 16 times the runs")
@@ -116,7 +111,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.runs is not None:
         study.arguments["runs"] = arguments.runs
     if arguments.workers is not None:
-        as_integer("--workers", arguments.workers, 1, _MOST_WORKERS)
+        as_integer("--workers", arguments.workers, 1, _MAX_WORKERS)
     if arguments.dry_run:
         print(runner.dry_run(study))
         return
@@ -126,7 +121,7 @@ def _run(arguments: argparse.Namespace) -> None:
     table = result.summary(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=40, float_format="{:,.2f}".format, na_rep="-"))
-    print(f"Wrote result.nc, summary.csv and page.html in {folder}")
+    print(f"Wrote result.nc, summary.csv and report.html in {folder}")
 
 
 def _studies(arguments: argparse.Namespace) -> None:
@@ -138,7 +133,7 @@ def _studies(arguments: argparse.Namespace) -> None:
         return
     original = studies[one_of("the built-in study", arguments.name, studies)]
     copy = arguments.out or Path(original.name)
-    with copy.open("xb") as file:  # never over a user's own
+    with copy.open("xb") as file:  # fails if the file exists, which may hold a user's edits
         file.write(original.read_bytes())
     print(f"Wrote {copy}")
 
@@ -170,7 +165,8 @@ def _verify(arguments: argparse.Namespace) -> int:
     for finding in catalogue.findings(claims, trial):
         print(page.line(finding), flush=True)
         findings.append(finding)
-    page.write(folder / "page.html", findings, trial)
+    report = folder / "report.html"
+    page.write(report, findings, trial)
     failed = sum(not finding.is_sound for finding in findings)
-    print(f"{len(findings) - failed} of {len(findings)} as expected. Wrote {folder / 'page.html'}")
+    print(f"{len(findings) - failed} of {len(findings)} as expected. Wrote {report}")
     return int(failed > 0)
