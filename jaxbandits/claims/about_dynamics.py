@@ -1,7 +1,6 @@
 """The claims of "Dynamical Linear Bandits"."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,31 +8,33 @@ import numpy as np
 
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
 from jaxbandits.engine.sweep.grid import grid
-from jaxbandits.environments.dynamical import DynamicalLinear
+from jaxbandits.environments.dynamical import DynamicalLinear, DynamicalState
 from jaxbandits.environments.systems import hypercube_system, paper_instance
 from jaxbandits.policies.dynlinucb import DynLinUCB
 from jaxbandits.policies.references import BestFixed, Constant
 from jaxbandits.results.curves import finals
+from jaxbandits.results.result import Result
+from jaxbandits.theory.verdict import Verdict
 
 _STEADY = "steady_state_regret"
 
 
-def _one_round_late(trial: Trial) -> Any:
+def _one_round_late(trial: Trial) -> Result:
     """No noise and no memory, but the first arm pays a round after it is played."""
-    system: Any = {"A": [[0]], "B": [[1, 0]], "omega": [1], "theta": [0, 0.5]}
-    env = DynamicalLinear(np.eye(2), **system, noise_std=0, state_noise_std=0)
-    policies = grid(functools.partial(DynLinUCB, reg=1), extra_hold=[0, 1])
-    return trial.simulate(
-        env, policies, [10**4, 10**5, 10**6], 2, record=50, trace="distance", jump=False
+    env = DynamicalLinear(
+        np.eye(2), A=[[0]], B=[[1, 0]], omega=[1], theta=[0, 0.5], noise_std=0, state_noise_std=0
     )
+    policies = grid(functools.partial(DynLinUCB, reg=1), extra_hold=[0, 1])
+    horizons = [10**4, 10**5, 10**6]
+    return trial.simulate(env, policies, horizons, 2, record=50, trace="distance", jump=False)
 
 
-def _difference_of_regrets(trial: Trial, env: DynamicalLinear, gain: np.ndarray) -> Any:
+def _regret_difference(trial: Trial, env: DynamicalLinear, gain: np.ndarray) -> Verdict:
     """R_T - R_off under random play, against omega' G (x_(T+1) - sum eps) - sum eta."""
     rng, shape = trial.rng(), (trial.runs(64), 100)
     arms, noise = rng.integers(6, size=shape), rng.normal(size=(*shape, 4))
 
-    def play(state: Any, inputs: tuple) -> tuple:
+    def play(state: DynamicalState, inputs: tuple) -> tuple:
         state, _ = env.step(state, env.actions.vertex(inputs[0]), jnp.ones((), int), inputs[1])
         return state, (env.regret(state) - env.metrics(state)[_STEADY], state.x)
 
@@ -54,22 +55,20 @@ def optimal_action(trial: Trial) -> Evidence:
     constants = grid(lambda split: Constant(split), split=list(arms))
     rewards = trial.simulate(env, constants, 100, 1024, record=[50, 75], trace="reward")["reward"]
 
-    def earns(chosen_by: Any, promised_by: Any) -> Any:
-        own = rewards.sel(split=(arms @ chosen_by).argmax())
-        return tested(own, (arms @ promised_by).max(), "expectation", "equal")
+    def earns(chosen_by: jax.Array, promised_by: jax.Array) -> Verdict:
+        earned = rewards.sel(split=(arms @ chosen_by).argmax())
+        return tested(earned, (arms @ promised_by).max(), "expectation", "equal")
 
     untransposed = env.theta + env.B @ gain @ env.omega
     return Evidence(
         {
             "the best action, on the advertising instance": earns(env.h, env.h),
-            "the difference of the two regrets": _difference_of_regrets(trial, env, gain),
+            "the difference of the two regrets": _regret_difference(trial, env, gain),
         },
         {
             "the action that maximises <theta, u>": earns(env.theta, env.h),
             "h without its transposes": earns(untransposed, untransposed),
-            "the difference, with (I - A)^-1 transposed": _difference_of_regrets(
-                trial, env, gain.T
-            ),
+            "the difference, with (I - A)^-1 transposed": _regret_difference(trial, env, gain.T),
         },
     )
 
@@ -83,22 +82,19 @@ def dynamical_floor(trial: Trial) -> Evidence:
     family = grid(hypercube_system, radius=radii)
     result = trial.simulate(family, policies, horizons, 64, record=1, jump=False)
     ends = finals(result[_STEADY])
-    by_horizon = ends.sel(radius=0.5)
-    by_memory = ends.sel(horizon=horizons[-1]).assign_coords(radius=[1 / (1 - r) for r in radii])
+    by_horizon, memories = ends.sel(radius=0.5), [1 / (1 - r) for r in radii]
+    by_memory = ends.sel(horizon=horizons[-1], policy="learner").assign_coords(radius=memories)
 
-    def floor(policy: str) -> Any:
+    def floor(policy: str) -> Verdict:
         limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
-        return tested(
-            by_horizon.sel(policy=policy).values.T, limit, "expectation", "lower", at=horizons
-        )
+        regret = by_horizon.sel(policy=policy).values.T
+        return tested(regret, limit, "expectation", "lower", at=horizons)
 
     return Evidence(
         {
             "DynLin-UCB: the bound, against T": floor("learner"),
             "the exponent of T": in_order(by_horizon.sel(policy="learner"), np.sqrt, "lower"),
-            "the exponent of 1 / (1 - rho)": in_order(
-                by_memory.sel(policy="learner"), np.sqrt, "lower"
-            ),
+            "the exponent of 1 / (1 - rho)": in_order(by_memory, np.sqrt, "lower"),
         },
         {"a policy that is told h": floor("told")},
         "size",
@@ -119,20 +115,17 @@ def dynlinucb_regret(trial: Trial) -> Evidence:
     """DynLin-UCB's mean regret is of order sqrt(T) log(T)^2 in T. With constants, its steady-state
     regret is at most max(gap, 2 beta_T) sqrt(2 d T L log(1 + M U^2 / (d lambda))) with probability
     1 - delta, for M epochs of at most L rounds."""
-    late, instances = (
-        trial.shared(_one_round_late),
-        grid(paper_instance, name=["synthetic", "real"]),
-    )
+    late, names = trial.shared(_one_round_late), ["synthetic", "real"]
+    instances = grid(paper_instance, name=names)
     papers = trial.simulate(instances, DynLinUCB(extra_hold=1), 10**6, 16, record=50)
 
-    def verdicts(extra_hold: int, name: str) -> dict[str, Any]:
+    def verdicts(extra_hold: int, name: str) -> dict[str, Verdict]:
         ends = finals(late.regret).sel(extra_hold=extra_hold)
         return {
             f"{name}: the bound": by_theorem(late, extra_hold=extra_hold, horizon=10**6),
             f"{name}: the exponent": in_order(ends, lambda T: T**0.5 * np.log(T) ** 2),
         }
 
-    own = {f"the paper's {x} instance": by_theorem(papers, name=x) for x in ("synthetic", "real")}
-    return Evidence(
-        verdicts(1, "a reward that comes a round late") | own, verdicts(0, "the published hold")
-    )
+    tests = verdicts(1, "a reward that comes a round late")
+    tests |= {f"the paper's {x} instance": by_theorem(papers, name=x) for x in names}
+    return Evidence(tests, verdicts(0, "the published hold"))

@@ -1,26 +1,30 @@
 """Section 2 of the lecture: following the leader, with full information."""
 
-from typing import Any
+import functools
 
 import jax
 import numpy as np
+import xarray as xr
 
 from jaxbandits.actions.polytopes import Hypercube, Simplex
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, tested
+from jaxbandits.core import Policy
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Alternating, UniformCosts, Zigzag
 from jaxbandits.policies.leaders import FPL, FTL, BeTheLeader, PerturbedBeTheLeader
+from jaxbandits.results.result import Result
+from jaxbandits.theory.verdict import Verdict
 
 _T = 20_000
 
 
-def _alternating(trial: Trial) -> Any:
+def _alternating(trial: Trial) -> xr.Dataset:
     policies = {"FTL": FTL(), "BTL": BeTheLeader(), "narrow": FPL(eta=10)}
     env, trace = Adversarial(Simplex(2), Alternating()), ["action", "reward"]
     return trial.simulate(env, policies, 500, 64, record=500, trace=trace).data
 
 
-def _on_zigzag(trial: Trial, policy: Any, lead: int, horizon: int = _T) -> Any:
+def _on_zigzag(trial: Trial, policy: Policy, lead: int, horizon: int = _T) -> Result:
     return trial.simulate(Adversarial(Hypercube(1), Zigzag(lead)), policy, horizon, 512, record=50)
 
 
@@ -29,12 +33,10 @@ def ftl_example(trial: Trial) -> Evidence:
     """On alternating costs FTL's regret is t/2 - 1/3 at even t and t/2 - 1/2 at odd t, and 1/3
     more if it starts on the second action."""
 
-    def exactly(policy: str) -> Any:
-        own = trial.shared(_alternating).sel(policy=policy)
-        start = own["action"].values[:, :1, 1] / 3
-        return tested(
-            own.regret, lambda t: t / 2 - np.where(t % 2, 1 / 2, 1 / 3) + start, "always", "equal"
-        )
+    def exactly(policy: str) -> Verdict:
+        data = trial.shared(_alternating).sel(policy=policy)
+        t, start = data["round"].values, data["action"].values[:, :1, 1] / 3
+        return tested(data.regret, t / 2 - np.where(t % 2, 1 / 2, 1 / 3) + start, "always", "equal")
 
     return Evidence({"FTL": exactly("FTL")}, {"Be The Leader in its place": exactly("BTL")})
 
@@ -43,7 +45,7 @@ def ftl_example(trial: Trial) -> Evidence:
 def theorem_1(trial: Trial) -> Evidence:
     """With q uniform on [0, 1/eta]^d, FPL's mean regret is at most eta R s T + D / eta."""
 
-    def with_other_noise(policy: str) -> Any:
+    def with_other_noise(policy: str) -> Verdict:
         regret = trial.shared(_alternating).regret.sel(policy=policy)
         return tested(regret, lambda t: 0.1 * t + 2 / 0.1, "expectation")
 
@@ -60,25 +62,23 @@ def theorem_1(trial: Trial) -> Evidence:
 def corollary_2(trial: Trial) -> Evidence:
     """At eta = sqrt(D / (R s T)), FPL's mean regret is at most 2 sqrt(R s D T)."""
 
-    def on_its_zigzag(eta: float) -> Any:
+    def on_its_zigzag(eta: float) -> Verdict:
         regret = _on_zigzag(trial, FPL(eta), round(1 / eta)).regret
         return tested(regret, 2 * (2 * _T) ** 0.5, "expectation")
 
-    tuned = on_its_zigzag((2 / _T) ** 0.5)
-    return Evidence(
-        {"the tuned eta, on its zigzag": tuned}, {"eta = 1, on its own": on_its_zigzag(1)}
-    )
+    tuned, large = on_its_zigzag((2 / _T) ** 0.5), on_its_zigzag(1)
+    return Evidence({"the tuned eta, on its zigzag": tuned}, {"eta = 1, on its own": large})
 
 
 @claim("theorem-3", "Lecture, Theorem 3")
 def theorem_3(trial: Trial) -> Evidence:
     """Be The Leader pays no more than the best fixed action: sum M(C_t).c_t <= M(C_T).C_T."""
 
-    def paid_against_best(data: Any) -> Any:
+    def paid_against_best(data: xr.Dataset) -> Verdict:
         paid = -data["reward"].cumsum("round")
         return tested(paid, (paid - data.regret).values, "always")
 
-    def on(costs: UniformCosts) -> Any:
+    def on(costs: UniformCosts) -> xr.Dataset:
         env = Adversarial(Simplex(2), costs)
         return trial.simulate(env, BeTheLeader(), 200, 64, record=200, trace="reward").data
 
@@ -142,14 +142,12 @@ def lemma_6(trial: Trial) -> Evidence:
     (_, overlap), (z, diagonal) = _cubes(trial).values()
     points = trial.rng().uniform(size=(trial.runs(8192), 1, 4))
     sampled = (points >= np.eye(4)[0] * _SHIFTS[:, None]).all(axis=-1).astype(float)
-    how: dict[str, Any] = {"side": "lower", "at": _SHIFTS}
-    euclidean = tested(diagonal, 1 - np.linalg.norm(z, axis=-1), "always", **how)
+    at_least = functools.partial(tested, side="lower", at=_SHIFTS)
+    euclidean = at_least(diagonal, 1 - np.linalg.norm(z, axis=-1), "always")
     return Evidence(
         {
-            "exact volumes, on the axes and off them": tested(
-                overlap, 1 - _SHIFTS, "always", **how
-            ),
-            "random points, with z on an axis": tested(sampled, 1 - _SHIFTS, "expectation", **how),
+            "exact volumes, on the axes and off them": at_least(overlap, 1 - _SHIFTS, "always"),
+            "random points, with z on an axis": at_least(sampled, 1 - _SHIFTS, "expectation"),
         },
         {"|z|_2 in place of |z|_1, on the diagonal": euclidean},
         "eta |z|_1",

@@ -1,18 +1,22 @@
 """Section 4 of the lecture: LinUCB."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
+from jaxbandits.core import Policy, Problem
+from jaxbandits.core.annotations import Round, State
 from jaxbandits.environments.instances import hypercube_instance
 from jaxbandits.environments.stochastic import StochasticLinear
 from jaxbandits.policies.greedy import Greedy
 from jaxbandits.policies.linucb import LinUCB
 from jaxbandits.policies.references import BestFixed, Constant, Uniform
 from jaxbandits.results.curves import finals
+from jaxbandits.results.result import Result
+from jaxbandits.theory.verdict import Verdict
 
 _DIM, _T, _DELTA = 10, 3000, 0.05
 _TRACE = "arm", "distance", "log_det", "potential"
@@ -20,48 +24,46 @@ _HORIZONS = [2**8, 2**10, 2**12, 2**14]
 
 
 class _ReadLiterally(LinUCB):
-    """The lecture compares its radius with a squared norm."""
+    """LinUCB as the lecture prints it, with the radius bounding the squared norm."""
 
-    def confidence(self, state: Any, t: jax.Array) -> tuple:
+    def confidence(self, state: State, t: Round) -> tuple:
         ridge, radius = super().confidence(state, t)
         return ridge, jnp.sqrt(radius)
 
 
 class _TunedToHorizon(LinUCB):
-    def tuned(self, problem: Any) -> Self:
+    def tuned(self, problem: Problem) -> Self:
         return super().tuned(problem).replace(delta=1 / problem.horizon)
-
-
-def _orthogonal(length: float = 1.0) -> StochasticLinear:
-    return StochasticLinear(
-        length * np.eye(_DIM), np.r_[0.7, np.full(_DIM - 1, 0.2)], theta_bound=1
-    )
 
 
 def _signs() -> StochasticLinear:
     return StochasticLinear([[-1], [1]], [1])
 
 
-def _play(trial: Trial, policy: Any, length: float = 1.0, trace: Any = _TRACE) -> Any:
-    return trial.simulate(_orthogonal(length), policy, _T, 128, record=_T, trace=trace)
+def _play(
+    trial: Trial, policy: Policy, length: float = 1.0, trace: Sequence[str] = _TRACE
+) -> Result:
+    """Run the policy on orthogonal arms of that length."""
+    env = StochasticLinear(length * np.eye(_DIM), np.r_[0.7, np.full(_DIM - 1, 0.2)], theta_bound=1)
+    return trial.simulate(env, policy, _T, 128, record=_T, trace=trace)
 
 
-def _linucb(trial: Trial) -> Any:
+def _linucb(trial: Trial) -> Result:
     return _play(trial, LinUCB(delta=_DELTA))
 
 
-def _radius(t: Any, dim: int, delta: float = _DELTA) -> np.ndarray:
+def _radius(t: np.ndarray, dim: int, delta: float | np.ndarray = _DELTA) -> np.ndarray:
     return 1 + np.sqrt(2 * np.log(1 / delta) + dim * np.log1p(t / dim))
 
 
-def _loose_bound(t: Any, delta: float) -> np.ndarray:
+def _loose_bound(t: np.ndarray, delta: float | np.ndarray) -> np.ndarray:
     return _radius(t, 1, delta) * np.sqrt(8 * t * np.log1p(t))
 
 
-def _curvatures(result: Any) -> Any:
-    """a_t' V_(t-1) a_t: on orthonormal arms, 1 and the earlier pulls. A width is its inverse."""
+def _curvatures(result: Result) -> np.ndarray:
+    """a_t' V_(t-1) a_t. On orthonormal arms it is 1 plus the arm's earlier pulls, and is 1/w_t."""
     arms = result["arm"].values
-    return sum((arms == arm).cumsum(axis=1) * (arms == arm) for arm in range(_DIM)) * 1.0
+    return np.asarray(sum((arms == a).cumsum(axis=1) * (arms == a) for a in range(_DIM)), float)
 
 
 @claim("confidence-set", "Lecture, section 4, with the radius squared")
@@ -69,13 +71,10 @@ def confidence_set(trial: Trial) -> Evidence:
     """With probability 1 - delta, |estimate - theta| in the norm of V is at most r_t in every
     round, where r_t = sqrt(lambda) + sqrt(2 log(1/delta) + d log(1 + t / (d lambda)))."""
     literal = _play(trial, _ReadLiterally(delta=_DELTA), trace="distance")["distance"]
+    printed = tested(literal, 1, "probability", delta=_DELTA)
     return Evidence(
         {"10 orthonormal arms, delta = 0.05": by_theorem(trial.shared(_linucb), "distance")},
-        {
-            "as printed, with r_t against the squared norm": tested(
-                literal, 1, "probability", delta=_DELTA
-            )
-        },
+        {"as printed, with r_t against the squared norm": printed},
     )
 
 
@@ -118,11 +117,11 @@ def theorem_12(trial: Trial) -> Evidence:
     """With probability 1 - delta, each round's gap is at most 2 r_t sqrt(w_t), and so LinUCB's
     regret is at most r_T sqrt(8 T log(det V_T / det V_0))."""
 
-    def by_round(result: Any) -> Any:
+    def by_round(result: Result) -> Verdict:
         limit = 2 * _radius(np.arange(1, _T + 1), _DIM) / _curvatures(result) ** 0.5
         return tested(np.diff(result.regret, prepend=0), limit, "probability", delta=_DELTA)
 
-    def in_all(policy: Any) -> Any:
+    def in_all(policy: Policy) -> Verdict:
         # Here det V_T is 1 + T, whatever is played.
         regret = trial.simulate(_signs(), policy, 10_000, 128).regret
         return tested(regret, lambda t: _loose_bound(t, _DELTA), "probability", delta=_DELTA)
@@ -140,7 +139,7 @@ def theorem_12(trial: Trial) -> Evidence:
     )
 
 
-def _hard_family(trial: Trial) -> Any:
+def _hard_family(trial: Trial) -> Result:
     policies = {"LinUCB": _TunedToHorizon(), "told": BestFixed()}
     return trial.simulate(hypercube_instance, policies, _HORIZONS, 128, record=1)
 
@@ -156,7 +155,7 @@ def corollary_13(trial: Trial) -> Evidence:
     def order(T: np.ndarray) -> np.ndarray:
         return T**0.5 * np.log(T)
 
-    def explicit(policy: str) -> Any:
+    def explicit(policy: str) -> Verdict:
         values = fixed.sel(policy=policy).values.T
         return tested(values, lambda T: _loose_bound(T, 1 / T) + 2, "expectation", at=_HORIZONS)
 
@@ -179,10 +178,9 @@ def hypercube_floor(trial: Trial) -> Evidence:
     e^-2 sigma d sqrt(T) / 8."""
     ends = finals(trial.shared(_hard_family).regret)
 
-    def floor(policy: str) -> Any:
+    def floor(policy: str) -> Verdict:
         limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
         return tested(ends.sel(policy=policy).values.T, limit, "expectation", "lower", at=_HORIZONS)
 
-    return Evidence(
-        {"LinUCB": floor("LinUCB")}, {"a policy that is told theta": floor("told")}, "horizon"
-    )
+    controls = {"a policy that is told theta": floor("told")}
+    return Evidence({"LinUCB": floor("LinUCB")}, controls, "horizon")

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import jax
 import numpy as np
@@ -11,23 +11,27 @@ from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.actions.polytopes import Hypercube
 from jaxbandits.actions.spanner import barycentric_spanner
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
+from jaxbandits.core import Problem
+from jaxbandits.core.annotations import ArrayInput, Key
 from jaxbandits.engine.sweep.grid import grid
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import UniformCosts, Zigzag
 from jaxbandits.policies.leaders import FPL
-from jaxbandits.policies.reduction import BlockReduction
+from jaxbandits.policies.reduction import BlockReduction, ReductionState
 from jaxbandits.results.curves import finals
+from jaxbandits.results.result import Result
+from jaxbandits.theory.verdict import Verdict
 
 _RANK = 6
 
 
 class _ShowsEstimate(BlockReduction):
-    def metrics(self, state: Any) -> dict[str, jax.Array]:
+    def metrics(self, state: ReductionState) -> dict[str, jax.Array]:
         return {f"estimate {i}": -reward for i, reward in enumerate(state.estimate)}
 
 
 class _FixedSlots(_ShowsEstimate):
-    def draw(self, problem: Any, key: jax.Array) -> jax.Array:
+    def draw(self, problem: Problem, key: Key) -> jax.Array:
         return jax.random.key(0, impl="threefry2x32")
 
 
@@ -42,13 +46,12 @@ def block_estimate(trial: Trial) -> Evidence:
     policies = {"random": _ShowsEstimate(block=6), "fixed": _FixedSlots(block=6)}
     data = trial.simulate(Adversarial(Hypercube(2), costs, "bandit"), policies, 6, 8192, record=1)
 
-    def unbiased(slots: str) -> Any:
+    def unbiased(slots: str) -> Verdict:
         estimates = np.hstack([data[f"estimate {i}"].sel(policy=slots) for i in range(2)])
         return tested(estimates, costs.mean(axis=0), "expectation", "equal", at=[1.0, 2.0])
 
-    return Evidence(
-        {"a block of 6": unbiased("random")}, {"fixed slots": unbiased("fixed")}, "coordinate"
-    )
+    controls = {"fixed slots": unbiased("fixed")}
+    return Evidence({"a block of 6": unbiased("random")}, controls, "coordinate")
 
 
 @claim("theorem-8", "Lecture, Theorem 8, repaired")
@@ -56,14 +59,11 @@ def theorem_8(trial: Trial) -> Evidence:
     """With N = T / B blocks, the reduction's mean regret is at most B (eta What s N / 2 + D / eta)
     + d N W, where W is the range of the costs and What that of the estimates. As printed, with
     sqrt(B R s D T) + d R T / B, it is false."""
-    env, policy = (
-        Adversarial(Hypercube(1), Zigzag(10, 1000), "bandit"),
-        BlockReduction(FPL(0.1), 1000),
-    )
-    zigzag = trial.simulate(env, policy, 200_000, 128, record=20)
+    env = Adversarial(Hypercube(1), Zigzag(10, 1000), "bandit")
+    zigzag = trial.simulate(env, BlockReduction(FPL(0.1), 1000), 200_000, 128, record=20)
     constant = trial.simulate(_constant_costs(), BlockReduction(block=2), 10_000, 16, record=20)
 
-    def as_printed(result: Any, block: int) -> Any:
+    def as_printed(result: Result, block: int) -> Verdict:
         T = result.cases[0].horizon
         return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation")
 
@@ -83,11 +83,11 @@ def block_rate(trial: Trial) -> Evidence:
     blocks = grid(BlockReduction, block={"tuned": None, "constant": 4})
     ends = finals(trial.simulate(_constant_costs(), blocks, horizons, 16, record=1).regret)
 
-    def verdicts(block: str, name: str) -> dict[str, Any]:
-        own, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
+    def verdicts(block: str, name: str) -> dict[str, Verdict]:
+        regret, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
         return {
-            f"{name}: the bound": tested(own.values.T, limit, "expectation", at=horizons),
-            f"{name}: the exponent": in_order(own, limit),
+            f"{name}: the bound": tested(regret.values.T, limit, "expectation", at=horizons),
+            f"{name}: the exponent": in_order(regret, limit),
         }
 
     return Evidence(verdicts("tuned", "a constant cost"), verdicts("constant", "B = 4"), "horizon")
@@ -98,12 +98,10 @@ def _random_sets(trial: Trial) -> np.ndarray:
     return rng.normal(size=(count, 40, _RANK)) * rng.lognormal(size=(count, 40, 1))
 
 
-def _coefficients(sets: Any, bases: Any, c: float) -> Any:
-    """Each action's largest, in rising order."""
-    sizes = [
-        np.abs(np.linalg.solve(np.transpose(b), np.transpose(x)))
-        for x, b in zip(sets, bases, strict=True)
-    ]
+def _coefficients(sets: Iterable[ArrayInput], bases: Iterable[ArrayInput], c: float) -> Verdict:
+    """Test that each action's largest coefficient in its set's basis is at most c."""
+    pairs = zip(sets, bases, strict=True)
+    sizes = [np.abs(np.linalg.solve(np.transpose(b), np.transpose(x))) for x, b in pairs]
     largest = np.sort(np.max(sizes, axis=1), axis=1)
     return tested(largest, c, "always", at=np.arange(1.0, largest.shape[1] + 1))
 
@@ -132,7 +130,8 @@ def lemma_10(trial: Trial) -> Evidence:
     """A basis of largest |det| writes every action with coefficients in [-1, 1]."""
     sets = _random_sets(trial)
     exact = _coefficients(sets, [barycentric_spanner(FiniteSet(x), c=1) for x in sets], 1)
-    thin = _coefficients([[[1, 0], [1, 0.01], [0, 1]]], [[[1, 0], [1, 0.01]]], 1)
+    arms = np.array([[1, 0], [1, 0.01], [0, 1]])
+    thin = _coefficients([arms], [arms[:2]], 1)
     controls = {"the basis (1, 0), (1, 0.01), where (0, 1) is an action": thin}
     return Evidence({"random sets, where no swap raises |det|": exact}, controls, "action")
 
@@ -144,12 +143,12 @@ def spanner_search(trial: Trial) -> Evidence:
     sets = _random_sets(trial)
     bases, calls = zip(*(_search(x, 2, (1, -1)) for x in sets), strict=True)
     most = 2 * _RANK * (2 + math.floor(_RANK / 2 * math.log2(_RANK)))
-    own = [barycentric_spanner(FiniteSet(x)) for x in sets]
+    built_in = [barycentric_spanner(FiniteSet(x)) for x in sets]
     one_sign = _coefficients(sets, [_search(x, 2, (1,))[0] for x in sets], 2)
     return Evidence(
         {
             "coefficients, on random sets": _coefficients(sets, bases, 2),
-            "those of barycentric_spanner": _coefficients(sets, own, 2),
+            "those of barycentric_spanner": _coefficients(sets, built_in, 2),
             "oracle calls": tested(np.array(calls, float)[:, None], most, "always", at=[1.0]),
         },
         {"calling the oracle with one sign only": one_sign},

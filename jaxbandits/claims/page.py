@@ -1,10 +1,11 @@
-"""Findings as lines of text, and as a page."""
+"""The findings of `jaxbandits verify`, as lines of text and as an HTML page."""
 
+import functools
 import textwrap
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits.claims.claim import LEVEL, Evidence, Finding, Trial
@@ -32,7 +33,7 @@ def write(path: Path, findings: list[Finding], trial: Trial) -> None:
 
 
 def _main(finding: Finding) -> Verdict:
-    """The first test, which is on the instance nearest to tight, unless another is violated."""
+    """The verdict to show: the worst status, and then the first, which is the tightest instance."""
     return min(finding.evidence.tests.values(), key=lambda x: STATUSES.index(x.status))
 
 
@@ -53,19 +54,14 @@ def _figure(evidence: Evidence) -> Figure:
     return figure
 
 
-def _draw(ax: Any, verdict: Verdict) -> None:
+def _draw(ax: Axes, verdict: Verdict) -> None:
     is_mean = verdict.holds in ("expectation", "order")
     colour = COLOURS[verdict.status == "violated"]
     marker = "o" if len(verdict.rounds) < 9 else None
-    style = {"marker": marker, "markersize": 3}
-    ax.plot(
-        verdict.rounds,
-        verdict.measured,
-        color=colour,
-        label="mean" if is_mean else "worst run",
-        **style,
-    )
-    ax.plot(verdict.rounds, verdict.limit, "--", color="black", lw=1, label="claim", **style)
+    label = "mean" if is_mean else "worst run"
+    plot = functools.partial(ax.plot, verdict.rounds, marker=marker, markersize=3)
+    plot(verdict.measured, color=colour, label=label)
+    plot(verdict.limit, "--", color="black", lw=1, label="claim")
     is_geometric = marker and verdict.rounds[-1] >= 16 * verdict.rounds[0]
     if (verdict.holds == "order" or is_geometric) and np.all(verdict.measured > 0):
         ax.set(xscale="log", yscale="log")

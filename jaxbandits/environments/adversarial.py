@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,33 +12,20 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.core import (
-    FEEDBACK_KINDS,
-    Action,
-    ActionSet,
-    Environment,
-    Feedback,
-    FeedbackKind,
-    Problem,
-)
-from jaxbandits.core.checks import (
-    Condition,
-    as_array,
-    as_optional,
-    expect_shape,
-    finite,
-    nonnegative,
-)
+from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
+from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
+from jaxbandits.core.checks import Condition
 from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
 from jaxbandits.core.sums import Sum
-from jaxbandits.environments.adversaries import Adversary, CostFunction
+from jaxbandits.environments.adversaries import Adversary, Box, CostFunction, CostRule
 from jaxbandits.environments.noise import ROUNDING
 
 
 class AdversarialState(NamedTuple):
     earned: Sum
     total_rewards: Sum
-    adversary: Any
+    adversary: State
 
 
 class Adversarial(Environment):
@@ -55,19 +42,25 @@ class Adversarial(Environment):
             zero, and "bandit" only the action's total.
         cost_bound: The bound R on $|\langle a, c_t \rangle|$ that learners are told; by default
             the adversary's own, or a table's largest value up to the horizon.
-        cost_l1_bound: The bound s on the l1 norm of $c_t$ that learners are told; likewise.
+        cost_l1_bound: The bound s on the l1 norm of $c_t$ that learners are told; same default.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.Adversarial(jb.Simplex(2), [[0.0, 0.5], [1.0, 0.0], [0.0, 1.0]])
+        >>> jb.simulate(env, jb.Constant([0, 1]), horizon=3, runs=1).summary()["mean"].item()
+        0.5
     """
 
     actions: ActionSet
-    costs: Any
+    costs: Adversary | Array
     feedback: FeedbackKind = eqx.field(static=True)
     cost_bound: float | None
     cost_l1_bound: float | None
 
     def __init__(
         self,
-        actions: Any,
-        costs: Any,
+        actions: ActionSet | ArrayInput,
+        costs: Adversary | CostRule | ArrayInput,
         feedback: FeedbackKind = "full",
         *,
         cost_bound: float | None = None,
@@ -78,29 +71,31 @@ class Adversarial(Environment):
         self.actions = as_action_set(actions)
         self.costs = _as_costs(costs, self.actions.dim)
         self.feedback = feedback
-        self.cost_bound = as_optional("cost_bound", cost_bound)
-        self.cost_l1_bound = as_optional("cost_l1_bound", cost_l1_bound)
+        self.cost_bound = checks.as_optional("cost_bound", cost_bound)
+        self.cost_l1_bound = checks.as_optional("cost_l1_bound", cost_l1_bound)
 
     def conditions(self) -> Iterator[Condition]:
-        if self._is_table:
-            yield from finite(costs=self.costs)
-        yield from nonnegative(cost_bound=self.cost_bound, cost_l1_bound=self.cost_l1_bound)
+        if not isinstance(self.costs, Adversary):
+            yield from checks.finite(costs=self.costs)
+        yield from checks.nonnegative(cost_bound=self.cost_bound, cost_l1_bound=self.cost_l1_bound)
 
     @property
     def max_horizon(self) -> int | None:
-        return len(self.costs) if self._is_table else None
+        return None if isinstance(self.costs, Adversary) else len(self.costs)
 
     @property
     def nan_cause(self) -> str | None:
-        return "the adversary's costs left their declared range" if self._is_policed else None
+        return "the adversary's costs left their declared range" if self._enforced_box else None
 
     def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
         actions, bounds = self.actions, self._true_bounds(horizon)
-        truth: dict[str, Any] = {
+        costs = self.costs
+        adaptive = isinstance(costs, Adversary) and type(costs).observe is not Adversary.observe
+        truth: dict[str, ArrayLike] = {
             "diameter": actions.diameter,
             "max_norm": actions.max_norm,
             "nonnegative_actions": (actions.box >= 0).all(),
-            "oblivious": self._is_table or type(self.costs).observe is Adversary.observe,
+            "oblivious": not adaptive,
         }
         if bounds is None:
             return truth
@@ -119,73 +114,75 @@ class Adversarial(Environment):
         return Problem(self.actions, horizon, self.feedback, costs=bounds)
 
     def hindsight(self, horizon: ArrayLike) -> Array:
-        if not self._is_table:
+        if isinstance(self.costs, Adversary):
             raise TypeError("env: costs must be a table for a policy that is told their mean")
         return -(jnp.arange(len(self.costs)) < horizon).astype(float) @ self.costs / horizon
 
-    def init(self, key: Array) -> AdversarialState:
-        adversary = None if self._is_table else self.costs.init(self.actions.dim, key)
-        return AdversarialState(Sum.zeros(), Sum.zeros(self.actions.dim), adversary)
+    def init(self, key: Key) -> AdversarialState:
+        dim = self.actions.dim
+        adversary = self.costs.init(dim, key) if isinstance(self.costs, Adversary) else None
+        return AdversarialState(Sum.zeros(), Sum.zeros(dim), adversary)
 
-    def draw(self, key: Array) -> Any:
-        return None if self._is_table else self.costs.draw(self.actions.dim, key)
+    def draw(self, key: Key) -> Noise:
+        return self.costs.draw(self.actions.dim, key) if isinstance(self.costs, Adversary) else None
 
-    def reveal(self, state: AdversarialState, t: Array, noise: Any) -> Array:
-        if self._is_table:
+    def reveal(self, state: AdversarialState, t: Round, noise: Noise) -> Array:
+        if not isinstance(self.costs, Adversary):
             return -jnp.asarray(self.costs).at[t - 1].get(mode="fill")
         costs = self.costs.costs(state.adversary, t, noise)
-        if self._is_policed:
-            low, high = self.costs.box()
+        if box := self._enforced_box:
+            low, high = box
             slack = ROUNDING * (jnp.abs(low) + jnp.abs(high))
             costs = jnp.where((low - slack <= costs) & (costs <= high + slack), costs, jnp.nan)
         return -jnp.broadcast_to(jnp.asarray(costs, float), (self.actions.dim,))
 
     def step(
-        self, state: AdversarialState, action: Action, t: Array, noise: Any
+        self, state: AdversarialState, action: Action, t: Round, noise: Noise
     ) -> tuple[AdversarialState, Feedback]:
         rewards = self.reveal(state, t, noise)
         reward = action.vector @ rewards
         shown = {"full": rewards, "semi": jnp.where(action.vector != 0, rewards, 0), "bandit": None}
-        adversary = None if self._is_table else self.costs.observe(state.adversary, action)
+        if isinstance(self.costs, Adversary):
+            state = state._replace(adversary=self.costs.observe(state.adversary, action))
         totals = state.earned.plus(reward), state.total_rewards.plus(rewards)
-        return AdversarialState(*totals, adversary), Feedback(reward, shown[self.feedback])
+        return AdversarialState(*totals, state.adversary), Feedback(reward, shown[self.feedback])
 
     def regret(self, state: AdversarialState) -> Array:
         return self.actions.support(state.total_rewards.value) - state.earned.value
 
     @property
-    def _is_table(self) -> bool:
-        return not isinstance(self.costs, Adversary)
-
-    @property
-    def _is_policed(self) -> bool:
-        """Theorems trust the declared range, so a user's own costs are held to it."""
+    def _enforced_box(self) -> Box | None:
+        """The declared range of costs that a user's code makes, which theorems rely on."""
+        if not isinstance(self.costs, Adversary):
+            return None
         built_in = type(self.costs).__module__ == Adversary.__module__
-        own = not self._is_table and (isinstance(self.costs, CostFunction) or not built_in)
-        return own and self.costs.box() is not None
+        return self.costs.box() if isinstance(self.costs, CostFunction) or not built_in else None
 
     def _true_bounds(self, horizon: ArrayLike) -> CostBounds | None:
-        if self._is_table:
-            return CostBounds.of_rows(self.actions, self.costs, horizon)
-        return self.costs.bounds(self.actions)
+        if isinstance(self.costs, Adversary):
+            return self.costs.bounds(self.actions)
+        return CostBounds.of_rows(self.actions, self.costs, horizon)
 
 
-def _as_costs(costs: Any, dim: int) -> Any:
+def _as_costs(costs: object, dim: int) -> Adversary | Array:
     if isinstance(costs, type):
         raise TypeError(f"costs must be an instance: write {costs.__name__}(...)")
-    if not isinstance(costs, Adversary) and not callable(costs):
-        table = as_array("costs", costs, ("rounds", "dim"))
-        expect_shape("costs", table, (len(table), dim), "to match the actions")
+    if isinstance(costs, Adversary):
+        adversary = costs
+    elif callable(costs):
+        adversary = CostFunction(costs)
+    else:
+        table = checks.as_array("costs", costs, ("rounds", "dim"))
+        checks.expect_shape("costs", table, (len(table), dim), "to match the actions")
         return table
-    adversary = costs if isinstance(costs, Adversary) else CostFunction(costs)
 
-    def check(vector: Any) -> None:
-        if np.shape(vector):
-            expect_shape("costs", np.empty(np.shape(vector)), (dim,), "to match the actions")
-
-    def first_costs(key: Array) -> Array:
+    def first_costs(key: Key) -> Array:
         noise = adversary.draw(dim, key)
         return adversary.costs(adversary.init(dim, key), jnp.ones((), int), noise)
+
+    def check(vector: Number) -> None:
+        if shape := np.shape(vector):
+            checks.expect_shape("costs", np.empty(shape), (dim,), "to match the actions")
 
     for edge in adversary.box() or ():
         check(edge)

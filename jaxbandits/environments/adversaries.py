@@ -1,60 +1,53 @@
-"""Adversaries as step functions: they make each round's costs, and keep no table."""
+"""Adversaries that compute each round's costs when asked, so that no table is stored."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxbandits.core import Action, ActionSet
+from jaxbandits.core import Action, ActionSet, checks
+from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import namespace, pick
-from jaxbandits.core.checks import (
-    Checked,
-    Condition,
-    as_array,
-    as_coordinates,
-    as_count,
-    as_function,
-    as_number,
-    expect_shape,
-    finite,
-    nonnegative,
-    positive,
-)
+from jaxbandits.core.checks import Checked, Condition
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.draws import unit_uniform
+
+Box = tuple[Number, Number]  # the least and the greatest costs
+CostRule = Callable[[Round, Key], ArrayLike]
+_ALTERNATING = np.array([[1, 0], [0, 1], [1 / 3, 2 / 3]])
 
 
 class Adversary(Checked):
     """Chooses a cost vector each round. One that overrides `observe` counts as adaptive."""
 
-    def init(self, dim: int, key: Array) -> Any:
+    def init(self, dim: int, key: Key) -> State:
         """The state before round 1."""
         return None
 
-    def draw(self, dim: int, key: Array) -> Any:
+    def draw(self, dim: int, key: Key) -> Noise:
         """One round's randomness."""
         return key
 
     @abstractmethod
-    def costs(self, state: Any, t: Array, noise: Any) -> Array:
+    def costs(self, state: State, t: Round, noise: Noise) -> Array:
         """Round t's costs: one for each coordinate, or one for all."""
 
-    def observe(self, state: Any, action: Action) -> Any:
+    def observe(self, state: State, action: Action) -> State:
         """The state after seeing the action just played."""
         return state
 
-    def box(self) -> tuple[Any, Any] | None:
+    def box(self) -> Box | None:
         """The least and the greatest value of the costs, by coordinate or for all, if known."""
         return None
 
     def bounds(self, actions: ActionSet) -> CostBounds | None:
-        """What learners are told. The default follows from `box`."""
+        """The bounds on the costs that learners are told; by default those that `box` implies."""
         box = self.box()
         return None if box is None else CostBounds.of_box(actions, *box)
 
@@ -65,14 +58,11 @@ class Alternating(Adversary):
     From section 2.1.1 of Mansour's lecture: (1/3, 2/3), and then (1, 0) and (0, 1) in turn.
     """
 
-    def costs(self, state: None, t: Array, noise: Any) -> Array:
-        return pick(self._rows(), jnp.where(t == 1, 2, t % 2))
+    def costs(self, state: None, t: Round, noise: Noise) -> Array:
+        return pick(jnp.asarray(_ALTERNATING), jnp.where(t == 1, 2, t % 2))
 
     def bounds(self, actions: ActionSet) -> CostBounds:
-        return CostBounds.of_rows(actions, self._rows())
-
-    def _rows(self) -> Any:
-        return np.array([[1, 0], [0, 1], [1 / 3, 2 / 3]])
+        return CostBounds.of_rows(actions, _ALTERNATING)
 
 
 class Zigzag(Adversary):
@@ -86,66 +76,66 @@ class Zigzag(Adversary):
     hold: int
 
     def __init__(self, lead: int, hold: int = 1) -> None:
-        self.lead, self.hold = as_count("lead", lead, 0), as_count("hold", hold)
+        self.lead, self.hold = checks.as_count("lead", lead, 0), checks.as_count("hold", hold)
 
-    def costs(self, state: None, t: Array, noise: Any) -> Array:
+    def costs(self, state: None, t: Round, noise: Noise) -> Array:
         late = (t - 1) // self.hold - self.lead
         return jnp.where((late >= 0) & (late % 2 == 0), 1.0, -1.0)
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return -1, 1
 
 
 class _Random(Adversary):
-    def draw(self, dim: int, key: Array) -> Array:
+    def draw(self, dim: int, key: Key) -> Array:
         return unit_uniform(key, (dim,))
 
 
 class UniformCosts(_Random):
     """Independent costs, uniform between `low` and `high`: numbers, or one for each coordinate."""
 
-    low: Any
-    high: Any
+    low: Number
+    high: Number
 
-    def __init__(self, low: Any = 0.0, high: Any = 1.0) -> None:
-        self.low, self.high = as_coordinates("low", low), as_coordinates("high", high)
+    def __init__(self, low: ArrayInput = 0.0, high: ArrayInput = 1.0) -> None:
+        self.low, self.high = checks.as_coordinates("low", low), checks.as_coordinates("high", high)
 
     def conditions(self) -> Iterator[Condition]:
         return _ordered(self.low, self.high)
 
-    def costs(self, state: None, t: Array, noise: Array) -> Array:
+    def costs(self, state: None, t: Round, noise: Array) -> Array:
         return self.low + (self.high - self.low) * noise
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return self.low, self.high
 
 
 class BernoulliCosts(_Random):
     """Independent costs of 1, with the probabilities `means`, and otherwise 0."""
 
-    means: Any
+    means: Number
 
-    def __init__(self, means: Any = 0.5) -> None:
-        self.means = as_coordinates("means", means)
+    def __init__(self, means: ArrayInput = 0.5) -> None:
+        self.means = checks.as_coordinates("means", means)
 
     def conditions(self) -> Iterator[Condition]:
         within = namespace(self.means).all((self.means >= 0) & (self.means <= 1))
         yield Condition(within, "means must lie between 0 and 1")
 
-    def costs(self, state: None, t: Array, noise: Array) -> Array:
+    def costs(self, state: None, t: Round, noise: Array) -> Array:
         return (noise < self.means).astype(float)
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return 1.0 * (self.means == 1), 1.0 * (self.means > 0)
 
 
 class RandomSigns(_Random):
     """Fair signs. On `Hypercube(d)` every learner's mean regret is about d sqrt(2 T / pi)."""
 
-    def costs(self, state: None, t: Array, noise: Array) -> Array:
+    def costs(self, state: None, t: Round, noise: Array) -> Array:
         return jnp.where(noise < 0.5, -1.0, 1.0)
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return -1, 1
 
 
@@ -155,14 +145,14 @@ class SwitchingCosts(Adversary):
     phases: Array
     period: int
 
-    def __init__(self, phases: Any, period: int) -> None:
-        self.phases = as_array("phases", phases, ("phases", "dim"))
-        self.period = as_count("period", period)
+    def __init__(self, phases: ArrayInput, period: int) -> None:
+        self.phases = checks.as_array("phases", phases, ("phases", "dim"))
+        self.period = checks.as_count("period", period)
 
     def conditions(self) -> Iterator[Condition]:
-        return finite(phases=self.phases)
+        return checks.finite(phases=self.phases)
 
-    def costs(self, state: None, t: Array, noise: Any) -> Array:
+    def costs(self, state: None, t: Round, noise: Noise) -> Array:
         return pick(self.phases, (t - 1) // self.period % len(self.phases))
 
     def bounds(self, actions: ActionSet) -> CostBounds:
@@ -170,36 +160,36 @@ class SwitchingCosts(Adversary):
 
 
 class Congestion(_Random):
-    r"""Delays that swell and ebb, each link with its own rush hour.
+    r"""Delays that rise and fall, each link with its own rush hour.
 
     Link $i$ costs `base` times $1 + a \sin^2(\pi (t / P + \phi_i)) + j u$, with $a$ the
     `amplitude`, $P$ the `period`, $j$ the `jitter` and $u$ uniform on [0, 1]. The phases $\phi_i$
     are $i$ times the golden ratio, which spreads them evenly, and are the same in every run.
     """
 
-    base: Any
+    base: Number
     amplitude: float
     period: float
     jitter: float
 
     def __init__(
-        self, base: Any, amplitude: float = 1.0, period: float = 1000, jitter: float = 0.1
+        self, base: ArrayInput, amplitude: float = 1.0, period: float = 1000, jitter: float = 0.1
     ) -> None:
-        self.base = as_coordinates("base", base)
-        self.amplitude = as_number("amplitude", amplitude)
-        self.period = as_number("period", period)
-        self.jitter = as_number("jitter", jitter)
+        self.base = checks.as_coordinates("base", base)
+        self.amplitude = checks.as_number("amplitude", amplitude)
+        self.period = checks.as_number("period", period)
+        self.jitter = checks.as_number("jitter", jitter)
 
     def conditions(self) -> Iterator[Condition]:
-        yield from nonnegative(base=self.base, amplitude=self.amplitude, jitter=self.jitter)
-        yield from positive(period=self.period)
+        yield from checks.nonnegative(base=self.base, amplitude=self.amplitude, jitter=self.jitter)
+        yield from checks.positive(period=self.period)
 
-    def costs(self, state: None, t: Array, noise: Array) -> Array:
+    def costs(self, state: None, t: Round, noise: Array) -> Array:
         phases = np.arange(len(noise)) * (1 + math.sqrt(5)) / 2 % 1
         rush = jnp.sin(jnp.pi * (t % self.period / self.period + phases)) ** 2
         return self.base * (1 + self.amplitude * rush + self.jitter * noise)
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return self.base, self.base * (1 + self.amplitude + self.jitter)
 
 
@@ -207,33 +197,35 @@ class Crowding(Adversary):
     """An adaptive adversary: a coordinate costs `base`, plus `strength` times its recent use.
 
     Use is a moving average of min(|a|, 1) over past actions, which keeps the share `memory` of
-    itself each round. With `memory=0`, whatever was played last round is dear in this one.
+    itself each round. With `memory=0`, whatever was played last round costs more in this one.
     """
 
-    base: Any
-    strength: Any
+    base: Number
+    strength: Number
     memory: float
 
-    def __init__(self, base: Any = 0.0, strength: Any = 1.0, memory: float = 0.9) -> None:
-        self.base = as_coordinates("base", base)
-        self.strength = as_coordinates("strength", strength)
-        self.memory = as_number("memory", memory)
+    def __init__(
+        self, base: ArrayInput = 0.0, strength: ArrayInput = 1.0, memory: float = 0.9
+    ) -> None:
+        self.base = checks.as_coordinates("base", base)
+        self.strength = checks.as_coordinates("strength", strength)
+        self.memory = checks.as_number("memory", memory)
 
     def conditions(self) -> Iterator[Condition]:
-        yield from finite(base=self.base)
-        yield from nonnegative(strength=self.strength, memory=self.memory)
+        yield from checks.finite(base=self.base)
+        yield from checks.nonnegative(strength=self.strength, memory=self.memory)
         yield Condition(self.memory < 1, "memory must be below 1", self.memory)
 
-    def init(self, dim: int, key: Array) -> Array:
+    def init(self, dim: int, key: Key) -> Array:
         return jnp.zeros(dim)
 
-    def costs(self, state: Array, t: Array, noise: Any) -> Array:
+    def costs(self, state: Array, t: Round, noise: Noise) -> Array:
         return self.base + self.strength * state
 
     def observe(self, state: Array, action: Action) -> Array:
         return self.memory * state + (1 - self.memory) * jnp.minimum(jnp.abs(action.vector), 1)
 
-    def box(self) -> tuple[Any, Any]:
+    def box(self) -> Box:
         return self.base, self.base + self.strength
 
 
@@ -244,29 +236,31 @@ class CostFunction(Adversary):
     range, and a cost outside it is an error.
     """
 
-    function: Callable[[Array, Array], Any] = eqx.field(static=True)
-    low: Any
-    high: Any
+    function: CostRule = eqx.field(static=True)
+    low: Number | None
+    high: Number | None
 
-    def __init__(self, function: Callable[..., Any], low: Any = None, high: Any = None) -> None:
+    def __init__(
+        self, function: CostRule, low: ArrayInput | None = None, high: ArrayInput | None = None
+    ) -> None:
         if (low is None) != (high is None):
             raise ValueError("low and high must be given together")
-        self.function = as_function("costs", function, t=1, key=jax.random.key(0))
-        self.low = None if low is None else as_coordinates("low", low)
-        self.high = None if high is None else as_coordinates("high", high)
+        self.function = checks.as_function("costs", function, t=1, key=jax.random.key(0))
+        self.low = None if low is None else checks.as_coordinates("low", low)
+        self.high = None if high is None else checks.as_coordinates("high", high)
 
     def conditions(self) -> Iterable[Condition]:
-        return () if self.low is None else _ordered(self.low, self.high)
+        return _ordered(*box) if (box := self.box()) else ()
 
-    def costs(self, state: None, t: Array, noise: Array) -> Array:
+    def costs(self, state: None, t: Round, noise: Array) -> Array:
         return jnp.asarray(self.function(t, noise), float)
 
-    def box(self) -> tuple[Any, Any] | None:
-        return None if self.low is None else (self.low, self.high)
+    def box(self) -> Box | None:
+        return None if self.low is None or self.high is None else (self.low, self.high)
 
 
-def _ordered(low: Any, high: Any) -> Iterator[Condition]:
+def _ordered(low: Number, high: Number) -> Iterator[Condition]:
     if np.ndim(low) and np.ndim(high):
-        expect_shape("high", high, low.shape, "to match low")
-    yield from finite(low=low, high=high)
+        checks.expect_shape("high", high, np.shape(low), "to match low")
+    yield from checks.finite(low=low, high=high)
     yield Condition(namespace(low, high).all(low <= high), "low must not exceed high")

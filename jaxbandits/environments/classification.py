@@ -1,15 +1,17 @@
 """A labelled table as a contextual bandit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.core import Action, Environment, Feedback, Problem
+from jaxbandits.core.annotations import ArrayInput, Key, Round
 from jaxbandits.core.checks import as_integer
 from jaxbandits.core.sums import Sum
 
@@ -38,11 +40,13 @@ class Classification(Environment):
         components: If set, only so many principal components are kept, which is much faster.
     """
 
-    features: Any
-    labels: Any
+    features: np.ndarray
+    labels: np.ndarray
     classes: tuple[str, ...] = eqx.field(static=True)
 
-    def __init__(self, table: Any, label: Any, components: int | None = None) -> None:
+    def __init__(
+        self, table: ArrayInput, label: str | ArrayInput, components: int | None = None
+    ) -> None:
         from jaxbandits.environments.encoding import encode
 
         kept = None if components is None else as_integer("components", components, 1, _MAX_DIM)
@@ -66,18 +70,18 @@ class Classification(Environment):
         x, rewards = jnp.asarray(self.features), jax.nn.one_hot(self.labels, len(self.classes))
         return jnp.linalg.solve(x.T @ x + jnp.eye(x.shape[1]), x.T @ rewards).T.ravel()
 
-    def init(self, key: Array) -> ClassificationState:
+    def init(self, key: Key) -> ClassificationState:
         return ClassificationState(self.draw(key), Sum.zeros())
 
-    def draw(self, key: Array) -> Array:
-        """The next round's row."""
+    def draw(self, key: Key) -> Array:
+        """The index of the row that the next round shows."""
         return jax.random.randint(key, (), 0, len(self.labels), jnp.int32)
 
-    def offer(self, state: ClassificationState, t: Array) -> FiniteSet:
+    def offer(self, state: ClassificationState, t: Round) -> FiniteSet:
         return self._arms(state.row)
 
     def step(
-        self, state: ClassificationState, action: Action, t: Array, noise: Array
+        self, state: ClassificationState, action: Action, t: Round, noise: Array
     ) -> tuple[ClassificationState, Feedback]:
         if action.index is None:
             raise TypeError("policy must play one of the arms that Classification offers")

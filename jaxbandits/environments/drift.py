@@ -7,6 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.annotations import ArrayInput, Round
 from jaxbandits.core.arrays import pick
 from jaxbandits.core.checks import Checked, Condition, as_array, as_count, finite
 
@@ -22,20 +23,20 @@ class Drift(Checked):
     period: int
     abrupt: bool = eqx.field(static=True)
 
-    def __init__(self, phases: Any, period: int, abrupt: bool = False) -> None:
+    def __init__(self, phases: ArrayInput, period: int, abrupt: bool = False) -> None:
         self.phases = as_array("phases", phases, ("phases", "dim"))
         self.period, self.abrupt = as_count("period", period), bool(abrupt)
 
     def conditions(self) -> Iterator[Condition]:
         return finite(phases=self.phases)
 
-    def at(self, t: Array) -> Array:
+    def at(self, t: Round) -> Array:
         passed, spent = divmod(t - 1, self.period)
         here, ahead = (pick(self.phases, (passed + i) % len(self.phases)) for i in (0, 1))
         return here if self.abrupt else here + (ahead - here) * (spent / self.period)
 
     def mean(self, horizon: Any) -> Array:
-        """Over rounds 1 to `horizon`."""
+        """The average of theta over rounds 1 to `horizon`."""
         passed, spent = divmod(horizon, self.period)
         cycles, current = divmod(passed, len(self.phases))
         rows = jnp.arange(len(self.phases))

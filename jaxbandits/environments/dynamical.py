@@ -1,7 +1,7 @@
 """The dynamical linear bandit of Mussi, Metelli and Restelli (ICML 2023)."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,18 +9,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
-from jaxbandits.core import Action, ActionSet, Dynamics, Environment, Feedback, Problem
+from jaxbandits.core import Action, ActionSet, Dynamics, Environment, Feedback, Problem, checks
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Round
 from jaxbandits.core.arrays import namespace
-from jaxbandits.core.checks import (
-    Condition,
-    as_array,
-    as_integer,
-    as_number,
-    as_optional,
-    expect_shape,
-    finite,
-    nonnegative,
-)
+from jaxbandits.core.checks import Condition
 from jaxbandits.core.draws import standard_normal
 from jaxbandits.core.sums import Sum
 from jaxbandits.environments.holds import HoldLaw
@@ -36,7 +28,7 @@ class DynamicalState(NamedTuple):
     steady_payoffs: Payoffs
     regret: Sum
     steady_state_regret: Sum
-    law: HoldLaw  # of the latest jump, since the next is nearly always as long
+    law: HoldLaw  # cached from the last jump, since the next nearly always has the same length
 
 
 class DynamicalLinear(Environment):
@@ -63,6 +55,13 @@ class DynamicalLinear(Environment):
         noise_bound: The noise level that learners are told; by default the larger of the two.
         state_bound: The bound on the norm of the state that learners are told; by default
             $\Phi \|B\| U / (1 - \rho)$, which covers any play without noise.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> system = dict(A=[[0.5]], B=[[1, 0]], omega=[1], theta=[0, 1])
+        >>> env = jb.DynamicalLinear([[1, 0], [0, 1]], **system, noise_std=0.1, state_noise_std=0.1)
+        >>> env.h  # the first action pays nothing at once, but more in the long run
+        array([2., 1.])
     """
 
     actions: ActionSet
@@ -78,12 +77,12 @@ class DynamicalLinear(Environment):
 
     def __init__(
         self,
-        actions: Any,
+        actions: ActionSet | ArrayInput,
         *,
-        A: Any,
-        B: Any,
-        omega: Any,
-        theta: Any,
+        A: ArrayInput,
+        B: ArrayInput,
+        omega: ArrayInput,
+        theta: ArrayInput,
         noise_std: float,
         state_noise_std: float,
         theta_bound: float | None = None,
@@ -91,24 +90,24 @@ class DynamicalLinear(Environment):
         state_bound: float | None = None,
     ) -> None:
         self.actions = as_action_set(actions)
-        self.A = as_array("A", A, ("states", "states"))
-        self.B = as_array("B", B, ("states", "dim"))
-        self.omega = as_array("omega", omega, ("states",))
-        self.theta = as_array("theta", theta, ("dim",))
-        self.noise_std = as_number("noise_std", noise_std)
-        self.state_noise_std = as_number("state_noise_std", state_noise_std)
-        self.theta_bound = as_optional("theta_bound", theta_bound)
-        self.noise_bound = as_optional("noise_bound", noise_bound)
-        self.state_bound = as_optional("state_bound", state_bound)
+        self.A = checks.as_array("A", A, ("states", "states"))
+        self.B = checks.as_array("B", B, ("states", "dim"))
+        self.omega = checks.as_array("omega", omega, ("states",))
+        self.theta = checks.as_array("theta", theta, ("dim",))
+        self.noise_std = checks.as_number("noise_std", noise_std)
+        self.state_noise_std = checks.as_number("state_noise_std", state_noise_std)
+        self.theta_bound = checks.as_optional("theta_bound", theta_bound)
+        self.noise_bound = checks.as_optional("noise_bound", noise_bound)
+        self.state_bound = checks.as_optional("state_bound", state_bound)
         states, dim = len(self.A), self.actions.dim
-        expect_shape("A", self.A, (states, states), "to be square")
-        expect_shape("B", self.B, (states, dim), "to match A and the actions")
-        expect_shape("omega", self.omega, (states,), "to match A")
-        expect_shape("theta", self.theta, (dim,), "to match the actions")
+        checks.expect_shape("A", self.A, (states, states), "to be square")
+        checks.expect_shape("B", self.B, (states, dim), "to match A and the actions")
+        checks.expect_shape("omega", self.omega, (states,), "to match A")
+        checks.expect_shape("theta", self.theta, (dim,), "to match the actions")
 
     def conditions(self) -> Iterator[Condition]:
-        yield from finite(A=self.A, B=self.B, omega=self.omega, theta=self.theta)
-        yield from nonnegative(
+        yield from checks.finite(A=self.A, B=self.B, omega=self.omega, theta=self.theta)
+        yield from checks.nonnegative(
             noise_std=self.noise_std,
             state_noise_std=self.state_noise_std,
             theta_bound=self.theta_bound,
@@ -153,18 +152,18 @@ class DynamicalLinear(Environment):
     def markov_parameters(self, rounds: int) -> Array:
         r"""Row $k$ weighs the action of $k$ rounds ago: $\theta$, then $\omega^\top A^{k-1} B$."""
         rows, seen = [self.theta], self.omega
-        for _ in range(as_integer("rounds", rounds, 1, 10**6) - 1):
+        for _ in range(checks.as_integer("rounds", rounds, 1, 10**6) - 1):
             rows.append(seen @ self.B)
             seen = seen @ self.A
         return namespace(*rows).stack(rows)
 
-    def impulse_response(self, action: Any, rounds: int) -> Array:
+    def impulse_response(self, action: ArrayInput, rounds: int) -> Array:
         """The mean rewards that follow from playing `action` once, from its own round on."""
-        action = as_array("action", action, ("dim",))
-        expect_shape("action", action, (self.actions.dim,), "to match the actions")
+        action = checks.as_array("action", action, ("dim",))
+        checks.expect_shape("action", action, (self.actions.dim,), "to match the actions")
         return self.markov_parameters(rounds) @ action
 
-    def parameter(self, state: DynamicalState, t: Array) -> Array:
+    def parameter(self, state: DynamicalState, t: Round) -> Array:
         return state.steady_payoffs.parameter
 
     def hindsight(self, horizon: ArrayLike) -> Array:
@@ -198,31 +197,31 @@ class DynamicalLinear(Environment):
             ),
         )
 
-    def init(self, key: Array) -> DynamicalState:
+    def init(self, key: Key) -> DynamicalState:
         x, payoffs = jnp.zeros(len(self.A)), Payoffs.of(self.actions, self.h)
         return DynamicalState(x, payoffs, Sum.zeros(), Sum.zeros(), HoldLaw.none(*self.B.shape))
 
-    def draw(self, key: Array) -> Array:
+    def draw(self, key: Key) -> Array:
         """Standard normals: the reward's, and then one for each coordinate of the state."""
         return standard_normal(key, (1 + len(self.A),))
 
     def step(
-        self, state: DynamicalState, action: Action, t: Array, noise: Array
+        self, state: DynamicalState, action: Action, t: Round, noise: Array
     ) -> tuple[DynamicalState, Feedback]:
         x, u = state.x, action.vector
         reward = self.omega @ x + self.theta @ u + self.noise_std * noise[0]
         x = self.A @ x + self.B @ u + self.state_noise_std * noise[1:]
-        return _charged(state._replace(x=x), action, 1, reward), Feedback(reward)
+        return _scored(state._replace(x=x), action, 1, reward), Feedback(reward)
 
-    def draw_jump(self, key: Array) -> Array:
+    def draw_jump(self, key: Key) -> Array:
         return self.draw(key)
 
     def jump(
-        self, state: DynamicalState, action: Action, t: Array, rounds: Array, noise: Any
+        self, state: DynamicalState, action: Action, t: Round, rounds: Array, noise: Array | None
     ) -> tuple[DynamicalState, Array]:
         law = jax.lax.cond(state.law.rounds != rounds, lambda: self._law(rounds), lambda: state.law)
         reward, x = law.outcome(state.x, action.vector, noise)
-        return _charged(state._replace(x=x, law=law), action, rounds, reward), reward
+        return _scored(state._replace(x=x, law=law), action, rounds, reward), reward
 
     def regret(self, state: DynamicalState) -> Array:
         return state.regret.value
@@ -232,12 +231,11 @@ class DynamicalLinear(Environment):
 
     def _law(self, rounds: Array) -> HoldLaw:
         noise = jnp.append(self.noise_std, jnp.full(len(self.A), self.state_noise_std))
-        return HoldLaw.of(
-            jnp.vstack([self.omega, self.A]), jnp.vstack([self.theta, self.B]), noise, rounds
-        )
+        of_state, of_action = jnp.vstack([self.omega, self.A]), jnp.vstack([self.theta, self.B])
+        return HoldLaw.of(of_state, of_action, noise, rounds)
 
 
-def _charged(state: DynamicalState, action: Action, rounds: Any, reward: Array) -> DynamicalState:
+def _scored(state: DynamicalState, action: Action, rounds: Count, reward: Array) -> DynamicalState:
     best, mean = state.steady_payoffs.best, state.steady_payoffs.mean(action)
     return state._replace(
         regret=state.regret.plus(rounds * best - reward),

@@ -1,20 +1,21 @@
 """The kinds of reward noise. Each has mean 0, and all but Bernoulli's have variance 1."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbandits.core.annotations import Key, Number
 from jaxbandits.core.draws import fine_uniform, standard_normal, unit_uniform
 
 NoiseKind = Literal["gaussian", "bounded", "bernoulli", "student"]
 NOISE_KINDS = ("gaussian", "bounded", "bernoulli", "student")
-ROUNDING = 1e-6
+ROUNDING = 1e-6  # the tolerance for rounding error when a value is checked against its range
 
 
-def draw_noise(kind: NoiseKind, dof: Any, key: Array) -> Array:
+def draw_noise(kind: NoiseKind, dof: Number, key: Key) -> Array:
     if kind == "gaussian":
         return standard_normal(key)
     if kind == "bounded":
@@ -27,7 +28,7 @@ def draw_noise(kind: NoiseKind, dof: Any, key: Array) -> Array:
     return radius * jnp.cos(2 * jnp.pi * unit_uniform(angle_key))
 
 
-def noisy(kind: NoiseKind, mean: Array, noise_std: Any, noise: Array) -> Array:
+def noisy(kind: NoiseKind, mean: Array, noise_std: Number, noise: Array) -> Array:
     if kind != "bernoulli":
         return mean + noise_std * noise
     return jnp.where((mean >= -ROUNDING) & (mean <= 1 + ROUNDING), noise < mean, jnp.nan)

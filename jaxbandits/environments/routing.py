@@ -1,7 +1,7 @@
 """Routing on a real network, under congestion."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from jaxbandits.core import FeedbackKind
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Congestion
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 
 def routing_instance(
-    graph: Any,
+    graph: "nx.Graph",
     source: Hashable,
     target: Hashable,
     weight: str | None = None,
@@ -31,7 +34,7 @@ def routing_instance(
     dag = dag_towards(graph, target, weight)
     Paths(dag, source, target)  # refuses a source that is missing or cut off
     dag.remove_nodes_from(set(dag) - nx.descendants(dag, source) - {source})
-    lengths = np.array([own[weight] if weight else 1.0 for *_, own in dag.edges(data=True)])
+    lengths = np.array([edge[weight] if weight else 1.0 for *_, edge in dag.edges(data=True)])
     base = lengths / (nx.shortest_path_length(dag, source, target, weight) or 1)
     costs = Congestion(base, amplitude, period, jitter)
     return Adversarial(Paths(dag, source, target), costs, feedback)

@@ -1,4 +1,4 @@
-"""How fast a stable linear system forgets."""
+"""Bounds on how fast the powers of a stable matrix decay."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from jax import Array
 from jaxbandits.core.arrays import namespace
 
 _POWERS = 512
-_SETTLED = 1.001
+_SETTLED = 1.001  # a ratio that grows by less than this factor counts as bounded
 
 
 def spectral_radius(matrix: Array) -> Array:

@@ -1,7 +1,7 @@
 """The stochastic linear bandit."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,18 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.actions.finite import as_action_set
-from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem
-from jaxbandits.core.checks import (
-    Condition,
-    as_array,
-    as_integer,
-    as_number,
-    as_optional,
-    expect_shape,
-    finite,
-    nonnegative,
-)
+from jaxbandits.actions.finite import FiniteSet, as_action_set
+from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
+from jaxbandits.core.annotations import ArrayInput, Key, Noise, Round
+from jaxbandits.core.checks import Condition
 from jaxbandits.core.sums import Sum
 from jaxbandits.environments.contexts import ArmSource
 from jaxbandits.environments.drift import Drift
@@ -31,10 +23,10 @@ _MAX_DELAY = 10**7
 
 
 class StochasticState(NamedTuple):
-    payoffs: Any  # None if they change from round to round
+    payoffs: Payoffs | None  # None if they change from round to round
     regret: Sum
-    offered: Any
-    pending: Any  # the vectors, indices and rewards of the last `delay` rounds
+    offered: FiniteSet | None  # this round's arms, if they are drawn
+    pending: tuple[Array, ...]  # the vectors, indices and rewards of the last `delay` rounds
 
 
 class StochasticLinear(Environment):
@@ -54,10 +46,16 @@ class StochasticLinear(Environment):
         delay: The reward of round t is shown after round t + `delay`, with its action.
         theta_bound: The bound on the norm of `theta` that learners are told; by default the norm.
         noise_bound: The noise level that learners are told; by default `noise_std`.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1.0, 0.5], noise_std=0.1)
+        >>> jb.simulate(env, jb.Constant([0, 1]), horizon=100, runs=1).summary()["mean"].item()
+        50.0
     """
 
-    actions: Any
-    theta: Any
+    actions: ActionSet | ArmSource
+    theta: Array | Drift
     noise_std: float
     noise: NoiseKind = eqx.field(static=True)
     dof: float
@@ -67,8 +65,8 @@ class StochasticLinear(Environment):
 
     def __init__(
         self,
-        actions: Any,
-        theta: Any,
+        actions: ActionSet | ArmSource | ArrayInput,
+        theta: ArrayInput | Drift,
         noise_std: float = 1.0,
         *,
         noise: NoiseKind = "gaussian",
@@ -80,21 +78,26 @@ class StochasticLinear(Environment):
         if noise not in NOISE_KINDS:
             raise ValueError(f"noise must be one of {NOISE_KINDS}, got {noise!r}")
         self.actions = actions if isinstance(actions, ArmSource) else as_action_set(actions)
-        self.theta = theta if isinstance(theta, Drift) else as_array("theta", theta, ("dim",))
-        self.noise_std, self.noise = as_number("noise_std", noise_std), noise
-        self.dof, self.delay = as_number("dof", dof), as_integer("delay", delay, 0, _MAX_DELAY)
-        self.theta_bound = as_optional("theta_bound", theta_bound)
-        self.noise_bound = as_optional("noise_bound", noise_bound)
-        expect_shape("theta", self._phases[0], (self.actions.dim,), "to match the actions")
+        self.theta = (
+            theta if isinstance(theta, Drift) else checks.as_array("theta", theta, ("dim",))
+        )
+        self.noise_std, self.noise = checks.as_number("noise_std", noise_std), noise
+        self.dof, self.delay = (
+            checks.as_number("dof", dof),
+            checks.as_integer("delay", delay, 0, _MAX_DELAY),
+        )
+        self.theta_bound = checks.as_optional("theta_bound", theta_bound)
+        self.noise_bound = checks.as_optional("noise_bound", noise_bound)
+        checks.expect_shape("theta", self._phases[0], (self.actions.dim,), "to match the actions")
 
     def conditions(self) -> Iterator[Condition]:
-        yield from finite(theta=self._phases, dof=self.dof)
+        yield from checks.finite(theta=self._phases, dof=self.dof)
         yield Condition(self.dof > 2, "dof must be above 2, or the noise has no variance", self.dof)
-        yield from nonnegative(
+        yield from checks.nonnegative(
             noise_std=self.noise_std, theta_bound=self.theta_bound, noise_bound=self.noise_bound
         )
         if self.noise == "bernoulli" and not self._is_drawn:
-            means = jax.vmap(lambda theta: Payoffs.of(self.actions, theta))(self._phases)
+            means = jax.vmap(lambda theta: Payoffs.of(self._envelope, theta))(self._phases)
             within = (means.worst.min() >= -ROUNDING) & (means.best.max() <= 1 + ROUNDING)
             yield Condition(within, "with Bernoulli noise, theta must give means in [0, 1]")
 
@@ -112,7 +115,7 @@ class StochasticLinear(Environment):
 
     def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
         def largest_gap(theta: Array) -> Array:
-            if self._is_drawn:
+            if isinstance(self.actions, ArmSource):
                 return self.actions.largest_gap(theta)
             return Payoffs.of(self.actions, theta).largest_gap
 
@@ -136,42 +139,46 @@ class StochasticLinear(Environment):
             delay=self.delay,
         )
 
-    def parameter(self, state: StochasticState, t: Array) -> Array:
+    def parameter(self, state: StochasticState, t: Round) -> Array:
         return self.theta.at(t) if isinstance(self.theta, Drift) else self.theta
 
     def hindsight(self, horizon: ArrayLike) -> Array:
         return self.theta.mean(horizon) if isinstance(self.theta, Drift) else self.theta
 
-    def init(self, key: Array) -> StochasticState:
+    def init(self, key: Key) -> StochasticState:
         changes = self.actions_change or isinstance(self.theta, Drift)
         slots = jnp.zeros(self.delay)
         pending = jnp.zeros((self.delay, self.actions.dim)), slots.astype(int), slots
         return StochasticState(
-            None if changes else Payoffs.of(self.actions, self.theta),
+            None if changes else Payoffs.of(self._envelope, self._phases[0]),
             Sum.zeros(),
-            self.actions.draw(key) if self._is_drawn else None,
-            pending if self.delay else None,
+            self.actions.draw(key) if isinstance(self.actions, ArmSource) else None,
+            pending if self.delay else (),
         )
 
-    def draw(self, key: Array) -> Any:
-        """The reward's noise and, where the arms are drawn, those of the next round."""
-        if not self._is_drawn:
+    def draw(self, key: Key) -> Noise:
+        """The reward's noise and, if the arms are drawn, the next round's arms."""
+        if not isinstance(self.actions, ArmSource):
             return draw_noise(self.noise, self.dof, key)
         noise_key, arms_key = jax.random.split(key)
         return draw_noise(self.noise, self.dof, noise_key), self.actions.draw(arms_key)
 
-    def offer(self, state: StochasticState, t: Array) -> ActionSet:
-        return state.offered if self._is_drawn else self.actions
+    def offer(self, state: StochasticState, t: Round) -> ActionSet:
+        if not isinstance(self.actions, ArmSource):
+            return self.actions
+        assert state.offered is not None
+        return state.offered
 
     def step(
-        self, state: StochasticState, action: Action, t: Array, noise: Any
+        self, state: StochasticState, action: Action, t: Round, noise: Noise
     ) -> tuple[StochasticState, Feedback]:
         noise, offered = noise if self._is_drawn else (noise, None)
         payoffs = state.payoffs or Payoffs.of(self.offer(state, t), self.parameter(state, t))
         mean = payoffs.mean(action)
         reward = noisy(self.noise, mean, self.noise_std, noise)
         gap = payoffs.best - mean
-        if self.noise == "bernoulli":  # a mean out of range must show, whatever the policy keeps
+        if self.noise == "bernoulli":
+            # A mean outside [0, 1] gives a NaN. Carry it into the regret, where simulate sees it.
             gap += 0 * reward
         state = state._replace(regret=state.regret.plus(gap), offered=offered)
         return self._delayed(state, action, t, reward) if self.delay else (state, Feedback(reward))
@@ -180,7 +187,7 @@ class StochasticLinear(Environment):
         return state.regret.value
 
     def _delayed(
-        self, state: StochasticState, action: Action, t: Array, reward: Array
+        self, state: StochasticState, action: Action, t: Round, reward: Array
     ) -> tuple[StochasticState, Feedback]:
         slot, new = t % self.delay, (action.vector, action.index, reward)
         vector, index, due = (rows[slot] for rows in state.pending)
@@ -188,8 +195,8 @@ class StochasticLinear(Environment):
             rows if x is None else rows.at[slot].set(x)
             for rows, x in zip(state.pending, new, strict=True)
         )
-        earner = Action(vector, None if action.index is None else index)
-        return state._replace(pending=pending), Feedback(due, None, earner, t > self.delay)
+        earlier = Action(vector, None if action.index is None else index)
+        return state._replace(pending=pending), Feedback(due, None, earlier, t > self.delay)
 
     @property
     def _is_drawn(self) -> bool:
@@ -197,7 +204,7 @@ class StochasticLinear(Environment):
 
     @property
     def _envelope(self) -> ActionSet:
-        return self.actions.envelope if self._is_drawn else self.actions
+        return self.actions.envelope if isinstance(self.actions, ArmSource) else self.actions
 
     @property
     def _phases(self) -> Array:

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.actions.polytopes import Hypercube
+from jaxbandits.core import ActionSet
+from jaxbandits.core.annotations import ArrayInput, Key
 from jaxbandits.core.arrays import is_traced, namespace
 from jaxbandits.core.checks import (
     Condition,
@@ -63,7 +64,7 @@ def paper_instance(name: str) -> DynamicalLinear:
 
 
 def random_system(
-    key: Array,
+    key: Key,
     dim: int = 3,
     states: int = 3,
     radius: float = 0.5,
@@ -91,7 +92,7 @@ def random_system(
 
 
 def hypercube_system(
-    key: Array, horizon: int, dim: int = 4, radius: float = 0.5, noise_std: float = 1.0
+    key: Key, horizon: int, dim: int = 4, radius: float = 0.5, noise_std: float = 1.0
 ) -> DynamicalLinear:
     """The hard family on [-1, 1]^d: each coordinate of h is +-sigma / sqrt((1 - rho) T), at random.
 
@@ -113,9 +114,12 @@ def hypercube_system(
 
 
 def composite_system(
-    actions: Any, theta: Any, shares: Any, noise_std: float = 1.0
+    actions: ActionSet | ArrayInput, theta: ArrayInput, shares: ArrayInput, noise_std: float = 1.0
 ) -> DynamicalLinear:
-    """Composite rewards: `shares[k]` of <theta, u> is paid k rounds later, in one sum."""
+    """Composite rewards: the share `shares[k]` of `<theta, u>` is paid k rounds later.
+
+    A round's reward is the sum of all the shares that fall due in it.
+    """
     actions, theta = as_action_set(actions), as_array("theta", theta, ("dim",))
     shares = as_array("shares", shares, ("rounds",))
     expect_shape("theta", theta, (actions.dim,), "to match the actions")
@@ -131,13 +135,15 @@ def composite_system(
     )
 
 
-def delayed_system(actions: Any, theta: Any, delay: int, noise_std: float = 1.0) -> DynamicalLinear:
-    """Delayed rewards: <theta, u> is paid `delay` rounds later, and does not name its action."""
+def delayed_system(
+    actions: ActionSet | ArrayInput, theta: ArrayInput, delay: int, noise_std: float = 1.0
+) -> DynamicalLinear:
+    """Delayed rewards: `<theta, u>` is paid `delay` rounds later, without saying for which u."""
     delay = as_integer("delay", delay, 1, _MAX_STATES)
     return composite_system(actions, theta, np.eye(delay + 1)[delay], noise_std)
 
 
-def _as_radius(radius: Any) -> Any:
+def _as_radius(radius: float) -> float:
     radius = as_number("radius", radius)
     if not is_traced(radius):
         Condition(0 <= radius < 1, "radius must lie in [0, 1)", radius).enforce()

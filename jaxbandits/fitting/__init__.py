@@ -1,1 +1,1 @@
-"""From logs of actions and rewards to a `DynamicalLinear`, with what the logs leave in doubt."""
+"""Fitting a `DynamicalLinear` to logs of actions and rewards, with confidence intervals."""

@@ -16,7 +16,7 @@ from jax import Array
 from jaxbandits.fitting.realisation import ho_kalman
 
 _STEPS = 60
-_MOST_REFLECTION = 0.99
+_MAX_REFLECTION = 0.99
 _START_RADIUS = 0.9
 _RIDGE = 1e-11
 
@@ -38,7 +38,7 @@ class Model(NamedTuple):
 
 
 def start(series: Series, order: int, largest: int, rows: int) -> np.ndarray:
-    """The poles that Ho-Kalman finds in a regression on past actions, for both a and c."""
+    """Starting values for a and c, from Ho-Kalman's poles in a regression on past actions."""
     rewards, actions, covariates = (np.asarray(x)[:rows] for x in series)
     lags = max(2 * order, min(24, rows // (4 * actions.shape[1])))
     past = [np.roll(actions, lag, axis=0) for lag in range(lags + 1)]
@@ -50,7 +50,7 @@ def start(series: Series, order: int, largest: int, rows: int) -> np.ndarray:
     for degree in range(min(len(poles), order), 0, -1):
         k = reflections[degree - 1] = polynomial[degree]
         polynomial = (polynomial - k * polynomial[::-1])[:degree] / (1 - k * k)
-    return np.tile(np.arctanh(np.clip(reflections / _MOST_REFLECTION, -0.99, 0.99)), (2, 1))
+    return np.tile(np.arctanh(np.clip(reflections / _MAX_REFLECTION, -0.99, 0.99)), (2, 1))
 
 
 @jax.jit
@@ -61,7 +61,8 @@ def refine(free: Array, series: Series, order: Array, rows: Array) -> Model:
     used = jnp.arange(len(series.rewards)) < rows
 
     def loss(free: Array) -> Array:
-        target, columns = _regression(free, series, order)
+        a, c = _polynomials(free, order)
+        target, columns = _filtered(a, c, series, order)
         weights = jax.lax.stop_gradient(_least_squares(columns, target, used))
         return jnp.log(jnp.square((target - columns @ weights) * used).sum() + _RIDGE)
 
@@ -79,7 +80,7 @@ def refine(free: Array, series: Series, order: Array, rows: Array) -> Model:
 
 
 def _model(coefficients: Array, series: Series, order: Array, used: Array) -> Model:
-    """The least-squares part, and the delta method on all the parameters together."""
+    """Solve for b, g and the initial state, and get h's covariance by the delta method."""
     lags, dim = coefficients.shape[1] + 1, series.actions.shape[1]
 
     def monic(coefficients: Array) -> Array:
@@ -111,19 +112,14 @@ def _masked(coefficients: Array, order: Array) -> Array:
 def _polynomials(free: Array, order: Array) -> Array:
     """Levinson's recursion, for a and c in two rows."""
     polynomials = jnp.ones((2, 1))
-    for k in _masked(_MOST_REFLECTION * jnp.tanh(free), order).T:
+    for k in _masked(_MAX_REFLECTION * jnp.tanh(free), order).T:
         polynomials = jnp.pad(polynomials, ((0, 0), (0, 1)))
         polynomials += k[:, None] * polynomials[:, ::-1]
     return polynomials
 
 
-def _regression(free: Array, series: Series, order: Array) -> tuple[Array, Array]:
-    a, c = _polynomials(free, order)
-    return _filtered(a, c, series, order)
-
-
 def _filtered(a: Array, c: Array, series: Series, order: Array) -> tuple[Array, Array]:
-    """The error is target - columns @ (b, initial state, g)."""
+    """The regression in which the prediction error is target - columns @ (b, initial state, g)."""
     rows, dim = series.actions.shape
     signals = jnp.column_stack(
         [series.actions, jnp.eye(rows, 1), series.rewards, series.covariates]

@@ -1,14 +1,15 @@
-"""`fit`: choose an order, fit it, and say what can be trusted."""
+"""`fit`: choose the number of states, fit a model, and report its uncertainty."""
 
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.core import ActionSet
+from jaxbandits.core.annotations import ArrayInput
 from jaxbandits.core.checks import as_integer, as_number, probability
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.fitting import armax
@@ -18,20 +19,20 @@ from jaxbandits.fitting.realisation import ho_kalman, impulse, noise_levels
 if TYPE_CHECKING:
     from jaxbandits.fitting.logs import Logs
 
-_USUAL_ORDERS = 4
+_USUAL_ORDERS = range(5)
 _MAX_ORDER = 16
-_ROWS_A_PARAMETER = 2
-_FAR = 1.5
+_ROWS_PER_PARAMETER = 2
+_MAX_REMOTENESS = 1.5
 _RESPONSE_LENGTH = 128
 
 
 def fit(
-    actions: Any,
-    rewards: Any,
+    actions: ArrayInput,
+    rewards: ArrayInput,
     *,
-    covariates: Any = None,
+    covariates: ArrayInput | None = None,
     baseline: bool = True,
-    candidates: Any = None,
+    candidates: ActionSet | ArrayInput | None = None,
     order: int | None = None,
     level: float = 0.95,
 ) -> Fit:
@@ -52,10 +53,19 @@ def fit(
             `BudgetPolytope`; by default the logged ones.
         order: The number of states; by default the best from 0 to 4 on held-out rows.
         level: The coverage of the intervals.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> spend = rng.uniform(size=(60, 2))
+        >>> sales = spend @ [2.0, 1.0] + 0.01 * rng.normal(size=60)
+        >>> jb.fit(spend, sales, order=0).h.round(1)
+        array([2., 1.])
     """
     import pandas as pd
 
-    from jaxbandits.fitting.intervals import Belief
+    from jaxbandits.fitting.intervals import Estimate
     from jaxbandits.fitting.logs import Logs
 
     for condition in probability(level=as_number("level", level)):
@@ -77,25 +87,26 @@ def fit(
     dof, longer_dof = (rows - _parameters(logs, n) for n in (order, order + 1))
     shift = longer.h - chosen.h
     covariance = longer.h_covariance * np.square(longer.errors).sum() / longer_dof
-    covariance = logs.in_original_units(
-        logs.in_original_units(covariance + np.outer(shift, shift)).T
-    )
+    covariance = np.asarray(covariance) + np.outer(shift, shift)
+    covariance = logs.in_original_units(logs.in_original_units(covariance).T)
     if not np.isfinite(np.append(errors, covariance)).all():
         raise FloatingPointError("the fit gave a NaN: try a lower order, or fewer covariates")
-    belief = Belief(logs, logs.in_original_units(chosen.h), covariance, longer_dof, level)
-    ranked = belief.candidates(splits)
-    doubts = list(_doubts(logs, np.array(ranked.index[0]), left_out))
-    for doubt in doubts:
-        warnings.warn(doubt, UserWarning, stacklevel=2)
+    estimate = Estimate(
+        logs, logs.in_original_units(np.asarray(chosen.h)), covariance, longer_dof, level
+    )
+    ranked = estimate.candidates(splits)
+    caveats = list(_caveats(logs, np.array(ranked.index[0]), left_out))
+    for caveat in caveats:
+        warnings.warn(caveat, UserWarning, stacklevel=2)
     return Fit(
         _system(logs, chosen, order, dof, playable),
-        belief.effects(),
-        belief.differences(),
+        estimate.effects(),
+        estimate.differences(),
         ranked,
         order,
         pd.Series(errors, pd.Index(orders, name="order")) * logs.reward_scale,
         level,
-        (*_unidentified(logs), *doubts),
+        (*_unidentified(logs), *caveats),
     )
 
 
@@ -104,13 +115,11 @@ def _parameters(logs: "Logs", order: int) -> int:
 
 
 def _orders(logs: "Logs", order: int | None, trained: int) -> list[int]:
-    """Those to try. One more than the highest must fit too, for the intervals."""
-    asked = (
-        range(_USUAL_ORDERS + 1) if order is None else [as_integer("order", order, 0, _MAX_ORDER)]
-    )
-    orders = [n for n in asked if _ROWS_A_PARAMETER * _parameters(logs, n + 1) <= trained]
+    """The orders to try. The intervals need enough rows for one order above the highest."""
+    asked = _USUAL_ORDERS if order is None else [as_integer("order", order, 0, _MAX_ORDER)]
+    orders = [n for n in asked if _ROWS_PER_PARAMETER * _parameters(logs, n + 1) <= trained]
     if not orders:
-        needed = -(-4 * _ROWS_A_PARAMETER * _parameters(logs, asked[0] + 1) // 3)
+        needed = -(-4 * _ROWS_PER_PARAMETER * _parameters(logs, asked[0] + 1) // 3)
         raise ValueError(
             f"actions has {len(logs.actions)} rows, and order {asked[0]} with these channels and "
             f"covariates needs about {needed}"
@@ -118,16 +127,17 @@ def _orders(logs: "Logs", order: int | None, trained: int) -> list[int]:
     return orders
 
 
-def _comparable(logs: "Logs", candidates: Any) -> tuple[ActionSet, np.ndarray, int]:
-    """The candidates whose worth the logs identify, as a set and as rows, and how many are not."""
+def _comparable(
+    logs: "Logs", candidates: ActionSet | ArrayInput | None
+) -> tuple[ActionSet, np.ndarray, int]:
+    """The candidates that the logs can evaluate, as a set and as rows, and the number left out."""
     given = as_action_set(np.unique(logs.actions, axis=0) if candidates is None else candidates)
     if given.dim != len(logs.channels):
         raise ValueError(f"candidates must have {len(logs.channels)} channels, got {given.dim}")
     splits = np.unique(np.asarray(given.vertices()), axis=0)
     offsets = splits - logs.actions.mean(axis=0)
-    known = logs.identifies(offsets, np.linalg.norm(logs.actions.std(axis=0))) | (
-        candidates is None
-    )
+    spread = np.linalg.norm(logs.actions.std(axis=0))
+    known = logs.identifies(offsets, float(spread)) | (candidates is None)
     if not known.any():
         raise ValueError(f"candidates cannot be compared. {next(_unidentified(logs))}")
     return given if known.all() else FiniteSet(splits[known]), splits[known], int((~known).sum())
@@ -167,10 +177,10 @@ def _unidentified(logs: "Logs") -> Iterator[str]:
             yield f"The mix {mix} never moved on its own, so its effect is not identified."
 
 
-def _doubts(logs: "Logs", best: np.ndarray, left_out: int) -> Iterator[str]:
+def _caveats(logs: "Logs", best: np.ndarray, left_out: int) -> Iterator[str]:
     if left_out:
         yield f"{left_out} candidates are left out: they change what the logs held fixed."
-    if (remoteness := logs.remoteness(best)) > _FAR:
+    if (remoteness := logs.remoteness(best)) > _MAX_REMOTENESS:
         yield (
             f"The best split lies {remoteness:.1f} times as far out as any logged one: "
             "it rests on the reward staying linear that far."

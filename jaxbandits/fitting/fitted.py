@@ -18,7 +18,8 @@ class Fit:
     """What `fit` returns. Printing it gives the whole report.
 
     The tables have the columns "estimate", "low" and "high". What the logs cannot identify has an
-    infinite interval, and its estimate is only a convention: no effect along the unseen directions.
+    infinite interval, and its estimate is only a convention: no effect in any direction in which
+    the logged actions never varied.
 
     Attributes:
         env: The fitted system, ready for `simulate`. It leaves out the baseline and covariates.

@@ -12,7 +12,7 @@ from jaxbandits.fitting.logs import Logs
 _DRAWS = 4000
 
 
-class Belief(NamedTuple):
+class Estimate(NamedTuple):
     """Student's distribution for h, on the directions that the logs identify."""
 
     logs: Logs

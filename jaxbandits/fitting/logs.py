@@ -1,12 +1,12 @@
-"""Logs as standardised numbers, and what can be said of them before any model is fitted."""
+"""Standardised logs, and the checks on them that need no fitted model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.stats
 
+from jaxbandits.core.annotations import ArrayInput
 from jaxbandits.fitting.armax import Series
 
 MAX_ROWS = 10**6
@@ -33,42 +33,44 @@ class Logs:
     series: Series
 
     @classmethod
-    def of(cls, actions: Any, rewards: Any, covariates: Any, baseline: bool) -> "Logs":
-        table = _numbers("actions", actions, None)
-        u, y = table.to_numpy(), _numbers("rewards", rewards, len(table)).to_numpy()
+    def of(
+        cls, actions: ArrayInput, rewards: ArrayInput, covariates: object, baseline: bool
+    ) -> "Logs":
+        table = _numeric("actions", actions, None)
+        u, y = table.to_numpy(), _numeric("rewards", rewards, len(table)).to_numpy()
         if y.shape[1] != 1 or np.ptp(y) == 0:
             raise ValueError("rewards must be one column, and must vary")
         z = np.ones((len(u), int(baseline)))
         if covariates is not None:
             frame = pd.DataFrame(covariates)
-            z = np.hstack([z, _numbers("covariates", frame, len(u), text=True).to_numpy()])
-        z = _span(z / _sizes(z), 1e-9)[0] * len(u) ** 0.5
+            z = np.hstack([z, _numeric("covariates", frame, len(u), text=True).to_numpy()])
+        z = _span(z / _rms(z), 1e-9)[0] * len(u) ** 0.5
 
         centre = u.mean(axis=0) * baseline
-        varies = np.ptp(u, axis=0) > 1e-12 * _sizes(u)
-        units = np.where(varies, _sizes(u - centre), _sizes(u))
+        varies = np.ptp(u, axis=0) > 1e-12 * _rms(u)
+        units = np.where(varies, _rms(u - centre), _rms(u))
         scaled = (u - centre) / units
         _, seen, unseen = _span(scaled - z @ (z.T @ scaled) / len(u), _UNVARIED)
         if not seen.size:
             raise ValueError("actions never vary, beyond what the baseline and covariates explain")
         mixing, unseen = seen / units[:, None], np.linalg.qr(unseen / units[:, None])[0]
-        y = y[:, 0] - z @ (z.T @ y[:, 0]) / len(u)  # which the fitted covariates absorb
-        scale = float(_sizes(y))
+        y = y[:, 0] - z @ (z.T @ y[:, 0]) / len(u)  # remove what the covariates explain
+        scale = float(_rms(y))
         series = Series(y / scale, (u - centre) @ mixing, z)
         return cls(list(map(str, table.columns)), u, centre, mixing, unseen, scale, series)
 
-    def in_original_units(self, effects: Any) -> np.ndarray:
+    def in_original_units(self, effects: np.ndarray) -> np.ndarray:
         """Rows of effects by channel, with no part along the unseen directions."""
         effects = self.reward_scale * effects @ self.mixing.T
         return effects - effects @ self.unseen @ self.unseen.T
 
-    def identifies(self, contrasts: np.ndarray, size: Any = 0.0) -> np.ndarray:
+    def identifies(self, contrasts: np.ndarray, size: float = 0.0) -> np.ndarray:
         """For each row c, whether the logs say anything of <c, h>."""
         sizes = np.maximum(np.linalg.norm(contrasts, axis=1), size)
         return np.linalg.norm(contrasts @ self.unseen, axis=1) <= _OFF_THE_SPAN * sizes
 
     def remoteness(self, action: np.ndarray) -> float:
-        """Its Mahalanobis distance from the logged actions, over that of the farthest of them."""
+        """The action's Mahalanobis distance from the logged ones, relative to their farthest."""
         points = (np.vstack([action, self.actions]) - self.actions.mean(axis=0)) @ self.mixing
         distances = np.linalg.norm(points @ np.linalg.pinv(points[1:]), axis=1)
         return float(distances[0] / distances[1:].max())
@@ -88,7 +90,7 @@ class Logs:
         return bool(scipy.stats.f.sf(gain.max(), len(lags), dof) < _REACTION_LEVEL / u.shape[1])
 
 
-def _numbers(name: str, value: Any, rows: int | None, text: bool = False) -> pd.DataFrame:
+def _numeric(name: str, value: ArrayInput, rows: int | None, text: bool = False) -> pd.DataFrame:
     if np.ndim(value) not in (1, 2) and not isinstance(value, dict):
         raise TypeError(f"{name} must be a table or an array, with a row for each round")
     frame = pd.DataFrame(value).infer_objects()
@@ -114,7 +116,7 @@ def _numbers(name: str, value: Any, rows: int | None, text: bool = False) -> pd.
     return frame.astype(float)
 
 
-def _sizes(columns: np.ndarray) -> np.ndarray:
+def _rms(columns: np.ndarray) -> np.ndarray:
     sizes = np.sqrt(np.square(columns).mean(axis=0))
     return np.where(sizes > 0, sizes, 1)
 

@@ -1,18 +1,17 @@
-"""Writing a file whole or not at all, and checking one before it is read."""
+"""Writing a file atomically, and checking one before it is read."""
 
 import contextlib
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 DRAFT_PREFIX = ".saving-"
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only once it is whole and on the disk."""
+    """Yield a temporary path to write to. It replaces `path` once it is complete and on disk."""
     path = Path(path).expanduser()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {path.parent}")
@@ -42,7 +41,7 @@ def check_size(path: Path, size: int, most_bytes: int) -> None:
         )
 
 
-def check_version(path: Path, found: Any, known: int) -> None:
+def check_version(path: Path, found: object, known: int) -> None:
     if found != known:
         shown = repr(found) if isinstance(found, str) else found
         raise ValueError(

@@ -4,13 +4,17 @@ import json
 import os
 import unicodedata
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxbandits.core.spelling import unknown
 from jaxbandits.io.files import decoded, existing
 from jaxbandits.io.sheets import MAX_BYTES
 from jaxbandits.io.tables import TABLE_SUFFIXES, read_cells
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 _TAILS, _HEADS = ("source", "from", "src", "u", "tail"), ("target", "to", "dst", "v", "head")
 
@@ -21,17 +25,17 @@ def read_graph(
     names: str | None = None,
     directed: bool | None = None,
     **table: Any,
-) -> Any:
+) -> "nx.Graph":
     """Read a networkx graph from GraphML, GML, node-link JSON or a table of edges, up to 256 MiB.
 
-    A table's ends are its columns source and target (or from and to), or else its first two. The
-    other columns become attributes of the edges. Nodes are integers if all of them are.
+    In a table, an edge joins the columns source and target (or from and to), or else the first two.
+    Other columns become attributes of the edges. Nodes are integers if all of them are.
 
     Args:
         path: A file ending in .graphml, .gml, .json, .csv, .tsv, .txt or .xlsx.
         names: The node attribute to call nodes by, such as "label"; by default their ids, or in
             GML their labels if no two are alike.
-        directed: Whether a table's edges are; by default not. The other formats say so themselves.
+        directed: Whether a table's edges are directed; by default not. Other formats record it.
         table: For a table, `header`, `sheet`, `separator` and `decimal`, as in `read_table`.
     """
     import networkx as nx
@@ -49,14 +53,14 @@ def read_graph(
         return graph
     labels = nx.get_node_attributes(graph, names)
     if not labels:
-        known = {key for _, own in graph.nodes(data=True) for key in own}
+        known = {key for _, data in graph.nodes(data=True) for key in data}
         raise ValueError(f"{path}: {unknown('the node attribute', names, sorted(known))}")
     if len(set(map(str, labels.values()))) < len(graph):
         raise ValueError(f"{path}: {names!r} does not give each node a name of its own")
     return nx.relabel_nodes(graph, labels)
 
 
-def _from_format(path: Path) -> Any:
+def _from_format(path: Path) -> "nx.Graph":
     import networkx as nx
 
     readers = {".graphml": nx.read_graphml, ".gml": _from_gml, ".json": _from_json}
@@ -70,7 +74,7 @@ def _from_format(path: Path) -> Any:
         raise ValueError(f"{path} is not a {path.suffix} graph: {error}") from None
 
 
-def _from_gml(path: Path) -> Any:
+def _from_gml(path: Path) -> "nx.Graph":
     import networkx as nx
 
     graph = nx.parse_gml(decoded(path), label=None)
@@ -78,7 +82,7 @@ def _from_gml(path: Path) -> Any:
     return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
 
 
-def _from_json(path: Path) -> Any:
+def _from_json(path: Path) -> "nx.Graph":
     import networkx as nx
 
     data = json.loads(decoded(path))
@@ -88,7 +92,9 @@ def _from_json(path: Path) -> Any:
     return graph
 
 
-def _from_table(path: Path, directed: bool, decimal: str | None = None, **options: Any) -> Any:
+def _from_table(
+    path: Path, directed: bool, decimal: str | None = None, **options: Any
+) -> "nx.Graph":
     import networkx as nx
 
     from jaxbandits.io.numerals import bad_cell, typed
@@ -113,13 +119,13 @@ def _from_table(path: Path, directed: bool, decimal: str | None = None, **option
     attributes = (row.dropna().to_dict() for _, row in rest.rename(columns=str).iterrows())
     graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
     graph.add_edges_from(
-        (u, v, own) for (u, v), own in zip(nodes.to_numpy().tolist(), attributes, strict=True)
+        (u, v, data) for (u, v), data in zip(nodes.to_numpy().tolist(), attributes, strict=True)
     )
     simple = (nx.DiGraph if directed else nx.Graph)(graph)
     return simple if simple.number_of_edges() == graph.number_of_edges() else graph
 
 
-def _warn_of_lookalikes(path: Path, nodes: Any) -> None:
+def _warn_of_lookalikes(path: Path, nodes: Iterable[str]) -> None:
     spellings: dict[str, str] = {}
     for node in nodes:
         first = spellings.setdefault(unicodedata.normalize("NFKC", node).casefold(), node)

@@ -1,8 +1,8 @@
 """Columns of text as numbers, with a decimal point or a decimal comma."""
 
 import re
+from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,14 +29,14 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
-def holds_numbers(cells: Any) -> bool:
-    """Amounts such as "$5" count, so that they are refused and never taken for categories."""
+def holds_numbers(cells: Iterable[str]) -> bool:
+    """Whether at least half are numbers. "$5" counts, so it is refused and not read as text."""
     present = [cell.strip(_UNITS) for cell in cells if not is_missing(cell)]
     return 2 * sum(map(is_numeral, present)) >= len(present)
 
 
-def bad_cell(path: Path, row: Any, column: Any, cell: Any, cure: str) -> ValueError:
-    return ValueError(f"{path}, row {row}, column {column!r}: {cell!r} {cure}")
+def bad_cell(path: Path, row: object, column: object, cell: object, problem: str) -> ValueError:
+    return ValueError(f"{path}, row {row}, column {column!r}: {cell!r} {problem}")
 
 
 def typed(path: Path, cells: pd.DataFrame, decimal: str | None, separator: str) -> pd.DataFrame:
@@ -53,16 +53,16 @@ def typed(path: Path, cells: pd.DataFrame, decimal: str | None, separator: str) 
         values = np.array([float(x.translate(plain)) if is_number(x) else np.nan for x in column])
         if not np.isfinite(values).all():
             row = column.index[np.isfinite(values).argmin()]
-            cure = f"is not a finite number, with no unit and the decimal mark {decimal!r}"
-            raise bad_cell(path, row, name, column[row], cure)
+            problem = f"is not a finite number, with no unit and the decimal mark {decimal!r}"
+            raise bad_cell(path, row, name, column[row], problem)
         whole = len(values) == len(cells) and (values % 1 == 0).all() and abs(values).max() < 2**53
         numbers = pd.Series(values.astype(int) if whole else values, column.index)
         columns[name] = numbers.reindex(cells.index)
     return pd.DataFrame(columns).infer_objects()
 
 
-def _decimal(path: Path, columns: dict[Any, pd.Series], separator: str) -> str:
-    """The mark that the file's own numbers show, since "1,234" alone could be either."""
+def _decimal(path: Path, columns: dict[Hashable, pd.Series], separator: str) -> str:
+    """The decimal mark that fits more of the file's numbers. "1,234" alone fits both."""
     marks = ".," if separator == ";" else ","
     doubtful = [
         (row, name, cell)
@@ -77,6 +77,6 @@ def _decimal(path: Path, columns: dict[Any, pd.Series], separator: str) -> str:
         for mark, pattern in _PATTERNS.items():
             votes[mark] += sum(1 for cell in column if pattern.fullmatch(cell))
     if votes["."] == votes[","]:
-        cure = "could be read two ways: set decimal='.' or decimal=','"
-        raise bad_cell(path, *doubtful[0], cure)
+        problem = "could be read two ways: set decimal='.' or decimal=','"
+        raise bad_cell(path, *doubtful[0], problem)
     return max(votes, key=votes.__getitem__)

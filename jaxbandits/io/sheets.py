@@ -5,8 +5,8 @@ import io
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from jaxbandits.core.spelling import one_of
 from jaxbandits.io.files import check_size, decoded
@@ -38,7 +38,7 @@ def sheet_rows(path: Path, sheet: str | None) -> Rows:
         raise ValueError(f"{path} is not an xlsx workbook, or is damaged: {error}") from None
     sheets = {}
     for name in book.sheetnames if sheet is None else [one_of("sheet", sheet, book.sheetnames)]:
-        book[name].reset_dimensions()  # which some programs state wrongly
+        book[name].reset_dimensions()  # some programs record the wrong size
         if any(map(any, rows := [[*map(_as_text, row)] for row in book[name].values])):
             sheets[name] = rows
     if len(sheets) > 1:
@@ -48,11 +48,11 @@ def sheet_rows(path: Path, sheet: str | None) -> Rows:
     return {number: row + [""] * (width - len(row)) for number, row in enumerate(rows, 1)}
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
-def _split(text: str, separator: str, strict: bool = True) -> Any:
+def _split(text: str, separator: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
     lines = io.StringIO(text, newline=None)
     given = map(str.strip, lines) if separator == " " else lines
     reader = csv.reader(given, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -60,7 +60,7 @@ def _split(text: str, separator: str, strict: bool = True) -> Any:
 
 
 def _separator(path: Path, text: str) -> str:
-    """The one that most lines have. `csv.Sniffer` is misled by titles and by decimal commas."""
+    """The separator in most lines. `csv.Sniffer` is misled by titles and by decimal commas."""
     lines = [line for line in text[: 2**20].splitlines() if line.strip()][:_ROWS_SAMPLED]
     for separator in _SEPARATORS:
         splits = Counter(len(row) > 1 for _, row in _split("\n".join(lines), separator, False))

@@ -1,11 +1,11 @@
-"""Reading a table as people save it. Whatever is skipped or assumed is said in a warning."""
+"""Reading a CSV, TSV or xlsx table. A warning reports whatever is skipped or assumed."""
 
 import os
 import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -37,10 +37,17 @@ def read_table(
 
     Args:
         path: A file in UTF-8, or a workbook.
-        columns: Those to keep, by name in any letter case, or by position from 0.
+        columns: The columns to keep, by name in any letter case, or by position from 0.
         header: Whether the first row names the columns, which are otherwise 0, 1, ....
-        sheet: Which one, if several hold data.
-        separator, decimal: For a file that could be read in two ways.
+        sheet: The workbook's sheet to read, if several hold data.
+        separator, decimal: The characters to assume, if the file could be read in two ways.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> with open("spend.csv", "w") as file:
+        ...     print("tv;web", "0,5;1", "1,25;2", sep="\\n", file=file)
+        >>> jb.read_table("spend.csv").to_dict("list")
+        {'tv': [0.5, 1.25], 'web': [1, 2]}
     """
     from jaxbandits.io.numerals import typed
 
@@ -54,7 +61,7 @@ def read_table(
 
 
 def numbers_of(path: Path, table: "pd.DataFrame") -> np.ndarray:
-    """For arms or costs, in which every cell must be a number."""
+    """The table as a float array, as for arms or costs. Every cell must be a number."""
     from jaxbandits.io.numerals import bad_cell
 
     for name, column in table.items():
@@ -63,12 +70,13 @@ def numbers_of(path: Path, table: "pd.DataFrame") -> np.ndarray:
                 path, column.isna().idxmax(), name, "", "is missing, and must be a number"
             )
         if column.dtype.kind not in "iuf":
-            cure = "is not a number: pick the columns to use with columns"
-            raise bad_cell(path, column.index[0], name, column.iloc[0], cure)
+            problem = "is not a number: pick the columns to use with columns"
+            raise bad_cell(path, column.index[0], name, column.iloc[0], problem)
     return table.to_numpy(float)
 
 
-def counts_rows(values: Any) -> bool:
+def counts_rows(values: np.ndarray) -> bool:
+    """Whether the values look like row numbers: 0, 1, 2, ... or 1, 2, 3, ...."""
     return len(values) > 2 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
@@ -98,7 +106,7 @@ def read_cells(
         raise ValueError(f"{path} has a header and no data")
     cells = cells.iloc[1:].set_axis(first, axis=1)
     if first[0].lower() in ("", "unnamed: 0") and len(first) > 1:
-        _say(path, "the first column has no name, and is left out as an index")
+        _warn(path, "the first column has no name, and is left out as an index")
         cells = cells.iloc[:, 1:]
     if cells.columns.has_duplicates:
         raise ValueError(
@@ -118,13 +126,11 @@ def _body(path: Path, rows: Rows) -> Rows:
     for number in list(filled)[:-1]:
         if not _is_title(filled[number][margin:], width - margin):
             break
-        _say(
-            path,
-            f"row {number}, {next(filter(None, filled.pop(number)))!r:.40}, is left out as a title",
-        )
+        title = next(filter(None, filled.pop(number)))
+        _warn(path, f"row {number}, {title!r:.40}, is left out as a title")
     (top, first), last = next(iter(filled.items())), max(filled)
     if blank := [number for number in rows if top < number < last and number not in filled]:
-        _say(path, f"blank rows are left out: {str(blank)[1:-1]:.80}")
+        _warn(path, f"blank rows are left out: {str(blank)[1:-1]:.80}")
     if len(filled) > 2 and filled[last][margin].lower().rstrip(":") in ("total", "totals", "sum"):
         raise ValueError(f"{path}, row {last}: this is a row of totals. Remove it")
     width = max(width, *(i for i, x in enumerate(first, 1) if x))
@@ -157,24 +163,24 @@ def _is_header(path: Path, cells: "pd.DataFrame") -> bool:
     in_order = len(numbers) > 1 and (np.diff(numbers) == 1).all()
     if not numeric:
         is_header = not set(first) & set(rest.to_numpy().ravel())
-        _say(
-            path,
-            f"row {row} is taken as {'the header' if is_header else 'data'}; header overrides that",
-        )
+        role = "the header" if is_header else "data"
+        _warn(path, f"row {row} is taken as {role}; header overrides that")
         return is_header
     if named and not any(map(is_numeral, first)):
         return True
     if not first[0] and first[1:] == [str(i) for i in range(len(first) - 1)]:
         return True  # as pandas saves an array
     if named:
-        cure = "is text among numbers: mend it, or set header=True if this row names the columns"
-        raise bad_cell(path, row, named[0], first[named[0]], cure)
+        problem = (
+            "is text among numbers: correct it, or set header=True if this row names the columns"
+        )
+        raise bad_cell(path, row, named[0], first[named[0]], problem)
     if len(numeric) < len(first) or (in_order and len(numbers) == len(first)):
-        _say(path, f"row {row} is taken as data; set header=True if it names the columns")
+        _warn(path, f"row {row} is taken as data; set header=True if it names the columns")
     return False
 
 
-def _picked(path: Path, cells: "pd.DataFrame", columns: Any) -> "pd.DataFrame":
+def _picked(path: Path, cells: "pd.DataFrame", columns: Sequence[str | int]) -> "pd.DataFrame":
     chosen, names = [], list(cells.columns)
     for column in [columns] if isinstance(columns, str | int) else columns:
         alike = [name for name in names if str(name).lower() == str(column).lower()]
@@ -189,5 +195,5 @@ def _picked(path: Path, cells: "pd.DataFrame", columns: Any) -> "pd.DataFrame":
     return cells[chosen]
 
 
-def _say(path: Path, message: str) -> None:
+def _warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", UserWarning, stacklevel=5)

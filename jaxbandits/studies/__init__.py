@@ -1,1 +1,1 @@
-"""Built-in studies."""
+"""Study files, the built-in studies, the demo and the picture of a confidence set."""

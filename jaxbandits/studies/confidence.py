@@ -1,31 +1,37 @@
 """A picture for teaching: the confidence ellipse, the truth and the actions, as rounds pass."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxbandits.core import Environment, Policy
+from jaxbandits.core.annotations import Key, Round
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.tracing import jitted
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import run_key
 
-_MOST_ROUNDS = 10**6
-_MOST_PANELS = 12
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAX_ROUNDS = 10**6
+_MAX_PANELS = 12
+_ANGLES = np.linspace(0, 2 * np.pi, 64)
+_CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def plot_confidence(
     env: Environment, policy: Policy, rounds: Iterable[int] = (1, 10, 100, 1000), seed: int = 0
-) -> Any:
-    """Draw run 0 of a UCB policy in two dimensions, a panel for each round, and give the figure."""
+) -> "Figure":
+    """A figure of run 0 of a UCB policy in two dimensions, with a panel for each round."""
     from jaxbandits.results.plots.style import COLOURS, new_figure
 
-    shown = sorted(as_integer("each of rounds", t, 1, _MOST_ROUNDS) for t in rounds)
-    as_integer("the number of rounds", len(shown), 1, _MOST_PANELS)
+    shown = sorted(as_integer("each of rounds", t, 1, _MAX_ROUNDS) for t in rounds)
+    as_integer("the number of rounds", len(shown), 1, _MAX_PANELS)
     with Context.of("float64").entered():
         if (dim := env.problem(shown[-1]).actions.dim) != 2:
             raise ValueError(f"env must have two dimensions to be drawn, got {dim}")
@@ -36,7 +42,7 @@ def plot_confidence(
     figure = new_figure(3.1 * len(shown) + 0.5, 4)
     axes = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
     for ax, t in zip(axes, shown, strict=True):
-        ellipse = estimates[t - 1] + _circle() @ np.linalg.cholesky(shapes[t - 1]).T
+        ellipse = estimates[t - 1] + _CIRCLE @ np.linalg.cholesky(shapes[t - 1]).T
         played, counts = np.unique(actions[:t].round(2), axis=0, return_counts=True)
         ax.fill(*ellipse.T, color=COLOURS[0], alpha=0.25, lw=0, label="confidence set")
         ax.plot(*estimates[t - 1], "+", color=COLOURS[0], label="estimate")
@@ -47,29 +53,22 @@ def plot_confidence(
         ax.set(title=f"round {t:,}", aspect="equal")
     reach = 2 * max(np.abs(outline).max(), np.abs(truths).max())
     axes[0].set(xlim=(-reach, reach), ylim=(-reach, reach))
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
+    handles, labels = axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def _circle() -> np.ndarray:
-    angles = np.linspace(0, 2 * np.pi, 64)
-    return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
 @jitted
-def _history(env: Environment, policy: Policy, key: jax.Array, horizon: int) -> tuple:
+def _history(env: Environment, policy: Policy, key: Key, horizon: int) -> tuple:
     env, policy = stepping.on_device((env, policy))
     problem, state = stepping.start(env, policy, jnp.asarray(horizon), key, ())
 
-    def play(state: stepping.State, t: jax.Array) -> tuple:
+    def play(state: stepping.State, t: Round) -> tuple:
         ridge, radius = policy.confidence(state.policy, t)
-        outline = jax.vmap(env.offer(state.env, t).argmax)(jnp.asarray(_circle())).vector
+        outline = jax.vmap(env.offer(state.env, t).argmax)(jnp.asarray(_CIRCLE)).vector
         belief = ridge.estimate, (radius**2 + 1e-12) * ridge.inverse, env.parameter(state.env, t)
-        state, played = stepping.step(
-            env, policy, state, t, stepping.draw(env, policy, problem, key, t)
-        )
+        noise = stepping.draw(env, policy, problem, key, t)
+        state, played = stepping.step(env, policy, state, t, noise)
         return state, (*belief, played["action"], outline)
 
     return jax.lax.scan(play, state, jnp.arange(1, horizon + 1))[1]

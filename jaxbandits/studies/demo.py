@@ -1,4 +1,4 @@
-"""The demo: each source's central algorithm, with its regret beside its bound."""
+"""The demo: the main algorithm of each of the three settings, with its regret beside its bound."""
 
 import math
 from collections.abc import Iterator
@@ -8,41 +8,32 @@ from typing import NamedTuple
 import jax
 from matplotlib.figure import Figure
 
-from jaxbandits.actions.polytopes import Simplex
-from jaxbandits.engine.simulate import simulate
-from jaxbandits.environments.adversarial import Adversarial
-from jaxbandits.environments.adversaries import Alternating
-from jaxbandits.environments.instances import random_instance
-from jaxbandits.environments.systems import paper_instance
-from jaxbandits.policies.baselines import paper_baselines
-from jaxbandits.policies.dynlinucb import DynLinUCB
-from jaxbandits.policies.leaders import FPL, FTL
-from jaxbandits.policies.linucb import LinUCB
-from jaxbandits.results.result import Result
+import jaxbandits as jb
 
 
 class Panel(NamedTuple):
     title: str
-    result: Result
+    result: jb.Result
     variable: str = "regret"
 
 
 def panels() -> Iterator[Panel]:
-    horizon, real = 10**6, paper_instance("real")
-    holding = {"DynLin-UCB": DynLinUCB(), "DynLin-UCB, extra_hold=1": DynLinUCB(extra_hold=1)}
-    myopic = {"LinUCB": paper_baselines(real, horizon)["LinUCB"]}
+    horizon, real = 10**6, jb.paper_instance("real")
+    holding = {"DynLin-UCB": jb.DynLinUCB(), "DynLin-UCB, extra_hold=1": jb.DynLinUCB(extra_hold=1)}
+    myopic = {"LinUCB": jb.paper_baselines(real, horizon)["LinUCB"]}
     for title, env, policies in (
         ("Dynamical, fitted to advertising data", real, holding | myopic),
-        ("Dynamical, synthetic", paper_instance("synthetic"), holding),
+        ("Dynamical, synthetic", jb.paper_instance("synthetic"), holding),
     ):
-        yield Panel(title, simulate(env, policies, horizon=horizon, runs=16), "steady_state_regret")
+        result = jb.simulate(env, policies, horizon=horizon, runs=16)
+        yield Panel(title, result, "steady_state_regret")
 
-    instance = random_instance(jax.random.key(0), dim=5, arms=20)
-    result = simulate(instance, LinUCB(), horizon=20_000, runs=1024)
+    instance = jb.random_instance(jax.random.key(0), dim=5, arms=20)
+    result = jb.simulate(instance, jb.LinUCB(), horizon=20_000, runs=1024)
     yield Panel("Stochastic, 20 random arms in 5 dimensions", result)
 
-    leaders = {"FTL": FTL(), "FPL": FPL()}
-    result = simulate(Adversarial(Simplex(2), Alternating()), leaders, horizon=10_000, runs=2048)
+    alternating = jb.Adversarial(jb.Simplex(2), jb.Alternating())
+    result = jb.simulate(alternating, {"FTL": jb.FTL(), "FPL": jb.FPL()}, horizon=10_000, runs=2048)
     yield Panel("Adversarial, alternating costs", result)
 
 

@@ -5,9 +5,9 @@ import importlib
 import inspect
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import jax
@@ -20,38 +20,42 @@ from jaxbandits.fitting.fitted import Fit
 from jaxbandits.io.graphs import read_graph
 from jaxbandits.io.tables import TABLE_SUFFIXES, counts_rows, numbers_of, read_table
 
-_FRAMES = ("table", "covariates", "label")  # these may hold text
+if TYPE_CHECKING:
+    import networkx as nx
+
+Table = dict[str, Any]  # a TOML table
+
+_FRAMES = ("table", "covariates", "label")  # the arguments that may hold text
 _MATRICES = ("actions", "arms", "costs", "phases", "axes", "candidates", "A", "B")
 _GRAPH_SUFFIXES = (".graphml", ".gml", ".json")
 
 
 class Recipes:
-    """Files are found from `folder`, and read once.
+    """Builds the objects that a study's tables describe. Paths are relative to `folder`.
 
     Attributes:
-        graphs: Those that were built, which place the nodes in figures.
+        graphs: The networks built so far, kept so that figures can draw them.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files: dict[str, Any] = {}
-        self.graphs: list[Any] = []
+        self._files: dict[str, object] = {}
+        self.graphs: list[nx.Graph] = []
 
-    def build(self, where: str, recipe: dict[str, Any]) -> Any:
+    def build(self, where: str, recipe: Table) -> object:
         """One value, or a grid if there is a sweep anywhere inside."""
-        if "type" not in recipe:
-            _no_type(where, recipe)
-        axes: dict[str, Any] = {}
+        _require_type(where, recipe)
+        axes: Table = {}
         for name, values in _sweeps(where, recipe):
             if axes.setdefault(name, values) != values:
                 raise ValueError(f'{where} has two sweeps of {name!r}: give one name = "other"')
 
-        def cell(**choices: Any) -> Any:
+        def cell(**choices: object) -> object:
             return self._value(where, "", recipe, choices)
 
         return grid(cell, **axes) if axes else cell()
 
-    def _value(self, where: str, key: str, value: Any, choices: dict[str, Any]) -> Any:
+    def _value(self, where: str, key: str, value: object, choices: Table) -> object:
         if isinstance(value, str) and value.lower().endswith(TABLE_SUFFIXES + _GRAPH_SUFFIXES):
             value = {"file": value}
         if not isinstance(value, dict):
@@ -63,20 +67,19 @@ class Recipes:
                 self._files[name] = self._read(where, key, **value)
             built = self._files[name]
         else:
-            built = self._made(where, value, choices)
+            built = self._construct(where, value, choices)
         if key == "graph":
             self.graphs.append(built)
         return built
 
-    def _made(self, where: str, recipe: dict[str, Any], choices: dict[str, Any]) -> Any:
-        if "type" not in recipe:
-            _no_type(where, recipe)
+    def _construct(self, where: str, recipe: Table, choices: Table) -> object:
+        _require_type(where, recipe)
         factory = self._factory(where, recipe["type"])
         given = {key: value for key, value in recipe.items() if key != "type"}
         parameters = _check_keys(where, factory, given)
-        arguments = {k: self._value(f"{where}.{k}", k, x, choices) for k, x in given.items()}
+        arguments: Table = {k: self._value(f"{where}.{k}", k, x, choices) for k, x in given.items()}
         if "key" in parameters and "key" not in arguments:
-            return functools.partial(factory, **arguments)  # each run draws its own
+            return functools.partial(factory, **arguments)  # each run draws its own instance
         try:
             if "key" in arguments:
                 arguments["key"] = run_key(arguments["key"], 0)
@@ -86,7 +89,7 @@ class Recipes:
             raise ValueError(f"{where}: {error}") from error
         return built.env if isinstance(built, Fit) else built
 
-    def _factory(self, where: str, name: Any) -> Callable[..., Any]:
+    def _factory(self, where: str, name: object) -> Callable[..., object]:
         if not isinstance(name, str) or ":" not in name:
             return getattr(jaxbandits, one_of(f"{where}: the type", name, jaxbandits.__all__))
         module_name, _, attribute = name.partition(":")
@@ -103,7 +106,7 @@ class Recipes:
             cloudpickle.register_pickle_by_value(module)  # workers may not have this folder
         return getattr(module, one_of(f"{where}: the type", attribute, dir(module)))
 
-    def _read(self, where: str, key: str, file: str, **options: Any) -> Any:
+    def _read(self, where: str, key: str, file: str, **options: Any) -> object:
         path = self._folder / Path(str(file)).expanduser()
         if key == "graph":
             table = "header", "sheet", "separator", "decimal"
@@ -121,12 +124,13 @@ class Recipes:
         return numbers.ravel() if key not in _MATRICES and 1 in numbers.shape else numbers
 
 
-def _no_type(where: str, recipe: dict[str, Any]) -> None:
-    keys = f", but has only {', '.join(recipe)}" if recipe else ""
-    raise ValueError(f"{where} needs the key 'type', or as an argument 'sweep' or 'file'{keys}")
+def _require_type(where: str, recipe: Table) -> None:
+    if "type" not in recipe:
+        keys = f", but has only {', '.join(recipe)}" if recipe else ""
+        raise ValueError(f"{where} needs the key 'type', or as an argument 'sweep' or 'file'{keys}")
 
 
-def _check_keys(where: str, factory: Callable[..., Any], given: dict[str, Any]) -> Any:
+def _check_keys(where: str, factory: Callable[..., object], given: Table) -> Collection[str]:
     parameters = inspect.signature(factory).parameters
     named = {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     for key in given if len(named) == len(parameters) else ():
@@ -138,7 +142,7 @@ def _check_keys(where: str, factory: Callable[..., Any], given: dict[str, Any]) 
     return named
 
 
-def _sweeps(where: str, recipe: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
     for key, value in recipe.items():
         if isinstance(value, dict) and "sweep" in value:
             for option in value:

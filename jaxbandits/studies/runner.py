@@ -30,14 +30,8 @@ def dry_run(study: Study) -> str:
     work = prepare(**study.arguments)
     workers = len(work.context.for_each_worker())
     seconds = estimated_seconds(work)
-    time = next(
-        (
-            f"{seconds / n:.1f} {unit}"
-            for n, unit in ((3600, "hours"), (60, "minutes"))
-            if seconds > 2 * n
-        ),
-        f"{seconds:.0f} seconds",
-    )
+    unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60)
+    time = f"{seconds / size:.1f} {unit}" if seconds > 120 else f"{seconds:.0f} seconds"
     return (
         f"work:   {len(work.cells):,} cells of {work.runs:,} runs, {work.total_rounds:,} rounds\n"
         f"memory: {work.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
@@ -60,7 +54,7 @@ def draw(result: Result, folder: Path, variable: str | None, log: bool | None) -
 
 @contextlib.contextmanager
 def cluster(workers: int | None, scheduler: str | None) -> Iterator[Executor | None]:
-    """Dask's executor: on new local processes, on an existing scheduler, or neither."""
+    """A Dask executor on new local processes or an existing scheduler. None if neither is set."""
     if workers is None and scheduler is None:
         yield None
         return

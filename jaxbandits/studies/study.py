@@ -3,45 +3,46 @@
 import importlib.resources
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pydantic
 
 from jaxbandits.core.spelling import unknown
 from jaxbandits.io.files import check_version, decoded, existing
-from jaxbandits.studies.recipes import Recipes
+from jaxbandits.studies.recipes import Recipes, Table
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 FORMAT_VERSION = 1
 MAX_BYTES = 2**24
 
-_Table = dict[str, Any]
-
 
 class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
-    """Only the layout. `simulate` and each class judge their own arguments."""
+    """The file's layout. The values are checked by `simulate` and by the classes they go to."""
 
     format: int = FORMAT_VERSION
     title: str = ""
-    horizon: Any
-    runs: Any
-    seed: Any = 0
-    record: Any = 200
-    trace: Any = ()
+    horizon: object
+    runs: object
+    seed: object = 0
+    record: object = 200
+    trace: object = ()
     dtype: str = "float64"
     keep: str = "runs"
     jump: bool = True
     backend: str = "auto"
-    environment: _Table | None = None
-    environments: dict[str, _Table] | None = None
-    policy: _Table | None = None
-    policies: dict[str, _Table] | None = None
+    environment: Table | None = None
+    environments: dict[str, Table] | None = None
+    policy: Table | None = None
+    policies: dict[str, Table] | None = None
 
 
 class Study(NamedTuple):
     title: str
     text: str
-    arguments: dict[str, Any]  # of `simulate`
-    graph: Any  # the network, if there is just one
+    arguments: Table  # of `simulate`
+    graph: "nx.Graph | None"  # the network, if there is just one
 
 
 def built_in() -> dict[str, Path]:
@@ -54,13 +55,12 @@ def title_of(path: Path) -> str:
 
 
 def find(name: str) -> Path:
-    """A file, or else a built-in study."""
+    """The file of that name, or else the built-in study."""
     if Path(name).is_file() or Path(name).suffix:
         return existing(name, MAX_BYTES)
     if name not in built_in():
-        raise ValueError(
-            f"there is no file {name}, and {unknown('the built-in study', name, built_in())}"
-        )
+        suggestion = unknown("the built-in study", name, built_in())
+        raise ValueError(f"there is no file {name}, and {suggestion}")
     return built_in()[name]
 
 
@@ -81,12 +81,11 @@ def read_study(path: Path) -> Study:
         raise ValueError(f"{path}: {error}") from error
     title, _ = fields.pop("title") or path.stem, fields.pop("format")
     same = recipes.graphs and all(g.adj == recipes.graphs[0].adj for g in recipes.graphs)
-    return Study(
-        title, text, fields | {"env": env, "policy": policy}, recipes.graphs[0] if same else None
-    )
+    graph = recipes.graphs[0] if same else None
+    return Study(title, text, fields | {"env": env, "policy": policy}, graph)
 
 
-def _one_or_named(recipes: Recipes, fields: dict[str, Any], one: str, many: str) -> Any:
+def _one_or_named(recipes: Recipes, fields: Table, one: str, many: str) -> object:
     single, named = fields.pop(one), fields.pop(many)
     if (single is None) == (named is None):
         raise ValueError(f"a study needs either one table [{one}], or tables [{many}.NAME]")
