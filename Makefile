@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --editable
 
-.PHONY: demo test test-all lint benchmark figures api
+.PHONY: demo test test-all lint docs benchmark figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
@@ -22,14 +22,14 @@ lint: $(VENV)/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/has-dev
+	$(BIN)/mkdocs build --strict
+
 benchmark: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/run.py
 
 figures: $(VENV)/has-package
 	$(BIN)/python experiments/build.py
-
-api: $(VENV)/has-package
-	$(BIN)/python docs/build_api.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jaxbandits needs Python 3.11 or newer: try make PYTHON=python3.12")'

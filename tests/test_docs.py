@@ -1,19 +1,27 @@
 import re
-import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
+import jaxbandits as jb
 from jaxbandits.cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/*.md"))]
+REFERENCE = sorted(ROOT.glob("docs/reference/*.md"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/*.md")), *REFERENCE]
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 
 
 def blocks(page):
-    return re.findall(r"```(\w+) ?(.*)\n((?s:.*?))```", page.read_text(encoding="utf-8"))
+    """Each fenced block's language, the file that its title names (if any), and its text."""
+    fence = r'```(\w+)(?: title="(.*)")?\n((?s:.*?))```'
+    return re.findall(fence, page.read_text(encoding="utf-8"))
+
+
+def documented(page):
+    """The names that mkdocstrings fills in on this page."""
+    return re.findall(r"(?m)^::: (.*)", page.read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -43,11 +51,11 @@ def test_links_lead_somewhere():
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
-            if anchor:
+            if anchor and anchor not in documented(target):
                 headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8").lower())
                 assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings]
 
 
-def test_the_reference_is_current():
-    builder = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
-    assert builder["PAGE"].read_text(encoding="utf-8") == builder["page"](), "run `make api`"
+def test_the_reference_has_every_public_name_once():
+    names = [name for page in REFERENCE for name in documented(page)]
+    assert sorted(names) == sorted(f"jaxbandits.{name}" for name in jb.__all__)
