@@ -57,7 +57,6 @@ extra_css: [theme/extra.css]
 hooks: [docs/theme/formulas.py]
 
 markdown_extensions:
-  - admonition
   - pymdownx.arithmatex:
       generic: true
   - pymdownx.highlight
@@ -76,7 +75,6 @@ plugins:
             extensions: [docs/theme/constructors.py]
             docstring_section_style: list
             docstring_options:
-              ignore_init_summary: false
               warn_missing_types: false
               warn_unknown_params: false  # an entry may describe several, as in "low, high: ..."
               returns_multiple_items: false

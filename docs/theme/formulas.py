@@ -12,6 +12,12 @@ from latex2mathml.converter import convert
 FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
 CODE = re.compile(r"<code\b.*?</code>", re.DOTALL)
 LATEX = re.compile(r".{0,40}(?:\$|\\[a-zA-Z]{2}).{0,40}")
+# Browsers stretch every bracket, pad a slash, and leave no space around "log". TeX does not.
+AS_IN_TEX = {
+    r"<mo>(&#x027E[89];|&#x0230[89AB];)": r'<mo stretchy="false">\1',
+    r"<mo>&#x0002F;": '<mo lspace="0" rspace="0">/',
+    r"<mi>(log|ln|exp)</mi>": r'<mo lspace="0.17em" rspace="0.17em">\1</mo>',
+}
 
 log = logging.getLogger("mkdocs.hooks.formulas")
 
@@ -19,8 +25,8 @@ log = logging.getLogger("mkdocs.hooks.formulas")
 def as_mathml(formula):
     tag, latex = formula.groups()
     mathml = convert(html.unescape(latex), display="block" if tag == "div" else "inline")
-    # A browser would stretch each plain bracket to the height of the whole formula.
-    mathml = re.sub(r"<mo>(&#x027E[89];|&#x0230[89AB];)", r'<mo stretchy="false">\1', mathml)
+    for pattern, replacement in AS_IN_TEX.items():
+        mathml = re.sub(pattern, replacement, mathml)
     return f'<{tag} class="formula">{mathml}</{tag}>'
 
 
