@@ -17,7 +17,7 @@ from jaxbandits import cli
 from jaxbandits.engine.execute import local
 
 FIXTURES = Path(__file__).parent / "fixtures"
-PINNED = FIXTURES / "api.json"
+NEWEST_PINS = FIXTURES / "api-0.2.json"  # each release pins what it adds in a file of its own
 
 
 def parameters(function):
@@ -63,11 +63,15 @@ def accepts_the_same_calls(old, new):
     )
 
 
+def pins_in(files):
+    return [pin for file in files for pin in json.loads(file.read_text()).items()]
+
+
 def test_every_pinned_name_accepts_the_same_calls():
-    now, pinned = surface(), json.loads(PINNED.read_text())
-    assert not pinned.keys() - now.keys()
-    assert not [name for name, old in pinned.items() if not accepts_the_same_calls(old, now[name])]
-    assert not set(jb.__all__) - pinned.keys(), "run this file to pin new names"
+    now, pinned = surface(), pins_in(FIXTURES.glob("api*.json"))
+    assert not [name for name, _ in pinned if name not in now]
+    assert not [name for name, old in pinned if not accepts_the_same_calls(old, now[name])]
+    assert not set(jb.__all__) - dict(pinned).keys(), "run this file to pin new names"
 
 
 @pytest.mark.parametrize(
@@ -158,6 +162,7 @@ def test_an_unfinished_checkpoint_with_own_code_from_release_0_1_resumes(tmp_pat
 
 
 if __name__ == "__main__":
-    pinned = surface() | (json.loads(PINNED.read_text()) if PINNED.exists() else {})
-    lines = (f"{json.dumps(name)}: {json.dumps(pinned[name])}" for name in sorted(pinned))
-    PINNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    released = pins_in(set(FIXTURES.glob("api*.json")) - {NEWEST_PINS})
+    added = sorted(pin for pin in surface().items() if pin not in released)
+    lines = (f"{json.dumps(name)}: {json.dumps(signature)}" for name, signature in added)
+    NEWEST_PINS.write_text("{\n" + ",\n".join(lines) + "\n}\n")

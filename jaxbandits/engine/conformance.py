@@ -86,7 +86,7 @@ def _pair(subject: object, partner: object) -> tuple[Environment, Policy]:
 
 def _env_for(policy: Policy) -> Environment:
     if policy.needs == "bandit":
-        return StochasticLinear([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0.6, 0.8, 0]], [0.5, 0.2, -0.1])
+        return StochasticLinear(np.vstack([np.eye(3), [0.6, 0.8, 0]]), [0.5, 0.2, -0.1])
     return Adversarial(Simplex(3), UniformCosts(), policy.needs)
 
 

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
-from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round, State
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
@@ -87,7 +87,7 @@ class Adversarial(Environment):
     def nan_cause(self) -> str | None:
         return "the adversary's costs left their declared range" if self._enforced_box else None
 
-    def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         actions, bounds = self.actions, self._true_bounds(horizon)
         costs = self.costs
         adaptive = isinstance(costs, Adversary) and type(costs).observe is not Adversary.observe
@@ -102,7 +102,7 @@ class Adversarial(Environment):
         named = {f"cost_{f.name}": getattr(bounds, f.name) for f in dataclasses.fields(bounds)}
         return truth | {"cost": bounds.size, "gap": named.pop("cost_gap")} | named
 
-    def problem(self, horizon: ArrayLike) -> Problem:
+    def problem(self, horizon: Count) -> Problem:
         bounds, R, s = self._true_bounds(horizon), self.cost_bound, self.cost_l1_bound
         if bounds is None:
             bounds = None if R is None or s is None else CostBounds.of_norms(R, s)
@@ -113,7 +113,7 @@ class Adversarial(Environment):
             bounds = bounds.replace(l1=s)
         return Problem(self.actions, horizon, self.feedback, costs=bounds)
 
-    def hindsight(self, horizon: ArrayLike) -> Array:
+    def hindsight(self, horizon: Count) -> Array:
         if isinstance(self.costs, Adversary):
             raise TypeError("env: costs must be a table for a policy that is told their mean")
         return -(jnp.arange(len(self.costs)) < horizon).astype(float) @ self.costs / horizon
@@ -158,7 +158,7 @@ class Adversarial(Environment):
         built_in = type(self.costs).__module__ == Adversary.__module__
         return self.costs.box() if isinstance(self.costs, CostFunction) or not built_in else None
 
-    def _true_bounds(self, horizon: ArrayLike) -> CostBounds | None:
+    def _true_bounds(self, horizon: Count) -> CostBounds | None:
         if isinstance(self.costs, Adversary):
             return self.costs.bounds(self.actions)
         return CostBounds.of_rows(self.actions, self.costs, horizon)

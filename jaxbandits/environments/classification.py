@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.core import Action, Environment, Feedback, Problem
-from jaxbandits.core.annotations import ArrayInput, Key, Round
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Round
 from jaxbandits.core.checks import as_integer
 from jaxbandits.core.sums import Sum
 
@@ -57,15 +57,15 @@ class Classification(Environment):
                 f"limit is {_MAX_DIM:,}: set components, or drop columns"
             )
 
-    def problem(self, horizon: ArrayLike) -> Problem:
+    def problem(self, horizon: Count) -> Problem:
         longest = self._arms(jnp.linalg.norm(self.features, axis=1).argmax())
         theta_norm = jnp.linalg.norm(self.hindsight(horizon))
         return Problem(longest, horizon, "bandit", 0.5, theta_norm, actions_change=True)
 
-    def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         return {"gap": 1.0}
 
-    def hindsight(self, horizon: ArrayLike) -> Array:
+    def hindsight(self, horizon: Count) -> Array:
         """The ridge fit, with reg = 1, to every row's rewards."""
         x, rewards = jnp.asarray(self.features), jax.nn.one_hot(self.labels, len(self.classes))
         return jnp.linalg.solve(x.T @ x + jnp.eye(x.shape[1]), x.T @ rewards).T.ravel()

@@ -1,13 +1,12 @@
 """A reward parameter that moves."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core.annotations import ArrayInput, Round
+from jaxbandits.core.annotations import ArrayInput, Count, Round
 from jaxbandits.core.arrays import pick
 from jaxbandits.core.checks import Checked, Condition, as_array, as_count, finite
 
@@ -35,7 +34,7 @@ class Drift(Checked):
         here, ahead = (pick(self.phases, (passed + i) % len(self.phases)) for i in (0, 1))
         return here if self.abrupt else here + (ahead - here) * (spent / self.period)
 
-    def mean(self, horizon: Any) -> Array:
+    def mean(self, horizon: Count) -> Array:
         """The average of theta over rounds 1 to `horizon`."""
         passed, spent = divmod(horizon, self.period)
         cycles, current = divmod(passed, len(self.phases))

@@ -166,10 +166,10 @@ class DynamicalLinear(Environment):
     def parameter(self, state: DynamicalState, t: Round) -> Array:
         return state.steady_payoffs.parameter
 
-    def hindsight(self, horizon: ArrayLike) -> Array:
+    def hindsight(self, horizon: Count) -> Array:
         return self.h
 
-    def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         return {
             "theta_norm": jnp.linalg.norm(self.theta),
             "noise_std": jnp.maximum(self.noise_std, self.state_noise_std),
@@ -178,7 +178,7 @@ class DynamicalLinear(Environment):
             "state_reach": decay(self.A, self.B).reach * self.actions.max_norm,
         }
 
-    def problem(self, horizon: ArrayLike) -> Problem:
+    def problem(self, horizon: Count) -> Problem:
         truth = self.truth(horizon)
         rho, phi, _ = decay(self.A, self.B)
         input_norm = jnp.linalg.norm(self.B, 2)

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
-from jaxbandits.core.annotations import ArrayInput, Key, Noise, Round
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Round
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.sums import Sum
 from jaxbandits.environments.contexts import ArmSource
@@ -113,7 +113,7 @@ class StochasticLinear(Environment):
         }
         return ", or ".join(cause for cause, is_possible in causes.items() if is_possible) or None
 
-    def truth(self, horizon: ArrayLike) -> dict[str, ArrayLike]:
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         def largest_gap(theta: Array) -> Array:
             if isinstance(self.actions, ArmSource):
                 return self.actions.largest_gap(theta)
@@ -129,7 +129,7 @@ class StochasticLinear(Environment):
             "gap": jax.lax.map(largest_gap, jnp.asarray(self._phases)).max(),
         }
 
-    def problem(self, horizon: ArrayLike) -> Problem:
+    def problem(self, horizon: Count) -> Problem:
         return Problem(
             self._envelope,
             horizon,
@@ -142,7 +142,7 @@ class StochasticLinear(Environment):
     def parameter(self, state: StochasticState, t: Round) -> Array:
         return self.theta.at(t) if isinstance(self.theta, Drift) else self.theta
 
-    def hindsight(self, horizon: ArrayLike) -> Array:
+    def hindsight(self, horizon: Count) -> Array:
         return self.theta.mean(horizon) if isinstance(self.theta, Drift) else self.theta
 
     def init(self, key: Key) -> StochasticState:

@@ -63,15 +63,20 @@ def read_graph(
 def _from_format(path: Path) -> "nx.Graph":
     import networkx as nx
 
-    readers = {".graphml": nx.read_graphml, ".gml": _from_gml, ".json": _from_json}
-    if path.suffix.lower() not in readers:
-        raise ValueError(f"{path} must end in one of {(*readers, *TABLE_SUFFIXES)}")
+    if path.suffix.lower() not in GRAPH_READERS:
+        raise ValueError(f"{path} must end in one of {(*GRAPH_READERS, *TABLE_SUFFIXES)}")
     try:
-        return readers[path.suffix.lower()](path)
+        return GRAPH_READERS[path.suffix.lower()](path)
     except KeyError as error:
         raise ValueError(f"{path} is not a graph: it lacks the entry {error}") from None
     except (nx.NetworkXError, SyntaxError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not a {path.suffix} graph: {error}") from None
+
+
+def _from_graphml(path: Path) -> "nx.Graph":
+    import networkx as nx
+
+    return nx.read_graphml(path)
 
 
 def _from_gml(path: Path) -> "nx.Graph":
@@ -90,6 +95,9 @@ def _from_json(path: Path) -> "nx.Graph":
     if len(graph) != len(data["nodes"]):
         raise ValueError("a node is listed twice, or an edge names one that is not listed")
     return graph
+
+
+GRAPH_READERS = {".graphml": _from_graphml, ".gml": _from_gml, ".json": _from_json}
 
 
 def _from_table(

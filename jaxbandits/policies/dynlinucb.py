@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
@@ -23,7 +22,7 @@ from jaxbandits.core.checks import (
 )
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.policies.epochs import epoch_length
-from jaxbandits.policies.linucb import Radius
+from jaxbandits.policies.linucb import Radius, Values
 
 # Below this rho, DynLinUCB warns. With the published epochs, the bias left by earlier actions is
 # (1/rho - 1) / log(1/rho) times what the radius allows for: 4 times here, and more as rho falls.
@@ -47,7 +46,7 @@ class DynamicalRadius(eqx.Module):
         static = Radius(direct.reg, direct.delta, c2, sigma, U, direct.dim, direct.multiplier)
         return cls(c1, static)
 
-    def __call__(self, t: Round | np.ndarray) -> Array:
+    def __call__(self, t: Values) -> Values:
         bias = self.c1 / self.static.reg**0.5 * (1 + namespace(t).log1p(t))
         return self.static.multiplier * bias + self.static(t)
 
@@ -142,6 +141,7 @@ class DynLinUCB(Holding):
 
     def radius(self, problem: Problem) -> DynamicalRadius:
         tuned, actions = self.tuned(problem), problem.actions
+        assert tuned.reg is not None and tuned.delta is not None and tuned.noise_std is not None
         bounds = problem.bound("theta_bound"), tuned.noise_std, actions.max_norm
         return DynamicalRadius.of(
             Radius(tuned.reg, tuned.delta, *bounds, actions.dim, tuned.multiplier),
@@ -171,7 +171,7 @@ class DynLinUCB(Holding):
             fatal=False,
         )
 
-    def confidence(self, state: DynLinUCBState, t: Round) -> tuple[Ridge, Array]:
+    def confidence(self, state: DynLinUCBState, t: Round) -> tuple[Ridge, Number]:
         return state.ridge, state.radius(t - 1)
 
     def held(self, state: DynLinUCBState) -> Array:

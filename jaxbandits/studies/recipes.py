@@ -17,7 +17,7 @@ from jaxbandits.core.spelling import one_of, unknown
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.sweep.grid import grid
 from jaxbandits.fitting.fitted import Fit
-from jaxbandits.io.graphs import read_graph
+from jaxbandits.io.graphs import GRAPH_READERS, read_graph
 from jaxbandits.io.tables import TABLE_SUFFIXES, counts_rows, numbers_of, read_table
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ Table = dict[str, Any]  # a TOML table
 
 _FRAMES = ("table", "covariates", "label")  # the arguments that may hold text
 _MATRICES = ("actions", "arms", "costs", "phases", "axes", "candidates", "A", "B")
-_GRAPH_SUFFIXES = (".graphml", ".gml", ".json")
 
 
 class Recipes:
@@ -56,7 +55,7 @@ class Recipes:
         return grid(cell, **axes) if axes else cell()
 
     def _value(self, where: str, key: str, value: object, choices: Table) -> object:
-        if isinstance(value, str) and value.lower().endswith(TABLE_SUFFIXES + _GRAPH_SUFFIXES):
+        if isinstance(value, str) and value.lower().endswith(TABLE_SUFFIXES + GRAPH_READERS):
             value = {"file": value}
         if not isinstance(value, dict):
             return value
@@ -91,7 +90,7 @@ class Recipes:
 
     def _factory(self, where: str, name: object) -> Callable[..., object]:
         if not isinstance(name, str) or ":" not in name:
-            return getattr(jaxbandits, one_of(f"{where}: the type", name, jaxbandits.__all__))
+            return getattr(jaxbandits, str(one_of(f"{where}: the type", name, jaxbandits.__all__)))
         module_name, _, attribute = name.partition(":")
         sys.path.insert(0, str(self._folder))
         try:

@@ -2,21 +2,18 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
-from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
-Carry = TypeVar("Carry")
 ZERO = np.int32(0)
 
 
-def repeat(
-    count: int | Array, step: Callable[[Array, Carry], Carry], first: Carry, start: ArrayLike = ZERO
-) -> Carry:
+def repeat(count: Any, step: Callable, first: PyTree, start: Any = ZERO) -> PyTree:
     """`lax.fori_loop`, traced straight to a `while`."""
     return lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, step(*c)), (start, first))[1]
 
