@@ -18,5 +18,6 @@ CLAIMS = {
 def findings(claims: list[Claim], trial: Trial) -> Iterator[Finding]:
     # Most of the time goes on compiling, which leaves a core idle.
     with warnings.catch_warnings(), ThreadPoolExecutor(2) as pool:
-        warnings.filterwarnings("ignore", ".*the published rule holds")  # a control provokes it
+        # One claim's control, its deliberately false variant, triggers this warning.
+        warnings.filterwarnings("ignore", ".*the published rule holds")
         yield from pool.map(lambda claim: claim.tried(trial), claims)

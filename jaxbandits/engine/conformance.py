@@ -120,9 +120,7 @@ def _pure(module: Policy | Environment, name: str, *arguments: PyTree) -> PyTree
     where = f"{type(module).__name__}.{name}"
 
     def traced() -> tuple:
-        def call(
-            *inputs: PyTree,
-        ) -> PyTree:  # a new function each time, so that JAX remembers nothing
+        def call(*inputs: PyTree) -> PyTree:  # new each time, so that JAX remembers nothing
             leaves, structure = jax.tree.flatten(inputs)
             outputs = getattr(inputs[0], name)(*inputs[1:])
             now, new_structure = jax.tree.flatten(inputs)

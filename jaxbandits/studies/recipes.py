@@ -55,7 +55,7 @@ class Recipes:
         return grid(cell, **axes) if axes else cell()
 
     def _value(self, where: str, key: str, value: object, choices: Table) -> object:
-        if isinstance(value, str) and value.lower().endswith(TABLE_SUFFIXES + GRAPH_READERS):
+        if isinstance(value, str) and value.lower().endswith((*TABLE_SUFFIXES, *GRAPH_READERS)):
             value = {"file": value}
         if not isinstance(value, dict):
             return value

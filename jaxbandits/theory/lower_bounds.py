@@ -17,6 +17,7 @@ def lower_bound(case: Case, variable: str) -> Bound | None:
     d, sigma = case.declared["dim"], case.truth.get("noise_std", np.nan)
 
     def bound(name: str, source: str, text: str, formula: Formula, side: Side = "lower") -> Bound:
+        # A policy is "legal" unless it is shown the rewards, or their mean, in advance.
         met = {"a policy that is not told the truth": case.truth["policy_is_legal"]}
         if family == "ball_instance":
             met["d <= 2 T"] = d <= 2 * case.horizon

@@ -9,11 +9,12 @@ from jaxbandits.theory.case import Case
 from jaxbandits.theory.theorems import theorem
 
 
-def _optimist(case: Case) -> Bound:
+def _regret(case: Case) -> Bound:
     """Theorem 12 with the squared radius for its beta, and for any norms and noise level.
 
     A round's regret is at most min(gap, 2 r_t width), so at most max(gap, 2 r_t) min(1, width).
-    OFUL's radius is at most r_t, and a width is at most sqrt(1 + growth) times what it has become.
+    OFUL's radius is at most r_t. A width at the last switch of action is at most sqrt(1 + growth)
+    times the current one.
     """
     radius, truth = radius_of(case, case.tuned["theta_bound"]), case.truth
     staleness = np.sqrt(1 + case.tuned.get("growth", 0))
@@ -79,7 +80,7 @@ def covers(case: Case, radius: Radius) -> Preconditions:
 
 
 for _policy in LinUCB, OFUL, RarelySwitchingOFUL:
-    theorem(_policy, StochasticLinear)(_optimist)
+    theorem(_policy, StochasticLinear)(_regret)
     theorem(_policy, StochasticLinear, variable="distance")(_coverage)
     theorem(_policy, StochasticLinear, variable="log_det")(_log_det)
     theorem(_policy, StochasticLinear, variable="potential")(_potential)

@@ -12,7 +12,7 @@ from jaxbandits.theory.lower_bounds import lower_bound
 Theorem = Callable[[Case], Bound | None]
 T = TypeVar("T", bound=Theorem)
 
-# By policy, environment and variable. A class goes by its stored name, as a result knows no more.
+# By policy, environment and variable. The keys are names, since a saved result holds no classes.
 _DECLARED: dict[tuple[str, str, str], dict[Hashable, Theorem]] = {}
 
 

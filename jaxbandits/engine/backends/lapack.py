@@ -20,7 +20,9 @@ _FACTORISATIONS = frozenset(
     {"cholesky", "eig", "eigh", "geqp3", "geqrf", "hessenberg", "householder_product", "lu"}
     | {"ormqr", "qr", "schur", "svd", "triangular_solve", "tridiagonal"}
 )
-_MOST_CUBED = 2**12  # matrices times n^3: not spread, even at 48 n^3 operations each
+# The most that batch size times n^3 may be. Even at 48 n^3 operations for each matrix, that stays
+# under the 200,000 from which jaxlib uses threads.
+_MOST_CUBED = 2**12
 
 
 def in_small_batches(function: Callable[..., list]) -> Callable[..., list]:

@@ -6,12 +6,8 @@ from typing import NamedTuple
 from jaxbandits.compiler import Target
 
 _WIDEST_ON_CPU = 1024  # past this, a tile's overhead in Python is already negligible
-_KERNEL_TILE_BYTES = (
-    2**23
-)  # the kernel plays a group of lanes at a time, so this bounds only memory
-_XLA_CACHE_BYTES = (
-    3 * 2**18
-)  # XLA plays a whole tile at a time, which should stay in a core's cache
+_KERNEL_TILE_BYTES = 2**23  # the kernel plays a few lanes at a time, so this bounds only memory
+_XLA_CACHE_BYTES = 3 * 2**18  # XLA plays a whole tile at a time, which should stay in the cache
 _NARROWEST = 16  # the most lanes that any processor has, since a worker's may not be this one
 _CPU_TILE_BYTES = 2**28
 _ACCELERATOR_TILE_BYTES = 2**30

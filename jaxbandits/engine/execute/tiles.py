@@ -84,7 +84,7 @@ def play(
         stop = min(done + stride, int(due[-1]))
         padded = np.append(due, np.full(SLOTS - len(due), due[-1]))
         rounds = _count(done), _count(stop), _count(padded), np.array(stop == job.horizon)
-        *carried, holds_nan = advance([*state, *kept, *fixed, *rounds])
+        *carried, contains_nan = advance([*state, *kept, *fixed, *rounds])
         state, kept = carried[: len(state)], carried[len(state) :]
 
         filled = int(np.searchsorted(job.rounds, stop, "right")) - slot
@@ -92,7 +92,7 @@ def play(
         rows = [advance.get(np.asarray(x)[:, :written], True) for x in kept]
         if filled or not pieces:
             pieces.append([x[:, :filled].swapaxes(0, 1) for x in rows])
-        broken = advance.get(holds_nan, True)
+        broken = advance.get(contains_nan, True)
         for values in rows:
             broken |= ~np.isfinite(values).reshape(width, -1).all(axis=1)
 

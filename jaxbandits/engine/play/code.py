@@ -107,7 +107,7 @@ class Code:
         else:
             at = driver.play_rounds(steps, at, stop, due, self._block)
         # A policy may hold a NaN for what it has yet to learn, so only its final state is judged.
-        is_broken = jax.lax.cond(is_last, lambda: driver.holds_nan(at.state), lambda: False)
+        is_broken = jax.lax.cond(is_last, lambda: driver.contains_nan(at.state), lambda: False)
         return without_keys(at.state), at.kept, is_broken
 
 

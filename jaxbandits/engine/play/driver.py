@@ -17,14 +17,12 @@ class Steps(NamedTuple):
 
     draw: Callable[[Array], Noise]  # the number of a round or a hold -> its noise
     step: Callable[[State, Array, Noise], tuple]  # state, round, noise -> state, traced values
-    measure: Callable[
-        [State, Array], dict[str, Array]
-    ]  # state, round -> the regret and the metrics
+    measure: Callable[[State, Array], dict[str, Array]]  # state, round -> regret and metrics
     traced: list[str]  # the names of the values that `step` gives
 
 
 class Progress(NamedTuple):
-    """`kept` has a row for each round in `due`, and `slot` is the next to fill."""
+    """`done` counts rounds. `kept` holds the recorded outputs, and `slot` is its next free row."""
 
     done: Array
     slot: Array
@@ -92,7 +90,7 @@ def _recorded(steps: Steps, at: Progress, traced: dict, stop: Array, due: Array)
     return at._replace(slot=at.slot + is_due, kept=kept)
 
 
-def holds_nan(state: State) -> Array:
+def contains_nan(state: State) -> Array:
     floats = [x for x in jax.tree.leaves(state) if jnp.issubdtype(x.dtype, jnp.floating)]
     return jnp.array([jnp.isnan(x).any() for x in floats], bool).any()
 

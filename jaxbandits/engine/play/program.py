@@ -14,8 +14,8 @@ from jaxbandits.engine.play.code import Code
 class Program(NamedTuple):
     """Only the arrays that differ between runs are kept for each run.
 
-    So a radius is computed once a round and not once a run, and a `lax.cond` on a shared counter
-    stays a real branch.
+    So a value that they share, such as LinUCB's radius, is computed once a round for the whole
+    tile, and a `lax.cond` on a shared counter stays a real branch.
 
     Each mask has a flag for each leaf: of the parameters, of the state, and of (key, problem).
     """
