@@ -40,7 +40,12 @@ def accumulate(b: Builder, term: Value, total: Value) -> Value:
 def extreme(relation: str, b: Builder, x: Value, y: Value) -> Value:
     """The maximum ("gt") or the minimum ("lt"), or NaN if either is."""
     best = b.select(b.compare(relation, x, y), x, y)
-    return b.select(b.compare("ne", x, x), x, best) if x.dtype.kind == "f" else best
+    if x.dtype.kind != "f":
+        return best
+    # Equal numbers differ at most in the sign of a zero, and -0 counts as the lesser.
+    bits = (b.cast("bitcast", value, np.dtype(f"u{x.dtype.itemsize}")) for value in (x, y))
+    merged = b.cast("bitcast", b.binary("and" if relation == "gt" else "or", *bits), x.dtype)
+    return b.select(b.compare("ne", x, x), x, b.select(b.compare("eq", x, y), merged, best))
 
 
 def extreme_of(relation: str, b: Builder, values: Sequence[Value]) -> Value:

@@ -222,11 +222,9 @@ class Emitter:
             olds = (_updated(branch, branch.results[i]) for branch in op.blocks)
             found = (self._reusable(op, old, output) for old in olds if old in self._known)
             buffer = next((x for x in found if x is not None and x not in buffers), None)
-            if (
-                buffer is None
-            ):  # lanes that no branch writes must not hold what LLVM calls undefined
-                is_masked = index.varies
-                buffer = self._filled(output, self._zeros(output)) if is_masked else None
+            # Lanes that no branch writes must not hold what LLVM calls undefined.
+            if buffer is None and index.varies:
+                buffer = self._filled(output, self._zeros(output))
             buffers.append(buffer or self._allocate(output))
         for number, branch in enumerate(op.blocks):
             relation = "ge" if number == len(op.blocks) - 1 else "eq" if number else "le"

@@ -46,6 +46,8 @@ def fingerprint(jaxpr: ClosedJaxpr) -> str:
         lines += map(typed, [*body.constvars, *body.invars])
         for equation in body.eqns:
             params = [f"{k}={describe(x)}" for k, x in equation.params.items() if k not in _RULES]
+            if "callback" in equation.params:
+                params.append(str(id(equation.params["callback"])))
             inputs, outputs = map(name, equation.invars), map(typed, equation.outvars)
             lines.append(" ".join([equation.primitive.name, *params, *inputs, *outputs]))
         return "\n".join([*lines, *map(name, body.outvars)])

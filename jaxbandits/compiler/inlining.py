@@ -10,7 +10,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from jaxbandits.compiler.expansions import expansion_of
 from jaxbandits.compiler.ir import U64, Block, Op, Var
-from jaxbandits.compiler.packed_keys import is_key, packed
+from jaxbandits.compiler.packed_keys import is_key, is_other_key, packed
 from jaxbandits.compiler.passes import simplified
 from jaxbandits.compiler.support import CORE
 
@@ -49,7 +49,7 @@ def _variable(aval: object) -> Var:
     """Whatever is neither a number nor a threefry key has the dtype `object`, which is refused."""
     dtype = getattr(aval, "dtype", object)
     if is_key(dtype):
-        dtype = U64 if str(dtype) == "key<fry>" else object
+        dtype = object if is_other_key(dtype) else U64
     return Var(getattr(aval, "shape", ()), np.dtype(dtype))
 
 
@@ -113,6 +113,8 @@ class _Inliner:
                 expansion, inputs, source or (None if holds_users_code else equation)
             )
 
+        if name == "gather" and is_key(equation.outvars[0].aval.dtype):  # fill both words of a key
+            params = params | {"fill_value": int(params["fill_value"] or 0) * (2**32 + 1)}
         op = Op(name, params, inputs, outputs, [], source or equation, bool(equation.effects))
         if name.startswith("scatter"):
             op.name = "scatter"

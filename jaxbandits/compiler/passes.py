@@ -30,7 +30,9 @@ def varying(graph: Block, varies: Iterable[bool]) -> set[Var]:
 
 
 def _made_to_vary(op: Op, found: set[Var]) -> Iterable[Var]:
-    if op.name == "while":
+    if op.has_effect and not op.blocks:  # it may read what a run wrote to a mutable array
+        yield from op.outputs
+    elif op.name == "while" and op.blocks:
         test, body = op.blocks
         for first, carry, following, last in zip(
             op.inputs, body.params, body.results, op.outputs, strict=True
@@ -59,6 +61,8 @@ def _fuse_products(graph: Block) -> None:
         for op in block.ops:
             if op.name not in ("add", "add_any", "sub") or op.outputs[0].dtype.kind != "f":
                 continue
+            if op.name == "sub" and all(var in products for var in op.inputs):
+                continue  # rounding only one of two equal products would leave a difference
             for side, var in enumerate(op.inputs):
                 factors = products[var].inputs if var in products and uses[var] == 1 else []
                 if factors and var.shape == op.outputs[0].shape and factors[0].dtype == var.dtype:

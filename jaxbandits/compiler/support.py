@@ -30,10 +30,10 @@ def first_unsupported(graph: Block) -> Unsupported | None:
 
 def _lack(op: Op) -> str | None:
     name = op.name
-    if op.name not in CORE or (op.name == "while" and not op.blocks):
-        return f"the operation {name}"
     if what := next(filter(None, map(_bad_array, [*op.inputs, *op.outputs])), None):
         return f"the operation {name} on {what}"
+    if op.name not in CORE or (op.name == "while" and not op.blocks):
+        return f"the operation {name}"
     if op.name == "bitcast_convert_type" and op.inputs[0].shape != op.outputs[0].shape:
         return f"the operation {name} between types of different sizes"
     if op.params.get("mode") == lax.GatherScatterMode.ONE_HOT:

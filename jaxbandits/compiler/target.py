@@ -21,9 +21,7 @@ class Target(NamedTuple):
     def host() -> "Target":
         try:
             features = llvm.get_host_cpu_features().flatten()
-        except (
-            RuntimeError
-        ):  # LLVM 15 cannot list them on macOS on ARM; the CPU's name implies them
+        except RuntimeError:  # LLVM 15 cannot list them on Apple's ARM; the CPU's name implies them
             features = ""
         return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 

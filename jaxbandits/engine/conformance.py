@@ -11,9 +11,9 @@ from jaxtyping import PyTree
 from jaxbandits.actions.polytopes import Simplex
 from jaxbandits.core import Environment, Policy
 from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.play import states, stepping
 from jaxbandits.engine.play.keys import run_key
-from jaxbandits.engine.play.mistakes import explaining_mistakes
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.environments.adversarial import Adversarial

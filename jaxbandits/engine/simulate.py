@@ -22,9 +22,9 @@ from jaxbandits.engine.execute.review import review
 from jaxbandits.engine.execute.scheduler import Scheduler
 from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.memory import check_memory, check_result_size
+from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.play.diagnostics import trace_names
 from jaxbandits.engine.play.keys import MAX_INDEX
-from jaxbandits.engine.play.mistakes import explaining_mistakes
 from jaxbandits.engine.sweep.cells import make_cells
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count

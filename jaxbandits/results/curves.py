@@ -103,4 +103,5 @@ def bound_note(case: Case, variable: str, bound: Bound, t: int) -> str:
     if bound.unmet:
         return f"{bound.name} needs {' and '.join(bound.unmet)}"
     vacuous = bound.side == "upper" and is_vacuous(bound.at([t])[0], t, worst_gap(case, variable))
-    return f"{bound.name}, {IN_WORDS[bound.holds]}" + (" (vacuous)" if vacuous else "")
+    remark = {"lower": " (a lower bound)", "equal": " (an equality)"}.get(bound.side, "")
+    return f"{bound.name}, {IN_WORDS[bound.holds]}" + (" (vacuous)" if vacuous else remark)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -70,12 +71,15 @@ def evaluate(formula: Callable[[np.ndarray], ArrayLike], rounds: ArrayLike) -> n
     """A row for each round, and one column, or one for each run if their instances differ."""
     t = np.asarray(rounds, float)[:, None]
     try:
-        values = np.asarray(formula(t), float)
+        with jax.enable_x64(True):  # for a formula that is written in jax.numpy
+            values = np.asarray(formula(t), float)
     except (TypeError, ValueError) as error:
         error.add_note("A Bound's formula is given a column of rounds, as a NumPy array.")
         raise
     # A constant or a flat array does not show which axis it runs along, but a single round does.
     columns = values.shape[1] if values.ndim == 2 else np.size(formula(t[:1]))
+    if values.size not in (columns, len(t) * columns):
+        raise ValueError(f"a Bound's formula gave shape {values.shape} for {len(t)} rounds")
     return np.broadcast_to(values.reshape(-1, columns), (len(t), columns))
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
-from compiled import assert_same, compiled
+from compiled import assert_same, check, compiled
 from jax import lax
 from jax.scipy import special
 
@@ -182,3 +182,12 @@ def test_subnormal_numbers_are_zero_inside_as_in_xla_and_not_afterwards(dtype):
     tiny = np.finfo(dtype).tiny
     agree([lambda x: x * 0.25, lambda x: x > 0, jnp.log], np.array([tiny, tiny / 4], dtype), ulps=2)
     assert tiny / 4 > 0
+
+
+def test_the_sign_of_a_zero_survives_a_maximum_or_a_minimum():
+    x, y = np.float32([[0, 0, -0.0, -0.0], [0, -0.0, 0, -0.0]])
+    check(lambda x, y: (1 / jnp.maximum(x, y), 1 / jnp.minimum(x, y), 1 / jnp.clip(x, 0, 1)), x, y)
+
+
+def test_equal_products_cancel():
+    check(lambda x: x * x - x * x, np.random.default_rng(0).normal(size=32).astype(np.float32))

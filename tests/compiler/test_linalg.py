@@ -121,3 +121,9 @@ def test_a_failure_is_not_finite_and_spoils_no_other_run():
     finite = [np.isfinite(x).reshape(4, -1).all(axis=1).tolist() for x in results]
     assert finite == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 0]]
     assert_same([x[0] for x in results], [np.asarray(x) for x in factors(a[0])], ulps=8)
+
+
+def test_tiny_entries_do_not_underflow_in_a_rotation():
+    arms, chances = np.array([[1, 0, 0], [0, 1, 1]]), np.array([[1, 1e-10], [1, 1e-19], [1, 1e-20]])
+    grams = np.einsum("ai,ra,aj->rij", arms, chances, arms).astype(np.float32)
+    check(lambda a: (jnp.linalg.pinv(a), jnp.linalg.eigvalsh(a)), grams, ulps=8, floor=1)

@@ -75,3 +75,10 @@ def test_a_million_normal_draws_differ_from_xlas_only_in_their_last_places():
 
     seeds = np.arange(16)
     assert_same(compiled(drawn, seeds, lanes=16), [np.asarray(jax.vmap(drawn)(seeds))], ulps=4)
+
+
+def test_a_key_read_out_of_range_is_filled_as_in_jax():
+    def read(i):
+        return jax.random.key_data(jnp.take(jax.random.split(jax.random.key(0), 3), i))
+
+    check(read, np.int32([0, 2, 7]))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import ARMS, small_env
@@ -220,6 +221,13 @@ def test_preconditions_can_be_ignored_and_the_verdict_says_so():
 
 
 def test_a_bound_with_no_constants_stays_inapplicable():
-    env = jb.Adversarial(jb.Simplex(2), jb.CostFunction(lambda t: np.ones(2) * t))
+    env = jb.Adversarial(jb.Simplex(2), jb.CostFunction(lambda t, key: jnp.ones(2) * t))
     [verdict] = play(jb.FPL(0.1), env).check(preconditions=False)
     assert verdict.status == "inapplicable" and "no value" in verdict.evidence
+
+
+def test_a_formula_in_jax_numpy_keeps_double_precision():
+    env = jb.StochasticLinear(np.eye(2), [0.12, 0])
+    result = jb.simulate(env, jb.Constant([0, 1]), horizon=20, runs=2)
+    exact = jb.Bound("Exact", "", "", "always", lambda t: jnp.asarray(t) * 0.12, side="equal")
+    assert jb.check_bound(result, exact).status == "consistent"

@@ -14,7 +14,7 @@ from jax.extend.core import ClosedJaxpr
 from jaxbandits.compiler.expansions import functions, linalg, loops, random, shapes, sorting
 from jaxbandits.compiler.expansions.borrowed import definition_of
 from jaxbandits.compiler.ir import U64
-from jaxbandits.compiler.packed_keys import is_key
+from jaxbandits.compiler.packed_keys import is_key, is_other_key
 
 EXPANSIONS: dict[str, Callable] = {
     name: function
@@ -28,11 +28,17 @@ def expansion_of(equation: Any) -> ClosedJaxpr | None:
     primitive, params = equation.primitive, equation.params
     if equation.effects and primitive.name != "scan":
         return None
+    for atom in *equation.invars, *equation.outvars:
+        if not isinstance(atom.aval, jax.core.ShapedArray) or is_other_key(atom.aval.dtype):
+            return None
     function = EXPANSIONS.get(primitive.name) or definition_of(primitive)
     if function is None:
         return None
     inputs = tuple(jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype) for x in equation.invars)
-    return _traced(function, inputs, tuple(params.items()), jax.dtypes.canonicalize_dtype(U64))
+    jaxpr = _traced(function, inputs, tuple(params.items()), jax.dtypes.canonicalize_dtype(U64))
+    # With another shape, the machine code would read outside an array.
+    shapes = [x.aval.shape for x in equation.outvars]
+    return jaxpr if jaxpr and [x.shape for x in jaxpr.out_avals] == shapes else None
 
 
 @functools.lru_cache(1024)

@@ -123,8 +123,8 @@ def _jacobi(
         (a, basis, moved), (p, q) = state, row(pairs, number)
         first, second, off = entries(row(a, p), row(a, q), p, q)
         matters = jnp.abs(off) > epsilon * (lax.sqrt(jnp.abs(first * second)) + epsilon**2)
-        gap = (second - first) / 2
-        tangent = jnp.where(matters, off / (gap + jnp.copysign(lax.sqrt(gap**2 + off**2), gap)), 0)
+        ratio = (second - first) / (2 * off)  # squaring `off` itself could underflow
+        tangent = jnp.where(matters, 1 / (ratio + jnp.copysign(lax.sqrt(1 + ratio**2), ratio)), 0)
         cosine = lax.rsqrt(1 + tangent**2)
 
         def turned(x: Array, axis: int = 0) -> Array:
@@ -133,9 +133,7 @@ def _jacobi(
             return with_row(x, q, cosine * (v + tangent * u), axis)
 
         a = turned(a)
-        if (
-            both_sides
-        ):  # the 2 by 2 block is known exactly, and rounding would leave it off-diagonal
+        if both_sides:  # the 2 by 2 block is known exactly, and rounding would not make it diagonal
             a, rest = turned(a, 1), jnp.where(matters, 0, off)
             block = (p, p, first - tangent * off), (q, q, second + tangent * off)
             for i, j, value in (*block, (p, q, rest), (q, p, rest)):

@@ -1,7 +1,7 @@
 """Rewriting a jaxpr, and every jaxpr nested in it."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
@@ -38,6 +38,14 @@ def rewritten(
     ):
         changes["consts"] = new
     return part.replace(**changes) if changes else part
+
+
+def nested_in(jaxpr: Jaxpr) -> Iterator[Jaxpr]:
+    for equation in jaxpr.eqns:
+        for value in equation.params.values():
+            for part in value if isinstance(value, tuple) else (value,):
+                if isinstance(inner := getattr(part, "jaxpr", part), Jaxpr):
+                    yield from (inner, *nested_in(inner))
 
 
 def _same(left: Iterable, right: Iterable) -> bool:

@@ -12,16 +12,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
 from jaxbandits import compiler
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import is_built_in
-from jaxbandits.engine.backends.jaxprs import rewritten
+from jaxbandits.engine.backends.jaxprs import nested_in, rewritten
+from jaxbandits.engine.mistakes import is_users
 
 PROGRAMS_KEPT = 128
+_cache_key = jax.make_user_context()  # under a new value, JAX reuses no earlier trace
 
 
 class Traced:
@@ -30,6 +32,9 @@ class Traced:
     def __init__(self, function: Callable[..., PyTree], *inputs: PyTree) -> None:
         self.inputs = inputs
         jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
+        if _nests_users_function(jaxpr):
+            with _cache_key(object()):
+                jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
         # JAX converts a NumPy constant once, and reuses that for as long as any jaxpr holds it: in
         # the first precision, and with the first contents. A jaxpr that is kept must hold copies.
         self.jaxpr = rewritten(jaxpr, constant=_copied)
@@ -52,6 +57,12 @@ class Traced:
 
     def unflattened(self, leaves: list) -> PyTree:
         return jax.tree.unflatten(jax.tree.structure(self.outputs), leaves)
+
+
+def _nests_users_function(jaxpr: ClosedJaxpr) -> bool:
+    """A function that is given to `jit`, `cond` or a loop may come from JAX's cache of traces."""
+    sources = {inner.debug_info.func_filename for inner in nested_in(jaxpr.jaxpr)}
+    return any(is_users(source) for source in sources if source)
 
 
 def _copied(value: ArrayLike) -> ArrayLike:

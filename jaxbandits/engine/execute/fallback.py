@@ -4,8 +4,8 @@ import warnings
 from pathlib import Path
 
 from jaxbandits.engine.backends.batch import unsupported_in
+from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.play.code import Code
-from jaxbandits.engine.play.mistakes import is_users
 
 
 class BackendChoice:

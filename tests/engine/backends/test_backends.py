@@ -1,5 +1,6 @@
 """The CPU kernel beside plain `jit(vmap(...))`, and what happens where the kernel cannot serve."""
 
+import functools
 import inspect
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -120,7 +121,7 @@ SPECTRAL_LINE = inspect.getsourcelines(Spectral.select)[1] + 1
 def test_a_missing_operation_falls_back_with_one_warning_that_names_it_and_its_line():
     jnp.linalg.eigvals(jnp.eye(2, dtype=np.float32))  # so that JAX has traced it elsewhere first
     cause = (
-        rf"Spectral on StochasticLinear.*operation eig \(test_backends.py, line {SPECTRAL_LINE}\)"
+        rf"Spectral on StochasticLinear.*operation eig.* \(test_backends.py, line {SPECTRAL_LINE}\)"
     )
     policies = {"a": Spectral(), "b": jb.LinUCB(), "c": Spectral()}
     with pytest.warns(UserWarning, match=cause) as caught:
@@ -188,6 +189,74 @@ def test_a_changed_global_is_seen_and_an_unchanged_one_compiles_nothing(
     assert gap() == 0.625
     compilations.clear()
     assert (gap(), compilations) == (0.625, [])
+
+
+def chosen(*_):
+    return jnp.asarray(CHOICE)
+
+
+JITTED = jax.jit(chosen)
+NESTINGS = {
+    "cond": lambda t: jax.lax.cond(t > 0, chosen, chosen),
+    "loop": lambda t: jax.lax.fori_loop(0, t, chosen, 0),
+    "jit": lambda t: JITTED(),
+}
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_a_changed_global_is_seen_inside_a_function_that_jax_has_traced(nesting, monkeypatch):
+    class Nests(Always):
+        def select(self, state, actions, t, noise):
+            return actions.action(NESTINGS[nesting](t)), state
+
+    assert play(small_env(), Nests()).regret[0, -1] == 15
+    monkeypatch.setitem(globals(), "CHOICE", 1)
+    assert play(small_env(), Nests()).regret[0, -1] == 0
+
+
+def test_callbacks_that_print_alike_are_told_apart():
+    def regret(arm):
+        table = np.where(np.arange(2000) == 500, arm, 0).astype(np.int32)
+
+        class Asks(Always):
+            def select(self, state, actions, t, noise):
+                lookup, like = functools.partial(np.take, table), jax.typeof(jnp.int32(0))
+                row = jax.pure_callback(lookup, like, 500, vmap_method="sequential")
+                return actions.action(row), state
+
+        return play(small_env(), Asks(), backend="xla", runs=1).regret[0, -1]
+
+    assert (regret(0), regret(1)) == (15, 0)
+
+
+def test_another_generator_falls_back_though_its_key_never_leaves_a_round():
+    def draw():
+        return jax.random.uniform(jax.random.key(0, impl="rbg"), (), np.float32)
+
+    class Draws(Always):
+        def metrics(self, state):
+            return {"draw": draw()}
+
+    with pytest.warns(UserWarning, match="a generator other than threefry"):
+        assert (play(small_env(), Draws())["draw"] == float(draw())).all()
+
+
+def test_what_passes_through_a_mutable_array_stays_each_runs_own():
+    class Adds(Always):
+        def init(self, problem, key):
+            return jnp.zeros(()), jnp.zeros(())
+
+        def update(self, state, actions, action, feedback):
+            total = jax.new_ref(state[0])
+            total[...] += feedback.reward
+            return total[...], state[1] + feedback.reward
+
+        def metrics(self, state):
+            return {"by_ref": state[0], "plain": state[1]}
+
+    with pytest.warns(UserWarning, match="the CPU kernel lacks"):
+        result = play(small_env(), Adds(), horizon=200)
+    np.testing.assert_allclose(result["by_ref"], result["plain"])
 
 
 def test_a_numpy_global_is_read_in_each_runs_own_precision():

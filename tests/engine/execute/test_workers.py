@@ -8,6 +8,7 @@ import pytest
 from helpers import small_env
 
 import jaxbandits as jb
+from jaxbandits.engine.execute import local
 
 
 def run_script(script, tmp_path, **environment):
@@ -21,10 +22,10 @@ def test_any_executor_gives_the_local_result_chunk_by_chunk(monkeypatch):
         policies = jb.grid(jb.LinUCB, reg=[0.5, 2])
         return jb.simulate(small_env(), policies, horizon=3000, runs=40, **options)
 
-    local = simulate()
+    here = simulate()
     monkeypatch.setattr(local, "SAVE_SECONDS", 0)
     with ThreadPoolExecutor(2) as threads:
-        assert simulate(executor=threads).data.identical(local.data)
+        assert simulate(executor=threads).data.identical(here.data)
     with pytest.raises(TypeError, match="get_executor"):
         simulate(executor=4)
 
