@@ -14,6 +14,7 @@ from jaxbandits.core.annotations import Arms, Array, ArrayInput, Key, Number, Ve
 from jaxbandits.core.arrays import namespace, pick, sample
 from jaxbandits.core.checks import as_array, expect_shape, finite
 from jaxbandits.core.draws import fine_uniform
+from jaxbandits.core.inheritance import overrides
 
 
 class FiniteSet(ActionSet):
@@ -22,6 +23,7 @@ class FiniteSet(ActionSet):
     `fixed=False` says that other arms may be offered in other rounds, so that nothing is
     remembered about a row. `simulate` and `rollout` set it when the environment overrides `offer`.
     Such a set may have a mask `available`, with at least one true entry: no other arm is played.
+    A policy that weighs every arm, such as `Hedge`, refuses a mask that hides any.
 
     Examples:
         >>> import jaxbandits as jb
@@ -66,7 +68,8 @@ class FiniteSet(ActionSet):
 
     @property
     def box(self) -> Array:
-        return jnp.stack([self.arms.min(axis=0), self.arms.max(axis=0)])
+        highest = jax.vmap(lambda coordinate: self.masked(coordinate).max(), 1)
+        return jnp.stack([-highest(-self.arms), highest(self.arms)])
 
     @property
     def binary(self) -> Array:
@@ -74,7 +77,7 @@ class FiniteSet(ActionSet):
 
     @property
     def fixed_arms(self) -> Array | None:
-        return self.arms if self.fixed else None
+        return self.arms if self.fixed and self.available is None else None
 
     def varying(self) -> Self:
         return type(self)(self.arms, fixed=False, available=self.available)
@@ -95,6 +98,8 @@ class FiniteSet(ActionSet):
         return self.action(row)
 
     def support(self, direction: Vector) -> Array:
+        if overrides(self, FiniteSet, "argmax"):
+            return super().support(direction)
         return self.masked(self.arms @ direction).max()
 
     def best(self, scores: Array, tie: Array | None = None) -> Action:
@@ -120,6 +125,13 @@ class FiniteSet(ActionSet):
     def masked(self, scores: Array) -> Array:
         """The scores, with minus infinity for the arms that are not available."""
         return scores if self.available is None else jnp.where(self.available, scores, -jnp.inf)
+
+
+def none_masked(actions: ActionSet) -> Conditions:
+    """For the `review` of a policy that may play any row of `vertices`."""
+    if (available := getattr(actions, "available", None)) is not None:
+        demand = "the policy needs every arm to be available: leave out the rows that are masked"
+        yield Condition(available.all(), demand)
 
 
 def as_action_set(actions: ActionSet | ArrayInput) -> ActionSet:

@@ -148,6 +148,10 @@ class InCoordinates(ActionSet):
         unchanged = (self.dual == jnp.eye(self.dim)).all()
         return jnp.where(unchanged, self.actions.diameter, jnp.ptp(self.box, axis=0).sum())
 
+    @property
+    def available(self) -> Array | None:
+        return getattr(self.actions, "available", None)
+
     def tie(self, key: Key) -> Tie:
         return self.actions.tie(key)
 

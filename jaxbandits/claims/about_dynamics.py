@@ -26,7 +26,7 @@ def _one_round_late(trial: Trial) -> Result:
     )
     policies = grid(functools.partial(DynLinUCB, reg=1), extra_hold=[0, 1])
     horizons = [10**4, 10**5, 10**6]
-    return trial.simulate(env, policies, horizons, 2, record=50, trace="distance", jump=False)
+    return trial.simulate(env, policies, horizons, 16, record=50, trace="distance", jump=False)
 
 
 def _regret_difference(trial: Trial, env: DynamicalLinear, gain: np.ndarray) -> Verdict:
@@ -78,25 +78,22 @@ def dynamical_floor(trial: Trial) -> Evidence:
     """Every policy has a system on which its regret is of order d sqrt(T / (1 - rho)). On average
     over the hypercube family it is at least e^-2 sigma d sqrt(T / (1 - rho)) / 8."""
     horizons, radii = [2**8, 2**10, 2**12], [0.5, 0.75, 0.875]
-    policies = {"learner": DynLinUCB(extra_hold=1), "told": BestFixed()}
     family = grid(hypercube_system, radius=radii)
-    result = trial.simulate(family, policies, horizons, 64, record=1, jump=False)
+    result = trial.simulate(family, DynLinUCB(extra_hold=1), horizons, 64, record=1, jump=False)
     ends = finals(result[_STEADY])
     by_horizon, memories = ends.sel(radius=0.5), [1 / (1 - r) for r in radii]
-    by_memory = ends.sel(horizon=horizons[-1], policy="learner").assign_coords(radius=memories)
-
-    def floor(policy: str) -> Verdict:
-        limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
-        regret = by_horizon.sel(policy=policy).values.T
-        return tested(regret, limit, "expectation", "lower", at=horizons)
-
+    by_memory = ends.sel(horizon=horizons[-1]).assign_coords(radius=memories)
+    limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
+    floor = tested(by_horizon.values.T, limit, "expectation", "lower", at=horizons)
+    # All runs of the control have no regret, and it takes many to show that this is no accident.
+    told = trial.simulate(hypercube_system, BestFixed(), horizons[0], 2048, record=1)
     return Evidence(
         {
-            "DynLin-UCB: the bound, against T": floor("learner"),
-            "the exponent of T": in_order(by_horizon.sel(policy="learner"), np.sqrt, "lower"),
+            "DynLin-UCB: the bound, against T": floor,
+            "the exponent of T": in_order(by_horizon, np.sqrt, "lower"),
             "the exponent of 1 / (1 - rho)": in_order(by_memory, np.sqrt, "lower"),
         },
-        {"a policy that is told h": floor("told")},
+        {"a policy that is told h": by_theorem(told, _STEADY)},
         "size",
     )
 
@@ -121,9 +118,11 @@ def dynlinucb_regret(trial: Trial) -> Evidence:
 
     def verdicts(extra_hold: int, name: str) -> dict[str, Verdict]:
         ends = finals(late.regret).sel(extra_hold=extra_hold)
+        # With no noise, a run is decided by which arm wins the first tie. The runs show both.
+        span = ends.min("run").values, ends.max("run").values
         return {
             f"{name}: the bound": by_theorem(late, extra_hold=extra_hold, horizon=10**6),
-            f"{name}: the exponent": in_order(ends, lambda T: T**0.5 * np.log(T) ** 2),
+            f"{name}: the exponent": in_order(ends, lambda T: T**0.5 * np.log(T) ** 2, within=span),
         }
 
     tests = verdicts(1, "a reward that comes a round late")

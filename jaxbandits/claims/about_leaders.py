@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxbandits.actions.polytopes import Hypercube, Simplex
-from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, tested
+from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, regret_span, tested
 from jaxbandits.core import Policy
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Alternating, UniformCosts, Zigzag
@@ -47,7 +47,9 @@ def theorem_1(trial: Trial) -> Evidence:
 
     def with_other_noise(policy: str) -> Verdict:
         regret = trial.shared(_alternating).regret.sel(policy=policy)
-        return tested(regret, lambda t: 0.1 * t + 2 / 0.1, "expectation")
+        return tested(
+            regret, lambda t: 0.1 * t + 2 / 0.1, "expectation", within=regret_span(regret, 1)
+        )
 
     return Evidence(
         {"the zigzag, at eta = 0.1": by_theorem(_on_zigzag(trial, FPL(0.1), 10))},
@@ -64,7 +66,7 @@ def corollary_2(trial: Trial) -> Evidence:
 
     def on_its_zigzag(eta: float) -> Verdict:
         regret = _on_zigzag(trial, FPL(eta), round(1 / eta)).regret
-        return tested(regret, 2 * (2 * _T) ** 0.5, "expectation")
+        return tested(regret, 2 * (2 * _T) ** 0.5, "expectation", within=regret_span(regret, 2))
 
     tuned, large = on_its_zigzag((2 / _T) ** 0.5), on_its_zigzag(1)
     return Evidence({"the tuned eta, on its zigzag": tuned}, {"eta = 1, on its own": large})
@@ -114,7 +116,8 @@ def corollary_5(trial: Trial) -> Evidence:
     """Playing M(C_t + q_t) has a mean regret of at most D / eta, and with one q for all rounds so
     has every run."""
     fresh, once = (PerturbedBeTheLeader(0.01, redraw) for redraw in (True, False))
-    lagging = tested(_on_zigzag(trial, FPL(0.01), 100).regret, 2 / 0.01, "expectation")
+    regret = _on_zigzag(trial, FPL(0.01), 100).regret
+    lagging = tested(regret, 2 / 0.01, "expectation", within=regret_span(regret, 2))
     return Evidence(
         {
             "the zigzag's first phase": by_theorem(_on_zigzag(trial, fresh, 100, 200)),

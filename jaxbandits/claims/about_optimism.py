@@ -140,8 +140,7 @@ def theorem_12(trial: Trial) -> Evidence:
 
 
 def _hard_family(trial: Trial) -> Result:
-    policies = {"LinUCB": _TunedToHorizon(), "told": BestFixed()}
-    return trial.simulate(hypercube_instance, policies, _HORIZONS, 128, record=1)
+    return trial.simulate(hypercube_instance, _TunedToHorizon(), _HORIZONS, 128, record=1)
 
 
 @claim("corollary-13", "Lecture, Corollary 13")
@@ -150,7 +149,7 @@ def corollary_13(trial: Trial) -> Evidence:
     plus 2."""
     policies = {"LinUCB": _TunedToHorizon(), "uniform": Uniform()}
     fixed = finals(trial.simulate(_signs(), policies, _HORIZONS, 64, record=1).regret)
-    hard = finals(trial.shared(_hard_family).regret).sel(policy="LinUCB")
+    hard = finals(trial.shared(_hard_family).regret)
 
     def order(T: np.ndarray) -> np.ndarray:
         return T**0.5 * np.log(T)
@@ -176,11 +175,12 @@ def corollary_13(trial: Trial) -> Evidence:
 def hypercube_floor(trial: Trial) -> Evidence:
     """On average over the hypercube family, every learner's regret is at least
     e^-2 sigma d sqrt(T) / 8."""
-    ends = finals(trial.shared(_hard_family).regret)
-
-    def floor(policy: str) -> Verdict:
-        limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
-        return tested(ends.sel(policy=policy).values.T, limit, "expectation", "lower", at=_HORIZONS)
-
-    controls = {"a policy that is told theta": floor("told")}
-    return Evidence({"LinUCB": floor("LinUCB")}, controls, "horizon")
+    # All runs of the control have no regret, and it takes many to show that this is no accident.
+    told = trial.simulate(hypercube_instance, BestFixed(), _HORIZONS[0], 2048, record=1)
+    regret = finals(trial.shared(_hard_family).regret).values.T
+    limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
+    return Evidence(
+        {"LinUCB": tested(regret, limit, "expectation", "lower", at=_HORIZONS)},
+        {"a policy that is told theta": by_theorem(told)},
+        "horizon",
+    )

@@ -10,7 +10,15 @@ import numpy as np
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.actions.polytopes import Hypercube
 from jaxbandits.actions.spanner import barycentric_spanner
-from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
+from jaxbandits.claims.claim import (
+    Evidence,
+    Trial,
+    by_theorem,
+    claim,
+    in_order,
+    regret_span,
+    tested,
+)
 from jaxbandits.core import Problem
 from jaxbandits.core.annotations import ArrayInput, Key
 from jaxbandits.engine.sweep.grid import grid
@@ -48,7 +56,8 @@ def block_estimate(trial: Trial) -> Evidence:
 
     def unbiased(slots: str) -> Verdict:
         estimates = np.hstack([data[f"estimate {i}"].sel(policy=slots) for i in range(2)])
-        return tested(estimates, costs.mean(axis=0), "expectation", "equal", at=[1.0, 2.0])
+        mean = costs.mean(axis=0)
+        return tested(estimates, mean, "expectation", "equal", at=[1.0, 2.0], within=(0, 1))
 
     controls = {"fixed slots": unbiased("fixed")}
     return Evidence({"a block of 6": unbiased("random")}, controls, "coordinate")
@@ -60,12 +69,12 @@ def theorem_8(trial: Trial) -> Evidence:
     + d N W, where W is the range of the costs and What that of the estimates. As printed, with
     sqrt(B R s D T) + d R T / B, it is false."""
     env = Adversarial(Hypercube(1), Zigzag(10, 1000), "bandit")
-    zigzag = trial.simulate(env, BlockReduction(FPL(0.1), 1000), 200_000, 128, record=20)
-    constant = trial.simulate(_constant_costs(), BlockReduction(block=2), 10_000, 16, record=20)
+    zigzag = trial.simulate(env, BlockReduction(FPL(0.1), 1000), 200_000, 256, record=20)
+    constant = trial.simulate(_constant_costs(), BlockReduction(block=2), 10_000, 256, record=20)
 
     def as_printed(result: Result, block: int) -> Verdict:
-        T = result.cases[0].horizon
-        return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation")
+        T, span = result.cases[0].horizon, regret_span(result.regret, 2)
+        return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation", within=span)
 
     return Evidence(
         {"the block zigzag": by_theorem(zigzag), "a constant cost, B = 2": by_theorem(constant)},
@@ -81,7 +90,7 @@ def block_rate(trial: Trial) -> Evidence:
     """With B tuned to T, the mean regret is at most 3 (d W What s D / 2)^(1/3) T^(2/3)."""
     horizons = [2**11, 2**13, 2**15, 2**17]
     blocks = grid(BlockReduction, block={"tuned": None, "constant": 4})
-    ends = finals(trial.simulate(_constant_costs(), blocks, horizons, 16, record=1).regret)
+    ends = finals(trial.simulate(_constant_costs(), blocks, horizons, 64, record=1).regret)
 
     def verdicts(block: str, name: str) -> dict[str, Verdict]:
         regret, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)

@@ -15,17 +15,22 @@ from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.results.judging import judge_case
 from jaxbandits.results.result import Result
-from jaxbandits.theory.bound import Formula, Holds, Side
-from jaxbandits.theory.judge import judge
+from jaxbandits.theory.bound import Formula, Holds, Side, Values
+from jaxbandits.theory.judge import Standard, judge
+from jaxbandits.theory.limits import Scale
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.order import judge_order
 from jaxbandits.theory.theorems import declared_bounds
 from jaxbandits.theory.verdict import Verdict
 
 LEVEL = 0.001  # for each test
+_STANDARD = Standard(LEVEL)
+_ROUNDING = 1e-9
 _THOROUGH = 16  # times as many runs
 _SLACK = 0.05  # in an exponent
 T = TypeVar("T")
+Span = tuple[Values, Values]
+_ANY = -np.inf, np.inf
 
 
 class Trial:
@@ -104,24 +109,42 @@ def tested(
     *,
     at: ArrayLike | None = None,
     delta: float | None = None,
+    within: Span = _ANY,
 ) -> Verdict:
-    """`values` has a row for each run, and a column for each of `at`: by default its rounds."""
+    """`values` has a row for each run, and a column for each of `at`: by default its rounds.
+
+    `within` is the range in which they must lie, which matters where all runs agree.
+    """
     if at is None:
         numbered = np.arange(1, np.shape(values)[1] + 1)
         at = values["round"].values if isinstance(values, xr.DataArray) else numbered
     limit = np.asarray(limit(np.asarray(at, float)) if callable(limit) else limit)
-    return judge(np.asarray(values), limit, np.asarray(at), holds, side, delta=delta, level=LEVEL)
+    values, scale = np.asarray(values), _scale(np.asarray(values), within)
+    return judge(values, limit, np.asarray(at), holds, side, _STANDARD, scale, delta)
+
+
+def regret_span(regret: xr.DataArray, gap: float) -> Span:
+    """The range of an adversarial regret, if two actions' costs differ by at most `gap`."""
+    rounds = regret["round" if "round" in regret.dims else "horizon"].values
+    return -gap * rounds, gap * rounds
 
 
 def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Verdict:
     """The package's own bound for that cell, tested whether or not its preconditions hold."""
     [case] = [case for case in result.cases if labels.items() <= case.labels.items()]
     bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
-    return judge_case(result.data, case, variable, bound, LEVEL)
+    return judge_case(result.data, case, variable, bound, _STANDARD)
 
 
-def in_order(ends: xr.DataArray, order: Formula, side: Side = "upper") -> Verdict:
+def in_order(
+    ends: xr.DataArray, order: Formula, side: Side = "upper", within: Span = _ANY
+) -> Verdict:
     """`ends` has the dimensions "run" and one more, whose labels are the sizes."""
     ends = ends.transpose("run", ...)
     sizes = ends[ends.dims[1]].values
-    return judge_order(ends.values, sizes, order(1.0 * sizes), side, slack=_SLACK, level=LEVEL)
+    scale = _scale(ends.values, within)
+    return judge_order(ends.values, sizes, order(1.0 * sizes), side, _STANDARD, scale, _SLACK)
+
+
+def _scale(values: np.ndarray, within: Span) -> Scale:
+    return Scale(*within, _ROUNDING * np.maximum(np.abs(values).max(axis=0), 1))

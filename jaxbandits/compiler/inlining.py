@@ -45,6 +45,10 @@ def _is_jaxs(jaxpr: ClosedJaxpr) -> bool:
     return str(Path(jax.__file__).parent) in (_opened(jaxpr).debug_info.func_src_info or "")
 
 
+def _holds_keys(aval: object) -> bool:
+    return is_key(getattr(aval, "dtype", object))
+
+
 def _variable(aval: object) -> Var:
     """Whatever is neither a number nor a threefry key has the dtype `object`, which is refused."""
     dtype = getattr(aval, "dtype", object)
@@ -113,7 +117,7 @@ class _Inliner:
                 expansion, inputs, source or (None if holds_users_code else equation)
             )
 
-        if name == "gather" and is_key(equation.outvars[0].aval.dtype):  # fill both words of a key
+        if name == "gather" and _holds_keys(equation.outvars[0].aval):  # fill both of their words
             params = params | {"fill_value": int(params["fill_value"] or 0) * (2**32 + 1)}
         op = Op(name, params, inputs, outputs, [], source or equation, bool(equation.effects))
         if name.startswith("scatter"):

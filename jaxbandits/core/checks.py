@@ -6,6 +6,7 @@ values are not known yet: where each run draws an instance, the engine checks it
 
 import dataclasses
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -66,13 +67,37 @@ class Checked(eqx.Module):
         return hash(type(self))
 
     def replace(self, **fields: object) -> Self:
-        """A copy with some fields changed. The new values are not checked."""
-        return eqx.tree_at(
-            lambda module: [getattr(module, name) for name in fields],
-            self,
-            list(fields.values()),
-            is_leaf=lambda node: node is None,
-        )
+        """A copy with some fields changed.
+
+        Numbers and arrays go in unchecked. Whatever a built-in constructor must convert, such as
+        a list for an array, or a value that fixes a shape, is passed to it and so checked.
+        """
+        old = {field.name: field for field in dataclasses.fields(self)}
+        if unknown := fields.keys() - old.keys():
+            raise AttributeError(f"{type(self).__name__} has the fields {[*old]}, not {unknown}")
+        values = {name: getattr(self, name) for name in old} | fields
+
+        def needs_converting(name: str, new: object) -> bool:
+            was_module = isinstance(getattr(self, name), eqx.Module)
+            is_other_kind = new is not None and was_module != isinstance(new, eqx.Module)
+            is_static = old[name].metadata.get("static", False)
+            return is_static or is_other_kind or not (new is None or _is_leaf_or_module(new))
+
+        init = type(self).__init__
+        if any(needs_converting(*item) for item in fields.items()):
+            takes_fields = set(inspect.signature(init).parameters) == {"self", *old}
+            if init.__module__.startswith("jaxbandits.") and takes_fields:
+                return type(self)(**values)
+        changed = object.__new__(type(self))
+        for name, value in values.items():
+            was = getattr(self, name)
+            is_listed = isinstance(value, list) and eqx.is_array(was) and not is_traced(value)
+            object.__setattr__(changed, name, np.array(value, was.dtype) if is_listed else value)
+        return changed
+
+
+def _is_leaf_or_module(value: object) -> bool:
+    return eqx.is_array_like(value) or isinstance(value, eqx.Module)
 
 
 def all_conditions(module: object) -> Iterator[Condition]:

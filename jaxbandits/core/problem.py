@@ -23,12 +23,14 @@ class Feedback(eqx.Module):
 
     Where rewards come late, `action` is the earlier action that earned this one, and `arrived` says
     whether any has come yet. `Policy.update` is then called only on arrival, and with that action.
+    `earned` is then this round's own reward, which can be traced but is hidden from the policy.
     """
 
     reward: Array
     rewards: Vector | None = None
     action: Action | None = None
     arrived: Flag | None = None
+    earned: Array | None = None
 
 
 class Dynamics(Checked):

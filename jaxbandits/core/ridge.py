@@ -10,7 +10,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.annotations import Arms, Array, Matrix, Number, Rows, Vector
-from jaxbandits.core.arrays import pick, symmetric_inverse
+from jaxbandits.core.arrays import pick, symmetric_inverse, tree_where
 from jaxbandits.core.sums import Sum
 
 _MAX_DRIFT = 0.05  # the share of a squared width that rounding may have changed
@@ -35,9 +35,9 @@ class Ridge(eqx.Module):
     fixed list of arms it also tracks each arm's mean and width, at O(dim) an arm and a round.
 
     In float32 those updates soon fall below the last digit, so it keeps the data's totals too, and
-    rebuilds itself from them every 1,024 observations. In either precision, if rounding may have
-    changed the played action's squared width by 5%, the state turns to NaN, which `simulate`
-    reports, rather than go on wrong.
+    rebuilds itself from them every 1,024 observations, and whenever rounding may have changed the
+    played action's squared width by 5%. If that cannot help, or if it happens in float64, the state
+    turns to NaN, which `simulate` reports, rather than go on wrong.
 
     Examples:
         >>> import jaxbandits as jb
@@ -94,13 +94,19 @@ class Ridge(eqx.Module):
         arms = actions.fixed_arms
         if arms is None and self.arm_means is not None:
             raise ValueError("actions must be the fixed set that this Ridge was made for")
-        ridge = self._stepped(arms, action, reward)
+        ridge, is_sound = self._stepped(arms, action, reward)
         if self.totals is None:
             return ridge
         totals = self.totals.plus(action, reward)
         ridge = dataclasses.replace(ridge, totals=totals)
-        is_due = totals.seen % _REBUILD_EVERY == 0
-        return jax.lax.cond(is_due, lambda: ridge._rebuilt(arms, totals.folded()), lambda: ridge)
+        is_due = (totals.seen % _REBUILD_EVERY == 0) | ~is_sound
+
+        def rebuild() -> "Ridge":
+            is_lost = jnp.isnan(self.estimate @ action.vector)  # an earlier NaN must stay
+            rebuilt = ridge._rebuilt(arms, totals.folded(), is_lost, ~is_sound, action)
+            return tree_where(is_due, rebuilt, ridge)
+
+        return jax.lax.cond(_in_any_run(is_due), rebuild, lambda: ridge)
 
     def means(self, arms: Rows) -> Array:
         """Each arm's estimated reward. `arms` are all the rows of this round's action set."""
@@ -124,11 +130,14 @@ class Ridge(eqx.Module):
         error = parameter - self.estimate
         return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
 
-    def _stepped(self, arms: Arms | None, action: Action, reward: Number) -> Self:
+    def _stepped(self, arms: Arms | None, action: Action, reward: Number) -> tuple[Self, Array]:
+        """The state after one update, and whether rounding has left it usable."""
         mapped = action.vector @ self.matrix
         direction = self.matrix @ mapped if self.is_root else mapped
         squared_width = mapped @ (mapped if self.is_root else action.vector)
-        total = jnp.where(self._is_sound(action, squared_width), 1 + squared_width, jnp.nan)
+        is_sound = self._is_sound(action, squared_width)
+        total = 1 + squared_width
+        total = jnp.where(is_sound, total, jnp.nan) if self.totals is None else total
         gain = 1 / total
         correction = (reward - action.vector @ self.estimate) * gain
         shrink = 1 / (total + jnp.sqrt(total)) if self.is_root else gain
@@ -138,7 +147,8 @@ class Ridge(eqx.Module):
             overlap = arms @ direction
             means = means + overlap * correction
             squared_widths = squared_widths - overlap * overlap * gain
-        return dataclasses.replace(
+            is_sound &= (squared_widths >= 0).all()
+        stepped = dataclasses.replace(
             self,
             matrix=self.matrix - jnp.outer(direction * shrink, mapped),
             estimate=self.estimate + direction * correction,
@@ -146,6 +156,7 @@ class Ridge(eqx.Module):
             arm_means=means,
             arm_squared_widths=squared_widths,
         )
+        return stepped, is_sound
 
     def _is_sound(self, action: Action, squared_width: Array) -> Array:
         """Whether rounding is tolerable. An update magnifies it by a factor of 1 + width^2."""
@@ -162,10 +173,24 @@ class Ridge(eqx.Module):
             drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
         return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
 
-    def _rebuilt(self, arms: Arms | None, totals: "_Totals") -> Self:
+    def _rebuilt(
+        self,
+        arms: Arms | None,
+        totals: "_Totals",
+        is_lost: Array,
+        was_unsound: Array,
+        action: Action,
+    ) -> Self:
         factor, fitted = totals.factored(arms)
         root = solve_triangular(factor, jnp.eye(len(factor)))
-        root = jnp.where(jnp.isnan(self.estimate).any(), jnp.nan, root)  # keep an earlier NaN
+        # Rebuilding cannot help if rounding spoils the factor too, or the widths that are computed
+        # from the inverse. QR works on roots, and so loses half as many digits.
+        epsilon, inflation = _epsilon(root), jnp.square(factor).sum(0) * jnp.square(root).sum(1)
+        is_spoilt = inflation.max() * (epsilon / _MAX_DRIFT * len(root)) ** (1 + totals.by_arm) > 1
+        if self.arm_squared_widths is None and not self.is_root:
+            drift = epsilon * (action.vector**2 @ jnp.square(root).sum(1))
+            is_spoilt |= drift > _MAX_DRIFT * jnp.square(action.vector @ root).sum()
+        root = jnp.where(is_lost | (was_unsound & is_spoilt), jnp.nan, root)
         log_det = jnp.log(jnp.diagonal(factor) ** 2 / totals.reg).sum()
         whitened = None if arms is None or self.arm_means is None else arms @ root
         return dataclasses.replace(
@@ -232,6 +257,20 @@ class _Totals(NamedTuple):
         prior = jnp.sqrt(self.reg) * jnp.eye(dim, dim + 1)
         triangle = jnp.linalg.qr(jnp.vstack([rows, prior]), mode="r")
         return triangle[:dim, :dim], triangle[:dim, dim]
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_run(flag: Array) -> Array:
+    """The flag itself, or under `vmap` one for the whole batch.
+
+    `vmap` runs both sides of a `cond` whose flag differs between runs, in every round.
+    """
+    return flag
+
+
+@_in_any_run.def_vmap
+def _in_any_of(size: int, is_batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _in_any_run(flags.any()), False
 
 
 def _epsilon(array: Array) -> float:

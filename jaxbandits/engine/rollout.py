@@ -22,7 +22,8 @@ def rollout(
     """Play one run, in the caller's precision. It is pure: use it in `jit`, `vmap` or `grad`.
 
     Being pure, it cannot raise on a numerical failure as `simulate` does: the regret is NaN from
-    that round on. It is NaN in every round if the policy refuses parameters that were traced.
+    that round on, as it is after an action that is not available. It is NaN in every round if the
+    policy refuses parameters that were traced.
 
     Returns:
         An array with a row for every round under "regret", "reward", "action", "arm" (if the
@@ -58,7 +59,8 @@ def _rollout(
 
     def play(state: stepping.State, inputs: tuple[Round, Noise]) -> tuple:
         state, played = stepping.step(env, policy, state, *inputs)
-        stepping.traced(played, trace)  # refuses a name that this run does not offer
-        return state, stepping.measure(env, policy, state) | played
+        shown = {name: x for name, x in played.items() if name != "earned"}
+        shown |= stepping.traced(played, trace)
+        return state, stepping.joined(stepping.measure(env, policy, state), shown)
 
     return jax.lax.scan(play, first, (rounds, noise))[1], stepping.review_of(policy, problem, first)

@@ -20,6 +20,7 @@ from jaxbandits.engine.execute.plan import plan
 from jaxbandits.engine.execute.remote import execute_on, platform_of
 from jaxbandits.engine.execute.review import review
 from jaxbandits.engine.execute.scheduler import Scheduler
+from jaxbandits.engine.execute.told import noting_told_norms
 from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.memory import check_memory, check_result_size
 from jaxbandits.engine.mistakes import explaining_mistakes
@@ -28,7 +29,6 @@ from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.sweep.cells import make_cells
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count
-from jaxbandits.results.describe import versions
 from jaxbandits.results.result import Result
 from jaxbandits.results.streaming import STATISTICS
 
@@ -68,10 +68,11 @@ def simulate(
         seed: A whole number from 0 to 2**32 - 1.
         record: How many evenly spaced rounds to keep, or the rounds themselves, counted from 1.
             The horizon is always kept.
-        trace: What else to keep at those rounds: any of "action", "arm" and "reward", and these
-            diagnostics over every round: "usage" (the sum of the actions), "pulls" (of each arm),
-            "escaped" (1 once theta has left the confidence set), "distance" (the farthest that it
-            has been from the estimate, in radii), "potential" and "log_det".
+        trace: What else to keep at those rounds: any of "action", "arm", "reward" (as the policy
+            saw it, so with a delay an earlier round's) and "earned" (the round's own reward), and
+            these diagnostics over every round: "usage" (the sum of the actions), "pulls" (of each
+            arm), "escaped" (1 once theta has left the confidence set), "distance" (the farthest
+            that it has been from the estimate, in radii), "potential" and "log_det".
         dtype: "float64" or "float32".
         progress: Whether to show a bar. By default long work does, in a terminal or a notebook.
         checkpoint: A folder in which work is saved as it is done. The same call again resumes, and
@@ -87,9 +88,11 @@ def simulate(
             accelerator or, with a warning, where the kernel lacks an operation.
 
     Raises:
-        ValueError: For bad input, before the loop is compiled.
+        ValueError: For bad input, before the loop is compiled; and for an action of your own policy
+            that is not available, naming the run and the round.
         TypeError: The same, for an argument of the wrong kind or a mistake in your own code.
-        FloatingPointError: If a run gives a NaN or an infinity.
+        FloatingPointError: If a run gives a NaN, or an infinite regret. It names the run, the
+            first round and whose value it was.
 
     Examples:
         >>> import jaxbandits as jb
@@ -108,12 +111,11 @@ def simulate(
             execute(scheduler, bar)
         else:
             execute_on(executor, scheduler, bar)
-    device = work.context.device.device_kind if executor is None else type(executor).__name__
-    settings = work.settings | {"device": device, "versions": versions()}
+        cases = noting_told_norms(work.cells, [*map(scheduler.collector.case, work.cells)])
+    played_on = scheduler.played_on()
+    settings = work.settings | {"device": played_on.pop("device"), "versions": played_on}
     settings["backend"] = "+".join(sorted(scheduler.backends))
-    return Result(
-        scheduler.collector.dataset(), settings, [*map(scheduler.collector.case, work.cells)]
-    )
+    return Result(scheduler.collector.dataset(), settings, cases)
 
 
 def prepare(
@@ -156,6 +158,7 @@ def prepare(
         choice = BackendChoice(backend, platform)
         batches = plan(cells, settings, context, choice)
         work = Work(axes, cells, batches, rounds, settings, context)
+        work.check_names()
         check_result_size(work.result_bytes)
         held = work.tile_bytes * len(context.for_each_worker())
         check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")

@@ -14,8 +14,9 @@ from jax.typing import ArrayLike
 from jaxbandits.actions.finite import as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round, State
-from jaxbandits.core.checks import Condition
+from jaxbandits.core.checks import Condition, is_built_in
 from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.inheritance import stands_for
 from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
 from jaxbandits.core.sums import Sum
 from jaxbandits.environments.adversaries import Adversary, Box, CostFunction, CostRule
@@ -85,7 +86,11 @@ class Adversarial(Environment):
 
     @property
     def nan_cause(self) -> str | None:
-        return "the adversary's costs left their declared range" if self._enforced_box else None
+        return (
+            "the adversary's costs left their declared range"
+            if not is_built_in(self.costs)
+            else None
+        )
 
     def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         actions, bounds = self.actions, self._true_bounds(horizon)
@@ -156,7 +161,12 @@ class Adversarial(Environment):
         if not isinstance(self.costs, Adversary):
             return None
         built_in = type(self.costs).__module__ == Adversary.__module__
-        return self.costs.box() if isinstance(self.costs, CostFunction) or not built_in else None
+        if built_in and not isinstance(self.costs, CostFunction):
+            return None
+        if self.costs.box() is None and not stands_for(self.costs, "bounds", "costs"):
+            inherited = self.costs.bounds(self.actions)  # which were written for other costs
+            return None if inherited is None else (inherited.entry_low, inherited.entry_high)
+        return self.costs.box()
 
     def _true_bounds(self, horizon: Count) -> CostBounds | None:
         if isinstance(self.costs, Adversary):

@@ -9,6 +9,7 @@ from jax import Array
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.core import Action, ActionSet
 from jaxbandits.core.arrays import pick
+from jaxbandits.core.inheritance import overrides
 
 
 class Payoffs(eqx.Module):
@@ -24,9 +25,12 @@ class Payoffs(eqx.Module):
         parameter = jnp.asarray(parameter)
         if isinstance(actions, FiniteSet):
             table = actions.arms @ parameter
-            return cls(parameter, table, actions.masked(table).max(), table.min())
-        best, worst = actions.argmax(parameter, None), actions.argmin(parameter, None)
-        return cls(parameter, None, best.vector @ parameter, worst.vector @ parameter)
+            best = actions.masked(table).max()
+            if overrides(actions, FiniteSet, "argmax"):
+                best = cls(parameter, table, best, best).mean(actions.argmax(parameter, None))
+            return cls(parameter, table, best, -actions.masked(-table).max())
+        top, bottom = actions.argmax(parameter, None), actions.argmin(parameter, None)
+        return cls(parameter, None, top.vector @ parameter, bottom.vector @ parameter)
 
     def mean(self, action: Action) -> Array:
         if self.table is None or action.index is None:

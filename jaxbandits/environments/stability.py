@@ -4,17 +4,44 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jaxbandits.core.arrays import namespace
+from jaxbandits.core.arrays import is_traced
 
 _POWERS = 512
+_SQUARINGS = 64
 _SETTLED = 1.001  # a ratio that grows by less than this factor counts as bounded
 
 
 def spectral_radius(matrix: Array) -> Array:
-    xp = namespace(matrix)
-    return xp.abs(xp.linalg.eigvals(matrix)).max()
+    """JAX cannot lower `eig` for a TPU, so a traced matrix is squared repeatedly instead."""
+    if is_traced(matrix):
+        return _radius_by_squaring(matrix)
+    if isinstance(matrix, np.ndarray):
+        return np.abs(np.linalg.eigvals(matrix)).max()
+    from scipy.linalg import eigvals  # unlike NumPy's, it computes in the matrix's precision
+
+    return jnp.abs(eigvals(matrix)).max()
+
+
+def _radius_by_squaring(matrix: Array) -> Array:
+    """Gelfand's formula: the limit of |A^k|^(1 / k), taken at k = 2^64."""
+
+    def normalised(power: Array) -> tuple[Array, Array]:
+        size = jnp.abs(power).max()
+        return power / jnp.where(size > 0, size, 1), size
+
+    def square(power: Array, _: None) -> tuple[Array, Array]:
+        return normalised(power @ power)
+
+    unit, size = normalised(matrix)
+    sizes = jax.lax.scan(square, unit, length=_SQUARINGS)[1]
+    logs = jnp.log(jnp.where(sizes > 0, sizes, 1)) * 0.5 ** np.arange(1, _SQUARINGS + 1)
+    radius = jnp.where((sizes > 0).all(), size * jnp.exp(logs[::-1].sum()), 0)
+    # The length of an epoch jumps at radii such as 1/2, so a radius that can be read off is exact.
+    is_triangular = (jnp.tril(matrix, -1) == 0).all() | (jnp.triu(matrix, 1) == 0).all()
+    return jnp.where(is_triangular, jnp.abs(jnp.diagonal(matrix)).max(), radius)
 
 
 class Decay(NamedTuple):

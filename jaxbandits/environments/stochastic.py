@@ -13,6 +13,7 @@ from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Round
 from jaxbandits.core.checks import Condition
+from jaxbandits.core.inheritance import overrides
 from jaxbandits.core.sums import Sum
 from jaxbandits.environments.contexts import ArmSource
 from jaxbandits.environments.drift import Drift
@@ -146,7 +147,8 @@ class StochasticLinear(Environment):
         return self.theta.mean(horizon) if isinstance(self.theta, Drift) else self.theta
 
     def init(self, key: Key) -> StochasticState:
-        changes = self.actions_change or isinstance(self.theta, Drift)
+        moves = isinstance(self.theta, Drift) or overrides(self, StochasticLinear, "parameter")
+        changes = self.actions_change or moves
         slots = jnp.zeros(self.delay)
         pending = jnp.zeros((self.delay, self.actions.dim)), slots.astype(int), slots
         return StochasticState(
@@ -196,7 +198,7 @@ class StochasticLinear(Environment):
             for rows, x in zip(state.pending, new, strict=True)
         )
         earlier = Action(vector, None if action.index is None else index)
-        return state._replace(pending=pending), Feedback(due, None, earlier, t > self.delay)
+        return state._replace(pending=pending), Feedback(due, None, earlier, t > self.delay, reward)
 
     @property
     def _is_drawn(self) -> bool:

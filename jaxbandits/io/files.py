@@ -2,20 +2,33 @@
 
 import contextlib
 import os
+import platform
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 DRAFT_PREFIX = ".saving-"
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path to write to. It replaces `path` once it is complete and on disk."""
+def replacing(path: str | os.PathLike[str], tidy: bool = True) -> Iterator[Path]:
+    """Yield a temporary path to write to. It replaces `path` once it is complete and on disk.
+
+    With `tidy`, it first removes the drafts that killed processes on this host left in the folder.
+    """
     path = Path(path).expanduser()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {path.parent}")
-    draft = path.with_name(f"{DRAFT_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    prefix = f"{DRAFT_PREFIX}{zlib.crc32(platform.node().encode()):08x}-"
+    for old in path.parent.glob(f"{prefix}*") if tidy else ():
+        process = old.name.removeprefix(prefix).partition("-")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            with contextlib.suppress(OSError):  # it may be another user's
+                old.unlink()
+    draft = path.with_name(f"{prefix}{os.getpid()}-{uuid.uuid4().hex}{path.suffix}")
     try:
         yield draft
         with draft.open("rb+") as file:
@@ -42,10 +55,10 @@ def check_size(path: Path, size: int, most_bytes: int) -> None:
 
 
 def check_version(path: Path, found: object, known: int) -> None:
-    if found != known:
+    if found not in range(1, known + 1):
         shown = repr(found) if isinstance(found, str) else found
         raise ValueError(
-            f"{path} has format version {shown}, and this jaxbandits reads version {known}: "
+            f"{path} has format version {shown}, and this jaxbandits reads up to version {known}: "
             "upgrade jaxbandits, or correct the number"
         )
 

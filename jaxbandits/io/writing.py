@@ -40,7 +40,11 @@ def html_table(table: "pd.DataFrame") -> str:
 
 
 def _flat(table: "pd.DataFrame") -> "pd.DataFrame":
-    return table.reset_index(allow_duplicates=True) if any(table.index.names) else table
+    """With the index as columns. An axis that has a column's name, such as "low", is marked."""
+    if not any(table.index.names):
+        return table
+    names = [f"{name} (axis)" if name in table.columns else name for name in table.index.names]
+    return table.rename_axis(names).reset_index(allow_duplicates=True)
 
 
 def _never_a_formula(cell: object) -> object:

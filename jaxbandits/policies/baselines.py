@@ -18,9 +18,9 @@ def paper_baselines(
     """The paper's baselines by name, tuned as in its authors' code, for `simulate`.
 
     "LinUCB" and "D-LinUCB" have reg = log T and DynLin-UCB's radius without its term for the bias.
-    Their "reg=1" forms assume unit noise and no state. Three bugs in that code are left out: here
-    D-LinUCB does discount, the radius is the modulus of a complex eigenvalue, and a batch's rewards
-    go to the arm that earned them.
+    Their "reg=1" forms assume no state, and LinUCB's also unit noise. Three bugs in that code are
+    left out: here D-LinUCB does discount, the radius is the modulus of a complex eigenvalue, and a
+    batch's rewards go to the arm that earned them.
 
     Args:
         env: The environment whose declared bounds they are tuned to.
@@ -33,12 +33,11 @@ def paper_baselines(
         tuning = [
             float(x) for x in (radius.reg, radius.delta, radius.theta_bound, radius.noise_std)
         ]
-    unit = 1.0, 1 / horizon, None, 1.0
     return {
         "LinUCB": LinUCB(*tuning),
-        "LinUCB, reg=1": LinUCB(*unit),
+        "LinUCB, reg=1": LinUCB(1.0, 1 / horizon, noise_std=1.0),
         "D-LinUCB": DiscountedLinUCB(1 - 1e-6, *tuning),
-        "D-LinUCB, reg=1": DiscountedLinUCB(1 - 1e-9, *unit),
+        "D-LinUCB, reg=1": DiscountedLinUCB(1 - 1e-9, 1.0, 1 / horizon),
         "Exp3": BatchedExp3(batch=1),
         "Batched Exp3": BatchedExp3(),
     } | ({} if expert is None else {"Expert": Constant(expert)})

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
+from jaxbandits.actions.finite import none_masked
+from jaxbandits.core import Action, ActionSet, Conditions, Dynamics, Feedback, Holding, Problem
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Number, Round
 from jaxbandits.core.arrays import pick, ratio, sample
 from jaxbandits.core.checks import Condition, as_count, as_optional, positive
@@ -82,6 +83,9 @@ class BatchedExp3(Holding):
         batch, gamma, ends = tuned.batch, tuned.gamma, tuned.reward_range
         assert batch is not None and gamma is not None and ends is not None
         return BatchedState(zeros, batch, gamma, ends, zero, jnp.ones(()), zero, jnp.zeros(()))
+
+    def review(self, problem: Problem, state: BatchedState) -> Conditions:
+        return none_masked(problem.actions)
 
     def draw(self, problem: Problem, key: Key) -> Array:
         return fine_uniform(key)

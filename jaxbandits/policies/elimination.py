@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxbandits.actions.design import optimal_design
+from jaxbandits.actions.finite import none_masked
 from jaxbandits.actions.ties import best_by_rank
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge, Sum
 from jaxbandits.core.annotations import Arms, Array, Key, Noise, Number, Round
@@ -65,6 +66,9 @@ class PhasedElimination(Policy):
         ranks = jax.random.permutation(key, count).astype(float)
         noise_std = problem.bound("noise_std", self.tuned(problem).noise_std)
         return EliminationState(before_any, noise_std, ranks, none[0])
+
+    def review(self, problem: Problem, state: EliminationState) -> Conditions:
+        return none_masked(problem.actions)
 
     def select(
         self, state: EliminationState, actions: ActionSet, t: Round, noise: Noise

@@ -2,11 +2,10 @@
 
 import jax.numpy as jnp
 
+from jaxbandits.actions.membership import is_playable
 from jaxbandits.core import Action, ActionSet, Feedback, Informed, Policy, Problem
 from jaxbandits.core.annotations import Array, ArrayInput, Key, Noise, Round, State, Vector
 from jaxbandits.core.checks import Condition, Conditions, as_array, expect_shape, finite
-
-_ROUNDING = 1e-4  # a split written to four decimals may sum to a little more than its budget
 
 
 class _Reference(Policy):
@@ -48,8 +47,7 @@ class BestFixed(_Reference, Informed):
 class Constant(_Reference):
     """Always play the vector `action`, such as an expert's split of a budget.
 
-    It may be a mix of actions. One that lies outside their enclosing box, or beyond them in its own
-    direction, is refused; no fuller check is made.
+    It may be a mix of actions, and is refused if it is found not to be.
     """
 
     action: Array
@@ -65,14 +63,8 @@ class Constant(_Reference):
         expect_shape("action", self.action, (dim,), "to match the actions")
 
     def review(self, problem: Problem, state: None) -> Conditions:
-        low, high = problem.actions.box
-        slack = _ROUNDING * jnp.maximum(high, -low)
-        boxed = ((low - slack <= self.action) & (self.action <= high + slack)).all()
-        reach = problem.actions.support(self.action) + slack @ jnp.abs(self.action)
-        yield Condition(
-            boxed & (self.action @ self.action <= reach),
-            "action must be among the actions, or a mix of them",
-        )
+        is_legal = is_playable(problem.actions, Action(self.action))
+        yield Condition(is_legal, "action must be among the actions, or a mix of them")
 
     def select(self, state: None, actions: ActionSet, t: Round, noise: Key) -> tuple[Action, None]:
         return Action(jnp.asarray(self.action)), state

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxbandits.actions.design import Design, optimal_design
+from jaxbandits.actions.finite import none_masked
 from jaxbandits.core import Action, ActionSet, Condition, Conditions, Feedback, Policy, Problem, Sum
 from jaxbandits.core.annotations import Array, ArrayInput, Key, Number, Round, State
 from jaxbandits.core.arrays import pick, ratio, sample
@@ -22,6 +23,9 @@ class _Weights(Policy):
 
     def conditions(self) -> Conditions:
         yield from positive(eta=self.eta)
+
+    def review(self, problem: Problem, state: State) -> Conditions:
+        return none_masked(problem.actions)
 
     def draw(self, problem: Problem, key: Key) -> Array:
         return fine_uniform(key)

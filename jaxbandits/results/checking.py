@@ -11,10 +11,12 @@ from jaxbandits.core.checks import Condition, as_number, nonnegative, probabilit
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Formula, Holds, Side, Values, check_side, validated
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.scales import scale_at_horizons
 from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 SizeOfLabel = Callable[[Any], float]  # a label is a number or text, as the user's axis has it
 
@@ -29,6 +31,7 @@ def check_bound(
     side: Side = "upper",
     rounds: Iterable[int] | None = None,
     level: float = 0.01,
+    margin: float = 0.1,
 ) -> Verdict:
     """Test a conjecture on every cell of a result, and give the most telling verdict.
 
@@ -43,6 +46,9 @@ def check_bound(
         side: "upper", "lower" or "equal".
         rounds: The recorded rounds to look at; by default all.
         level: The most that a true bound risks being called violated, over all rounds and cells.
+            It is also the most that one broken by `margin` risks being called consistent.
+        margin: "Consistent" needs the runs to rule out that the mean is past the bound by this
+            share of the bound's largest value, or that a share `delta + margin` of runs fail.
 
     Examples:
         >>> import jaxbandits as jb
@@ -54,8 +60,10 @@ def check_bound(
         'consistent'
     """
     from jaxbandits.results.judging import judge_all
+    from jaxbandits.theory.judge import Standard
 
-    _check_options(result, variable, side, probability(level=level, delta=delta))
+    conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
+    _check_options(result, variable, side, conditions)
     if isinstance(bound, Bound):
         given = {"holds": holds, "delta": delta, "side": None if side == "upper" else side}
         for name, value in given.items():
@@ -74,7 +82,7 @@ def check_bound(
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
     tests = [(case, variable, validated(x)) for case, x in zip(result.cases, bounds, strict=True)]
-    return _overall(judge_all(result.data, tests, level, rounds))
+    return _overall(judge_all(result.data, tests, Standard(level, margin), rounds))
 
 
 def check_order(
@@ -87,12 +95,14 @@ def check_order(
     side: Side = "upper",
     slack: float = 0.05,
     level: float = 0.01,
+    margin: float = 0.1,
 ) -> Verdict:
     """Test a claim with no constant: that the mean at the horizon grows no faster than `order`.
 
     It is violated if the fitted exponent's interval lies more than `slack` beyond the exponent that
     `order` has over the same sizes. The slack is for lower-order terms, which no finite sweep is
-    free of. `over` and `size` are as in `fit_exponent`, and the rest as in `check_bound`.
+    free of. It is consistent if the interval ends within `slack + margin` of that exponent.
+    `over` and `size` are as in `fit_exponent`, and the rest as in `check_bound`.
 
     Examples:
         >>> import jaxbandits as jb
@@ -101,22 +111,26 @@ def check_order(
         >>> jb.check_order(result, lambda T: T**0.5).status
         'violated'
     """
+    from jaxbandits.results.judging import caveat
+    from jaxbandits.theory.judge import Standard
     from jaxbandits.theory.order import judge_order
 
-    _check_options(result, variable, side, [*probability(level=level), *nonnegative(slack=slack)])
+    conditions = [*probability(level=level), *nonnegative(slack=slack, margin=margin)]
+    _check_options(result, variable, side, conditions)
     sizes, series = _series(result, variable, over, size)
     claimed = np.array([as_number("what order returns", order(x)) for x in sizes])
     Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
-    level /= len(series)
-    verdicts = (
-        dataclasses.replace(
-            judge_order(values, sizes, claimed, side, slack=slack, level=level),
-            variable=variable,
-            cell=", ".join(map(str, labels)),
-        )
-        for labels, values in series.items()
-    )
-    return _overall(Verdicts(verdicts))
+    standard, case_at = Standard(level, margin, len(series)), _case_finder(result.cases)
+
+    def one(labels: tuple, ends: "xr.DataArray") -> Verdict:
+        place = {str(axis): x.item() for axis, x in ends.coords.items() if not x.ndim}
+        cases = [case_at(place | {over: label}) for label in ends[over].values.tolist()]
+        scale = scale_at_horizons(cases, variable, ends.values)
+        verdict = judge_order(ends.values, sizes, claimed, side, standard, scale, slack)
+        evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, labels))
+        return dataclasses.replace(verdict, evidence=evidence, variable=variable, cell=cell)
+
+    return _overall(Verdicts(one(*item) for item in series.items()))
 
 
 def fit_exponent(
@@ -129,7 +143,7 @@ def fit_exponent(
 ) -> "pd.DataFrame":
     """Fit mean = c size^exponent at the horizon, for each cell of the other axes.
 
-    The columns are "exponent" and its bootstrap interval, "low" and "high".
+    The columns are "exponent" and its interval, "low" and "high".
 
     Args:
         result: One with a sweep along `over`.
@@ -144,11 +158,23 @@ def fit_exponent(
 
     _check_options(result, variable, "upper", probability(level=level))
     sizes, series = _series(result, variable, over, size)
-    table = pd.DataFrame([exponent_of(values, sizes, level) for values in series.values()])
+    table = pd.DataFrame([exponent_of(x.values, sizes, level) for x in series.values()])
     if names := [dim for dim in result[variable].dims[:-2] if dim != over]:
         index = pd.MultiIndex.from_tuples(series, names=names)
         table.index = index if len(names) > 1 else index.get_level_values(0)
     return table
+
+
+def _case_finder(cases: list[Case]) -> Callable[[Record], Case]:
+    """A case has labels only along the axes that it depends on."""
+    by_labels = {frozenset(case.labels.items()): case for case in cases}
+    patterns = {tuple(case.labels) for case in cases}
+
+    def case_at(place: Record) -> Case:
+        keys = (frozenset((axis, place[axis]) for axis in axes) for axes in patterns)
+        return next(by_labels[key] for key in keys if key in by_labels)
+
+    return case_at
 
 
 def _overall(verdicts: Verdicts) -> Verdict:
@@ -195,7 +221,7 @@ def _formula(function: Callable[..., Values], case: Case) -> Formula:
 def _series(
     result: Result, variable: str, over: str, size: SizeOfLabel | None
 ) -> tuple[np.ndarray, dict]:
-    """The sizes, and for each cell of the other axes the values by run and size."""
+    """The sizes, and for each cell of the other axes the labelled values by run and size."""
     from jaxbandits.results.curves import finals
 
     ends = finals(result[variable])
@@ -215,5 +241,5 @@ def _series(
     ends, series = ends.transpose(..., "run", over), {}
     for place in np.ndindex(ends.shape[:-2]):
         key = tuple(ends[dim].values.tolist()[i] for dim, i in zip(ends.dims, place, strict=False))
-        series[key] = ends.values[place]
+        series[key] = ends[place]
     return sizes, series

@@ -24,7 +24,7 @@ def differences(variable: xr.DataArray, over: str, baseline: object, level: floa
     for pair in pairs:
         first, second = (ends.sel({over: label}, drop=True) for label in pair)
         lower = (first < second).mean("run").where(first.notnull().all("run"))
-        tables[pair] = _table(interval_over_runs(first - second, level).assign(lower=lower))
+        tables[pair] = _table(interval_over_runs(first - second, level) | {"lower": lower})
     table = pd.concat(tables, names=[over, "minus"])
     return table.droplevel(-1) if ends.ndim == 2 else table
 
@@ -41,12 +41,14 @@ def best(variable: xr.DataArray, over: str | Sequence[str] | None, level: float)
     places = choosing.mean("run").fillna(np.inf).argmin(axes)
     assert isinstance(places, dict)  # as it is for a list of axes
     chosen = scoring.isel(places)
-    scores = interval_over_runs(chosen.drop_vars(axes), level).assign(runs=chosen.sizes["run"])
-    labels = xr.Dataset({axis: chosen[axis].reset_coords(drop=True) for axis in axes})
-    return _table(labels.merge(scores))
+    scores = interval_over_runs(chosen.drop_vars(axes), level)
+    labels = {f"{x} (axis)" if x in (*scores, "runs") else x: chosen[x] for x in axes}
+    return _table(labels | scores).assign(runs=chosen.sizes["run"])
 
 
-def _table(columns: xr.Dataset) -> pd.DataFrame:
-    if not columns.dims:
-        return pd.DataFrame([{name: x.item() for name, x in columns.data_vars.items()}])
-    return columns.to_dataframe()
+def _table(columns: dict[str, xr.DataArray]) -> pd.DataFrame:
+    like = columns["mean"]
+    levels = [like.indexes[dim] for dim in like.dims]
+    index = pd.MultiIndex.from_product(levels) if levels[1:] else next(iter(levels), None)
+    flat = {name: x.transpose(*like.dims).values.ravel() for name, x in columns.items()}
+    return pd.DataFrame(flat, index)

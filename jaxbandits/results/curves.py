@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.checks import probability
-from jaxbandits.results.streaming import QUANTILES, quantile_name
+from jaxbandits.results.streaming import QUANTILES, quantile, quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.vacuity import is_vacuous, worst_gap
@@ -53,12 +53,19 @@ class Curves:
     @cached_property
     def variance(self) -> np.ndarray:
         if self.has_runs and self.runs > 1:
-            return self.kept.values.var(axis=0, ddof=1, dtype=float)
-        return self.mean * np.nan if self.has_runs else self.row("variance")
+            with np.errstate(invalid="ignore"):  # an infinite metric has none
+                return self.kept.values.var(axis=0, ddof=1, dtype=float)
+        return np.full(len(self.mean), np.nan) if self.has_runs else self.row("variance")
+
+    @cached_property
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.has_runs:
+            return self.kept.values.min(axis=0), self.kept.values.max(axis=0)
+        return self.row("min"), self.row("max")
 
     def quantile(self, share: float) -> np.ndarray:
         if self.has_runs:
-            return np.quantile(self.kept.values, share, axis=0)
+            return quantile(self.kept.values, share)
         if quantile_name(share) not in self.kept["statistic"]:
             raise ValueError(f"keep='statistics' has the quantiles {QUANTILES}, and not {share:g}")
         return self.row(quantile_name(share))
@@ -92,10 +99,14 @@ def mean_interval(mean: A, variance: A, runs: int, level: float) -> dict[str, A]
     return {"mean": mean, "sem": sem, "low": mean - margin, "high": mean + margin}
 
 
-def interval_over_runs(values: xr.DataArray, level: float) -> xr.Dataset:
+def interval_over_runs(values: xr.DataArray, level: float) -> dict[str, xr.DataArray]:
+    """A dict and not a Dataset, in which an axis named "low" or "mean" would clash."""
     runs, mean = values.sizes["run"], values.mean("run", skipna=False, dtype=float)
-    variance = values.var("run", ddof=1, skipna=False, dtype=float) if runs > 1 else mean * np.nan
-    return xr.Dataset(mean_interval(mean, variance, runs, level))
+    with np.errstate(invalid="ignore"):  # an infinite metric has no variance
+        variance = (
+            values.var("run", ddof=1, skipna=False, dtype=float) if runs > 1 else mean * np.nan
+        )
+    return mean_interval(mean, variance, runs, level)
 
 
 def bound_note(case: Case, variable: str, bound: Bound, t: int) -> str:

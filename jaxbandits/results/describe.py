@@ -24,7 +24,8 @@ def describe(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     if isinstance(value, functools.partial):
-        return {"type": stored_name(value.func), "arguments": describe(value.keywords)}
+        positional = {"positional": describe(value.args)} if value.args else {}
+        return {"type": stored_name(value.func), "arguments": describe(value.keywords)} | positional
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"type": stored_name(type(value)), "arguments": describe(fields)}

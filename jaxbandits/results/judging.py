@@ -5,38 +5,52 @@ import dataclasses
 import numpy as np
 import xarray as xr
 
+from jaxbandits.core.checks import nonnegative
 from jaxbandits.results.curves import Curves, check_request
+from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile_name
 from jaxbandits.theory.bound import Bound, evaluate
+from jaxbandits.theory.breaks import Breaks
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.judge import Moments, in_expectation, judge, rounding, unless_vacuous
+from jaxbandits.theory.judge import (
+    Standard,
+    by_runs,
+    in_expectation,
+    infinite_mean,
+    judge,
+    unless_vacuous,
+)
+from jaxbandits.theory.limits import Moments, Scale, all_agree, skewness_of
+from jaxbandits.theory.scales import scale_of
 from jaxbandits.theory.theorems import bounds_for
 from jaxbandits.theory.vacuity import first_useful_horizon, worst_gap
 from jaxbandits.theory.verdict import Verdict, Verdicts
 
 
 def check_theorems(
-    data: xr.Dataset, cases: list[Case], level: float, preconditions: bool = True
+    data: xr.Dataset, cases: list[Case], standard: Standard, preconditions: bool = True
 ) -> Verdicts:
-    check_request(data["regret"], level)
+    check_request(data["regret"], standard.level)
+    for condition in nonnegative(margin=standard.margin):
+        condition.enforce()
     tests = [
         (case, variable, bound)
         for case in cases
         for variable in map(str, data.data_vars)
         for bound in bounds_for(case, variable)
     ]
-    return judge_all(data, tests, level, preconditions=preconditions)
+    return judge_all(data, tests, standard, preconditions=preconditions)
 
 
 def judge_all(
     data: xr.Dataset,
     tests: list[tuple[Case, str, Bound]],
-    level: float,
+    standard: Standard,
     rounds: np.ndarray | None = None,
     preconditions: bool = True,
 ) -> Verdicts:
-    """A verdict on each case, variable and bound. The statistical tests share `level` equally."""
+    """A verdict on each case, variable and bound."""
     tested = [bound for _, _, bound in tests if not (preconditions and bound.unmet)]
-    level /= max(sum(bound.holds != "always" for bound in tested), 1)
+    standard = standard._replace(tests=max(sum(x.holds != "always" for x in tested), 1))
 
     def one(case: Case, variable: str, bound: Bound) -> Verdict:
         check_request(data[variable])
@@ -44,14 +58,23 @@ def judge_all(
         if needs and preconditions:
             verdict = Verdict("inapplicable", bound.holds, f"It needs {needs}.")
         else:
-            verdict = judge_case(data, case, variable, bound, level, rounds)
+            verdict = judge_case(data, case, variable, bound, standard, rounds)
         ignored = f" Its preconditions were ignored: it needs {needs}."
         evidence = verdict.evidence + (ignored if needs and not preconditions else "")
         return dataclasses.replace(
-            verdict, evidence=evidence, bound=bound, variable=variable, cell=case.name
+            verdict,
+            evidence=evidence + caveat(case),
+            bound=bound,
+            variable=variable,
+            cell=case.name,
         )
 
     return Verdicts(one(*test) for test in tests)
+
+
+def caveat(case: Case) -> str:
+    is_told = case.truth.get("policy_is_told_norm", False)
+    return " The policy was told each run's own norm of theta, which no learner knows." * is_told
 
 
 def judge_case(
@@ -59,18 +82,18 @@ def judge_case(
     case: Case,
     variable: str,
     bound: Bound,
-    level: float,
+    standard: Standard,
     rounds: np.ndarray | None = None,
 ) -> Verdict:
     """Test one bound, whether or not its preconditions hold."""
-    # With keep="statistics", the mean curve can test a mean if all runs share the bound. Any other
-    # test needs single runs, of which only the values at the horizon were kept.
-    shared = evaluate(bound.formula, [case.horizon]).size == 1
-    curves = Curves.of(data, variable, case, not shared or bound.holds != "expectation")
+    curves = Curves.of(data, variable, case)
     curves = curves if bound.every_round else curves.at([case.horizon])
     curves = curves if rounds is None else curves.at(rounds)
+    if not curves.has_runs and curves.rounds.tolist() == [case.horizon]:
+        curves = Curves.of(data, variable, case, by_run=True)
     t, gap = curves.rounds, worst_gap(case, variable)
-    if not len(t) or np.isnan(curves.mean).all():
+    least, greatest = (x.astype(data[variable].dtype) for x in curves.extremes)
+    if not len(t) or np.isnan(least).all():
         return Verdict(
             "inapplicable", bound.holds, f"This cell kept no {variable} at those rounds."
         )
@@ -81,17 +104,70 @@ def judge_case(
     if undefined.any():
         first = t[undefined.any(axis=0)][0]
         raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {case.name}")
-    # Adversarial regret is a difference of sums, so its rounding error grows with those sums.
-    size = t * np.mean(case.truth.get("cost", gap)) if gap < np.inf else 0.0
+    scale = scale_of(case, variable, t, least, greatest)
     if curves.has_runs:
-        values, holds, side = curves.kept.values, bound.holds, bound.side
-        verdict = judge(values, limit, t, holds, side, delta=bound.delta, level=level, size=size)
+        values = curves.kept.values
+        verdict = judge(values, limit, t, bound.holds, bound.side, standard, scale, bound.delta)
     else:
-        excess = Moments(curves.runs, curves.mean - limit[0], curves.variance)
-        slack = rounding(limit[0], size, data[variable].dtype)
-        verdict = in_expectation(excess, limit[0], t, bound.side, level, slack)
+        finals = Curves.of(data, variable, case, by_run=True).kept.values
+        if bound.holds == "expectation":
+            verdict = _mean_by_statistics(curves, finals, limit, bound, standard, scale)
+        else:
+            at_horizon = finals if t[-1] == case.horizon else None
+            breaks = _breaks_by_statistics(curves, at_horizon, limit, bound, scale)
+            verdict = by_runs(breaks, t, bound.side, standard, scale, bound.delta)
     verdict = unless_vacuous(verdict, gap) if bound.side == "upper" else verdict
     if verdict.status == "vacuous" and (start := first_useful_horizon(bound, gap, case.horizon)):
         evidence = f"{verdict.evidence} It would say something from a horizon of {start:.3g}."
         verdict = dataclasses.replace(verdict, useful_from=start, evidence=evidence)
     return verdict
+
+
+def _mean_by_statistics(
+    curves: Curves,
+    finals: np.ndarray,
+    limit: np.ndarray,
+    bound: Bound,
+    standard: Standard,
+    scale: Scale,
+) -> Verdict:
+    """Where each run has its own limit, the worst pairing of runs with limits is assumed."""
+    least, greatest = curves.extremes
+    if (infinite := np.isinf(least) | np.isinf(greatest)).any():
+        return infinite_mean(curves.rounds[infinite][0])
+    # A result of format 1 kept no skewness, so that at the horizon stands in.
+    has_skewness = "skewness" in curves.kept["statistic"]
+    skewness = curves.row("skewness") if has_skewness else skewness_of(finals)
+    values = Moments(
+        curves.runs, curves.mean, np.nan_to_num(curves.variance), skewness, least, greatest
+    )
+    excess = values._replace(
+        mean=values.mean - limit.mean(axis=0),
+        variance=(np.sqrt(values.variance) + np.sqrt(Moments.of(limit).variance)) ** 2,
+        least=least - limit.max(axis=0),
+        greatest=greatest - limit.min(axis=0),
+    )
+    agree = all_agree(values, scale)
+    return in_expectation(excess, agree, limit, curves.rounds, bound.side, standard, scale)
+
+
+def _breaks_by_statistics(
+    curves: Curves, finals: np.ndarray | None, limit: np.ndarray, bound: Bound, scale: Scale
+) -> Breaks:
+    rows = np.stack([*map(curves.row, ["min", *map(quantile_name, QUANTILES), "max"])])
+    # A quantile lies between two neighbours in the sorted sample.
+    sample = min(curves.runs, QUANTILE_RUNS)
+    places = (sample - 1) * np.array(QUANTILES)
+    above = np.r_[curves.runs, sample - np.ceil(places), 1]
+    below = np.r_[1, np.floor(places) + 1, curves.runs]
+    rounding, ends = np.asarray(scale.rounding), None
+    if finals is not None:
+        ends = Breaks.of(finals, limit[:, -1:], bound.side, rounding[-1])
+    counts = {1: above, -1: below}
+    breaks = Breaks.of_quantiles(rows, counts, limit, bound.side, rounding, ends, curves.runs)
+    # A share of runs can be read only from single runs, of which the horizon alone was kept.
+    return (
+        breaks
+        if bound.delta is None
+        else breaks._replace(ratios=ends.ratios if ends else rows[0, :0])
+    )

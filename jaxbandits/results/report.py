@@ -18,6 +18,7 @@ from jaxbandits.results.plots.over_rounds import plot
 from jaxbandits.results.plots.routes import MOST_PANELS, network_of, plot_network
 from jaxbandits.results.summary import summarise
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.judge import Standard
 
 _LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
@@ -90,8 +91,9 @@ def write_report(
         (
             "Bounds",
             "Tightness is the measured value over the bound. An experiment can refute a bound, and "
-            "no more.",
-            check_theorems(data, cases, level=0.01).table(),
+            "no more. Consistent means that a break by more than 10% is ruled out, and "
+            "inconclusive that these runs cannot tell.",
+            check_theorems(data, cases, Standard(0.01)).table(),
         ),
     ]
     if data.sizes.get("policy", 0) > 1:

@@ -66,17 +66,22 @@ class Result:
         more = f" The first {_ROWS_SHOWN} of {len(summary):,} rows:" * (len(summary) > _ROWS_SHOWN)
         return f"<p>Regret at the horizon.{more}</p>{html_table(summary.head(_ROWS_SHOWN))}"
 
-    def check(self, *, level: float = 0.01, preconditions: bool = True) -> Verdicts:
+    def check(
+        self, *, level: float = 0.01, margin: float = 0.1, preconditions: bool = True
+    ) -> Verdicts:
         """Test every known bound that speaks of a cell of this result.
 
         Args:
             level: The most that true bounds risk any being called violated, all taken together.
+            margin: "Consistent" rules out that a bound is broken by more than this, as
+                `check_bound` describes.
             preconditions: If false, a theorem is tested even where its preconditions fail, and its
                 verdict says so. A violation there is no evidence against the theorem.
         """
         from jaxbandits.results.judging import check_theorems
+        from jaxbandits.theory.judge import Standard
 
-        return check_theorems(self.data, self.cases, level, preconditions)
+        return check_theorems(self.data, self.cases, Standard(level, margin), preconditions)
 
     def summary(
         self,

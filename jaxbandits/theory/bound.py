@@ -13,6 +13,7 @@ from jaxbandits.core.checks import probability
 
 Holds = Literal["always", "expectation", "probability"]
 Side = Literal["upper", "lower", "equal"]
+SIGNS = {"upper": (1,), "lower": (-1,), "equal": (1, -1)}  # the directions in which it can break
 Values = float | np.ndarray  # one number, or one for each run or round
 Formula = Callable[[np.ndarray], np.ndarray]
 Preconditions = Mapping[str, ArrayLike]

@@ -1,34 +1,38 @@
 """A statistical test for each way in which a bound can hold.
 
-Values have the shape (runs, rounds). A limit broadcasts to it. `level` is the most that a true
-bound risks being called violated.
+"Violated" and "consistent" each need evidence, and each is wrong with a chance of at most the
+level. Where neither has it, the verdict is "inconclusive".
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
+import scipy.special
 
-from jaxbandits.theory.bound import Holds, Side, Values
+from jaxbandits.theory.bound import SIGNS, Holds, Side, Values
+from jaxbandits.theory.breaks import Breaks
+from jaxbandits.theory.limits import FEW_RUNS, Moments, Scale, all_agree, mean_limits
 from jaxbandits.theory.vacuity import is_vacuous
 from jaxbandits.theory.verdict import Status, Verdict
 
-_SIGNS = {"upper": (1,), "lower": (-1,), "equal": (1, -1)}
+_MOST_RUNS = 2**32
 
 
-class Moments(NamedTuple):
-    """The moments over runs of the values minus the limit, for each round."""
+class Standard(NamedTuple):
+    """What counts as evidence.
 
-    runs: int
-    mean: np.ndarray
-    variance: np.ndarray
-    skewness: Values = 0.0
+    Attributes:
+        level: The chance of a wrong "violated" among all the tests, or of a wrong "consistent".
+        margin: By how much a bound that is called consistent might still be broken.
+        tests: How many are made together. A "violated" from any of them counts, so they share the
+            level (Bonferroni). "Consistent" needs all of them, and so no such correction.
+    """
 
-
-def rounding(limit: np.ndarray, size: Values, dtype: np.dtype) -> np.ndarray:
-    """How far arithmetic alone may carry a sum of terms that total `size` in magnitude."""
-    return (1e-5 if dtype == np.float32 else 1e-9) * np.maximum(np.abs(limit), size)
+    level: float
+    margin: float = 0.1
+    tests: int = 1
 
 
 def judge(
@@ -36,64 +40,69 @@ def judge(
     limit: Values,
     rounds: np.ndarray,
     holds: Holds,
-    side: Side = "upper",
-    *,
+    side: Side,
+    standard: Standard,
+    scale: Scale,
     delta: float | None = None,
-    level: float,
-    size: Values = 1.0,
 ) -> Verdict:
+    """`values` has the shape (runs, rounds), and `limit` broadcasts to it."""
     limit = np.broadcast_to(limit, values.shape)
-    if not np.isfinite(values).all() or np.isnan(limit).any():
-        raise FloatingPointError("a bound cannot be tested on a NaN or an infinite measurement")
-    excess, slack = values - limit, rounding(limit, size, values.dtype)
-    if holds == "expectation":
-        centred = excess - excess.mean(axis=0)
-        squares = np.square(centred).mean(axis=0)
-        skewness = (centred**3).mean(axis=0) / np.maximum(squares**1.5, 1e-300)
-        variance = squares * len(values) / max(len(values) - 1, 1)
-        moments = Moments(len(values), excess.mean(axis=0), variance, skewness)
-        return in_expectation(moments, limit.mean(axis=0), rounds, side, level, slack.max(axis=0))
-
-    beyond = np.max([sign * excess for sign in _SIGNS[side]], axis=0)
-    breaks, nearest = beyond > slack, (beyond.argmax(axis=0), np.arange(len(rounds)))
-    ratios = _ratios_by_run(values, limit, side)
-    if holds == "always":
-        verdict = _on_every_run(breaks, values, limit, rounds, ratios, side)
-    else:
-        assert delta is not None
-        verdict = _with_probability(breaks, ratios, side, delta, level)
-    run, column = _first(breaks) if breaks.any() else (None, None)
-    return dataclasses.replace(
-        verdict,
-        rounds=rounds,
-        measured=values[nearest],
-        limit=limit[nearest],
-        run=run,
-        round=None if column is None else rounds[column].item(),
-    )
+    if np.isnan(values).any() or np.isnan(limit).any():
+        raise FloatingPointError("a bound cannot be tested on a NaN")
+    if holds != "expectation":
+        breaks = Breaks.of(values, limit, side, scale.rounding)
+        return by_runs(breaks, rounds, side, standard, scale, delta)
+    if np.isinf(values).any():
+        return infinite_mean(rounds[np.isinf(values).any(axis=0)][0])
+    agree = all_agree(Moments.of(values), scale)
+    return in_expectation(Moments.of(values - limit), agree, limit, rounds, side, standard, scale)
 
 
 def in_expectation(
-    excess: Moments, limit: np.ndarray, rounds: np.ndarray, side: Side, level: float, slack: Values
+    excess: Moments,
+    agree: np.ndarray,
+    limits: np.ndarray,
+    rounds: np.ndarray,
+    side: Side,
+    standard: Standard,
+    scale: Scale,
 ) -> Verdict:
-    """Student's one-sided test at each round, with Bonferroni's correction for their number."""
-    runs, measured = excess.runs, limit + excess.mean
-    if runs < 2:
-        return Verdict("inapplicable", "expectation", "A test of a mean needs at least two runs.")
-    critical = scipy.stats.t.isf(level / len(rounds) / len(_SIGNS[side]), runs - 1)
-    sem = np.sqrt(excess.variance / runs)
-    above, below = (sem * _allowing_for_skew(critical, s * excess.skewness, runs) for s in (1, -1))
-    low, high = measured - above, measured + below
-    overshoots = {1: low - limit, -1: limit - high}
-    overshoot = np.max([overshoots[sign] for sign in _SIGNS[side]], axis=0)
-    broken, scaled = overshoot > slack, limit > 0
+    """`excess` is of the values less their `limits`, which have one row, or one for each run."""
+    runs, limit, signs = excess.runs, limits.mean(axis=0), SIGNS[side]
+    ends = scale.lowest - limits.max(axis=0), scale.highest - limits.min(axis=0)
+    shifted, size = Scale(*ends, scale.rounding), np.abs(limit).max()
+    refuting = standard.level / standard.tests / len(rounds) / len(signs)
+    agree = agree | all_agree(excess, scale)
+
+    def overshoots(runs: int, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """At each round, the least and the most by which the true mean is past the bound."""
+        low, high = mean_limits(excess._replace(runs=runs), shifted, level, agree)
+        least, most = {1: low, -1: -high}, {1: high, -1: -low}
+        return np.max([least[s] for s in signs], axis=0), np.max([most[s] for s in signs], axis=0)
+
+    def status_with(runs: int) -> Status:
+        is_violated = (overshoots(runs, refuting)[0] > scale.rounding).any()
+        most = overshoots(runs, standard.level)[1]
+        return status_of(is_violated, (most <= standard.margin * size + scale.rounding).all())
+
+    status, measured, scaled = status_with(runs), limit + excess.mean, limit > 0
+    low, high = (limit + x for x in mean_limits(excess, shifted, refuting, agree))
+    least, most = overshoots(runs, refuting)[0], overshoots(runs, standard.level)[1]
+    broken = least > scale.rounding
     eligible = broken if broken.any() else scaled if scaled.any() else ~scaled
-    at = np.where(eligible, overshoot / np.where(scaled, limit, 1), -np.inf).argmax()
-    return Verdict(
-        "violated" if broken.any() else "consistent",
+    # With no lower limit to rank the rounds by, the means themselves do.
+    past = least if np.isfinite(least).all() else np.max([s * excess.mean for s in signs], axis=0)
+    at = np.where(eligible, past / np.where(scaled, limit, 1), -np.inf).argmax()
+    evidence = (
+        f"At {_place(rounds[at])} the mean of {counted(runs, 'run')} is {measured[at]:,.6g} "
+        f"({low[at]:,.6g} to {high[at]:,.6g}), against {limit[at]:,.6g}."
+    )
+    if status != "violated":
+        evidence += _what_a_mean_hides(most, rounds, size, agree, runs)
+    verdict = Verdict(
+        status,
         "expectation",
-        f"At {_place(rounds[at])} the mean of {runs:,} runs is {measured[at]:,.6g} "
-        f"({low[at]:,.6g} to {high[at]:,.6g}), against {limit[at]:,.6g}.",
+        evidence,
         float(measured[at] / limit[at]) if scaled[at] else None,
         (float(low[at] / limit[at]), float(high[at] / limit[at])) if scaled[at] else None,
         rounds,
@@ -101,74 +110,156 @@ def in_expectation(
         limit,
         round=rounds[at].item(),
     )
+    return with_runs_needed(verdict, status_with, max(runs + 1, FEW_RUNS))
+
+
+def infinite_mean(round: np.number) -> Verdict:
+    reason = f"A run is infinite at {_place(round)}, so there is no mean to test."
+    return Verdict("inapplicable", "expectation", reason)
+
+
+def by_runs(
+    breaks: Breaks,
+    rounds: np.ndarray,
+    side: Side,
+    standard: Standard,
+    scale: Scale,
+    delta: float | None,
+) -> Verdict:
+    """A bound that holds with probability 1 - `delta`, or with no `delta` on every run."""
+    if delta is None:
+        verdict = _on_every_run(breaks, rounds, side, standard.level)
+    else:
+        verdict = _with_probability(breaks, side, delta, standard)
+    evidence = verdict.evidence
+    if verdict.status == "inconclusive" and breaks.fewest < breaks.most:
+        evidence += " Only statistics of the curves were kept: use keep='runs'."
+    with np.errstate(invalid="ignore"):
+        beyond = np.max([sign * (breaks.measured - breaks.limit) for sign in SIGNS[side]], axis=0)
+    excused = np.where(beyond <= scale.rounding, beyond, 0).max()
+    size = np.abs(breaks.limit).max()
+    if verdict.status == "consistent" and excused > standard.margin * size > 0:
+        verdict = dataclasses.replace(verdict, status="inconclusive")
+        evidence = (
+            f"A run is {excused:,.6g} past the bound, which rounding alone could explain: "
+            "use dtype='float64', or a shorter horizon."
+        )
+    run, column = breaks.first[:2] if breaks.first else (None, None)
+    return dataclasses.replace(
+        verdict,
+        evidence=evidence,
+        rounds=rounds,
+        measured=breaks.measured,
+        limit=breaks.limit,
+        run=run,
+        round=None if column is None else rounds[column].item(),
+    )
 
 
 def unless_vacuous(verdict: Verdict, gap: float) -> Verdict:
-    """Turn "consistent" into "vacuous" if losing `gap` in every round would also meet the bound."""
-    if verdict.status != "consistent" or not is_vacuous(verdict.limit, verdict.rounds, gap):
+    """A bound is vacuous if losing `gap` in every round would meet it, whatever the runs did."""
+    is_open = verdict.status in ("consistent", "inconclusive")
+    if not is_open or not is_vacuous(verdict.limit, verdict.rounds, gap):
         return verdict
     evidence = (
         f"The bound is {verdict.limit[-1]:,.6g} at {_place(verdict.rounds[-1])}, where always "
         f"playing the worst action loses at most {verdict.rounds[-1] * gap:,.6g}."
     )
-    return dataclasses.replace(verdict, status="vacuous", evidence=evidence)
+    return dataclasses.replace(verdict, status="vacuous", evidence=evidence, runs_needed=None)
 
 
-def _allowing_for_skew(critical: float, skewness: Values, runs: int) -> np.ndarray:
-    """A long lower tail makes Student's test too eager. Hall (1992) gives the wider threshold."""
-    a = np.minimum(skewness, -1e-6) / (3 * runs**0.5)
-    return (np.cbrt(1 + 3 * a * (critical - a / 2)) - 1) / a
+def status_of(is_violated: bool | np.bool_, is_ruled_out: bool | np.bool_) -> Status:
+    return "violated" if is_violated else "consistent" if is_ruled_out else "inconclusive"
 
 
-def _on_every_run(
-    breaks: np.ndarray,
-    values: np.ndarray,
-    limit: np.ndarray,
-    rounds: np.ndarray,
-    ratios: np.ndarray,
-    side: Side,
-) -> Verdict:
-    evidence = f"It held in all {len(values):,} runs, at {len(rounds):,} points each."
-    if breaks.any():
-        run, at = _first(breaks)
-        evidence = (
-            f"Run {run} has {values[run, at]:,.6g} at {_place(rounds[at])}, "
-            f"against {limit[run, at]:,.6g}."
+def with_runs_needed(verdict: Verdict, status_with: Callable[[int], Status], runs: int) -> Verdict:
+    """Search upwards from `runs` for a number that settles it, if new runs resemble these."""
+    if verdict.status != "inconclusive":
+        return verdict
+    too_few = runs - 1
+    while status_with(runs) == "inconclusive":
+        if runs > _MOST_RUNS:
+            return verdict
+        too_few, runs = runs, 4 * runs
+    while runs - too_few > max(1, runs // 20):
+        middle = (too_few + runs) // 2
+        too_few, runs = (
+            (middle, runs) if status_with(middle) == "inconclusive" else (too_few, middle)
         )
-    status: Status = "violated" if breaks.any() else "consistent"
-    if not len(ratios):
+    evidence = f"{verdict.evidence} About {runs:,} runs would settle it."
+    return dataclasses.replace(verdict, evidence=evidence, runs_needed=runs)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _what_a_mean_hides(
+    most: np.ndarray, rounds: np.ndarray, size: float, agree: np.ndarray, runs: int
+) -> str:
+    at = most.argmax()
+    if most[at] <= 0:
+        return f" The runs rule out a break at any of the {counted(len(rounds), 'point')} tested."
+    if runs >= FEW_RUNS and agree[at]:
+        cause = (
+            " All runs agree there, which does not make them exact: if it is sure, use 'always'."
+        )
+    else:
+        cause = ""
+    if np.isinf(most[at]):
+        cause = cause or f" That takes {FEW_RUNS} runs."
+        return f" With no known range, no break is ruled out at {_place(rounds[at])}.{cause}"
+    share = f", or {most[at] / size:.1%} of its largest value" if size else ""
+    return f" At {_place(rounds[at])} it could still be broken by {most[at]:,.3g}{share}.{cause}"
+
+
+def _on_every_run(breaks: Breaks, rounds: np.ndarray, side: Side, level: float) -> Verdict:
+    is_whole = np.issubdtype(rounds.dtype, np.integer)
+    seen = f"{len(rounds):,} of {rounds[-1]:,} rounds" if is_whole else f"{len(rounds):,} points"
+    if breaks.first:
+        run, at, value, limit = breaks.first
+        who = "A run" if run is None else f"Run {run}"
+        evidence = f"{who} has {value:,.6g} at {_place(rounds[at])}, against {limit:,.6g}."
+    elif breaks.most:
+        evidence = "Some run may break its own bound before the horizon."
+    else:
+        evidence = (
+            f"It held in {counted(breaks.runs, 'run')}, at {seen}. A break in a share of up to "
+            f"{1 - level ** (1 / breaks.runs):.2g} of runs could have been missed."
+        )
+    status = status_of(breaks.fewest > 0, breaks.most == 0)
+    if not len(breaks.ratios):
         return Verdict(status, "always", evidence)
-    ends = float(ratios.min()), float(ratios.max())
+    ends = float(breaks.ratios.min()), float(breaks.ratios.max())
     return Verdict(status, "always", evidence, ends[side != "lower"], ends)
 
 
-def _with_probability(
-    breaks: np.ndarray, ratios: np.ndarray, side: Side, delta: float, level: float
-) -> Verdict:
+def _with_probability(breaks: Breaks, side: Side, delta: float, standard: Standard) -> Verdict:
     """Clopper and Pearson's interval. A run fails if it breaks the bound at any round."""
-    runs, failed = len(breaks), int(breaks.any(axis=1).sum())
-    low, high = scipy.stats.binomtest(failed, runs).proportion_ci(1 - 2 * min(level, 0.499))
+
+    def interval(runs: int) -> tuple[float, float]:
+        fewest, most = (count * runs / breaks.runs for count in (breaks.fewest, breaks.most))
+        level, quantile = min(standard.level, 0.499), scipy.special.betaincinv
+        low = quantile(fewest, runs - fewest + 1, level / standard.tests) if fewest else 0
+        return float(low), float(quantile(most + 1, runs - most, 1 - level) if most < runs else 1)
+
+    def status_with(runs: int) -> Status:
+        low, high = interval(runs)
+        return status_of(low > delta, high < delta + standard.margin or delta + standard.margin > 1)
+
+    low, high = interval(breaks.runs)
+    failed = f"{'At least ' * (breaks.fewest < breaks.most)}{breaks.fewest:,}"
     share = delta if side == "lower" else 1 - delta
-    return Verdict(
-        "violated" if low > delta else "consistent",
+    verdict = Verdict(
+        status_with(breaks.runs),
         "probability",
-        f"{failed:,} of {runs:,} runs fail, a share of {low:.3g} to {high:.3g}, "
-        f"against {delta:.3g}.",
-        float(np.quantile(ratios, share)) if len(ratios) else None,
-        (float(low), float(high)),
+        f"{failed} of {counted(breaks.runs, 'run')} fail, so the share that would is from "
+        f"{low:.3g} to {high:.3g}, against {delta:.3g}.",
+        float(np.quantile(np.nan_to_num(breaks.ratios), share)) if len(breaks.ratios) else None,
+        (low, high),
     )
-
-
-def _ratios_by_run(values: np.ndarray, limit: np.ndarray, side: Side) -> np.ndarray:
-    """Each run's closest approach, over the rounds at which the limit is positive."""
-    sign, scaled = -1 if side == "lower" else 1, limit > 0
-    ratios = np.where(scaled, sign * values / np.where(scaled, limit, 1), -np.inf).max(axis=1)
-    return sign * ratios[scaled.any(axis=1)]
-
-
-def _first(breaks: np.ndarray) -> tuple[int, int]:
-    column = int(breaks.any(axis=0).argmax())
-    return int(breaks[:, column].argmax()), column
+    is_counted = breaks.fewest == breaks.most
+    return with_runs_needed(verdict, status_with, breaks.runs + 1) if is_counted else verdict
 
 
 def _place(round: np.number) -> str:

@@ -1,15 +1,22 @@
-"""The exponent with which a mean grows over a sweep."""
+"""The exponent with which a mean grows over a sweep: the least-squares slope, in logarithms."""
 
 from typing import NamedTuple
 
 import numpy as np
-import scipy.stats
 
-from jaxbandits.theory.bound import Side
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.theory.bound import SIGNS, Side
+from jaxbandits.theory.judge import Standard, status_of, with_runs_needed
+from jaxbandits.theory.limits import (
+    FEW_RUNS,
+    Moments,
+    Scale,
+    all_agree,
+    mean_limits,
+    student_margin,
+)
+from jaxbandits.theory.verdict import Status, Verdict
 
-_RESAMPLES = 2000
-_MOST_GROUPS = 1000  # past this, runs are resampled in groups, which has the same spread
+_ROUNDING = 1e-9
 
 
 class Exponent(NamedTuple):
@@ -18,55 +25,79 @@ class Exponent(NamedTuple):
     high: float
 
 
-def exponent_of(values: np.ndarray, sizes: np.ndarray, level: float) -> Exponent:
-    """The least-squares slope of log mean on log size. `values` has the shape (runs, sizes).
+class _Fit:
+    """`values` has the shape (runs, sizes)."""
 
-    Whole runs are resampled, since a run meets the same noise at every size. The interval is
-    Student's, on the bootstrap's standard error.
-    """
-    means = values.mean(axis=0, dtype=float)
-    if not (means > 0).all():
-        raise ValueError(f"an exponent needs positive means, but they are {means}")
-    groups = np.array(
-        [x.mean(axis=0) for x in np.array_split(values, min(len(values), _MOST_GROUPS))]
-    )
-    count, slope = len(groups), _slope(sizes, means)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-    resampled = draws @ groups / count
-    if count < 2 or not (resampled > 0).all():
-        return Exponent(float(slope), -np.inf, np.inf)
-    error = _slope(sizes, resampled).std() * (count / (count - 1)) ** 0.5
-    margin = scipy.stats.t.ppf((1 + level) / 2, count - 1) * error
-    return Exponent(float(slope), float(slope - margin), float(slope + margin))
+    def __init__(self, values: np.ndarray, sizes: np.ndarray) -> None:
+        if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
+            means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
+            raise ValueError(f"an exponent needs positive means, but they are {means}")
+        self.moments, centred = Moments.of(values), np.log(sizes) - np.log(sizes).mean()
+        self.weights = centred / (centred @ centred)
+        self.slope = float(np.log(self.moments.mean) @ self.weights)
+        # To first order, the slope's error is the mean of one number from each run. This allows
+        # for a run's meeting the same noise at every size.
+        self._by_run = Moments.of(values / self.moments.mean @ self.weights[:, None])
+
+    def by_student(self, runs: int, level: float) -> tuple[float, float]:
+        """Two limits, each at `level`. There are none if a mean cannot be told from 0."""
+        if runs < 2 or (self.moments.variance / runs > (self.moments.mean / 3) ** 2).any():
+            return -np.inf, np.inf
+        by_run = self._by_run._replace(runs=runs)
+        below, above = (student_margin(x, level).item() for x in (by_run, by_run.negated()))
+        return self.slope - below, self.slope + above
+
+    def limits(self, runs: int, level: float, scale: Scale) -> tuple[float, float]:
+        """With few runs, or runs that agree, the steepest and flattest that the means allow."""
+        agree = all_agree(self.moments, scale)
+        if runs >= FEW_RUNS and not agree.any():
+            return self.by_student(runs, level)
+        ends = mean_limits(self.moments._replace(runs=runs), scale, level / len(agree), agree)
+        used = np.abs(self.weights) > _ROUNDING
+        with np.errstate(divide="ignore"):
+            terms = np.log(np.maximum(ends, 0))[:, used] * self.weights[used]
+        return float(terms.min(axis=0).sum()), float(terms.max(axis=0).sum())
+
+
+def exponent_of(values: np.ndarray, sizes: np.ndarray, coverage: float) -> Exponent:
+    fit = _Fit(values, sizes)
+    return Exponent(fit.slope, *fit.by_student(len(values), (1 - coverage) / 2))
 
 
 def judge_order(
     values: np.ndarray,
     sizes: np.ndarray,
     order: np.ndarray,
-    side: Side = "upper",
-    *,
+    side: Side,
+    standard: Standard,
+    scale: Scale,
     slack: float,
-    level: float,
 ) -> Verdict:
     """Whether the mean grows faster, or for "lower" slower, than `order` at the same sizes."""
-    found = exponent_of(values, sizes, 1 - level * (1 if side == "equal" else 2))
-    claimed, means = float(_slope(sizes, order)), values.mean(axis=0)
-    too_fast = side != "lower" and found.low > claimed + slack + 1e-9
-    too_slow = side != "upper" and found.high < claimed - slack - 1e-9
-    return Verdict(
-        "violated" if too_fast or too_slow else "consistent",
-        "order",
-        f"The fitted exponent is {found.exponent:.3f} ({found.low:.3f} to {found.high:.3f}), "
-        f"against {claimed:.3f} with a slack of {slack:g}.",
-        found.exponent / claimed if claimed > 1e-9 else None,
-        (found.low, found.high),
-        sizes,
-        means,
-        order * means[0] / order[0],
+    fit, signs, runs = _Fit(values, sizes), SIGNS[side], len(values)
+    claimed, refuting = float(np.log(order) @ fit.weights), standard.level / standard.tests
+
+    def status_with(runs: int) -> Status:
+        low, high = fit.limits(runs, refuting / len(signs), scale)
+        least = {1: low - claimed, -1: claimed - high}
+        low, high = fit.limits(runs, standard.level, scale)
+        most = {1: high - claimed, -1: claimed - low}
+        is_violated = any(least[sign] > slack + _ROUNDING for sign in signs)
+        return status_of(is_violated, all(most[sign] < slack + standard.margin for sign in signs))
+
+    status, (low, high) = status_with(runs), fit.limits(runs, refuting / len(signs), scale)
+    evidence = (
+        f"The fitted exponent is {fit.slope:.3f} ({low:.3f} to {high:.3f}), "
+        f"against {claimed:.3f} over these sizes, with a slack of {slack:g}."
     )
-
-
-def _slope(sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
-    centred = np.log(sizes) - np.log(sizes).mean()
-    return np.log(means) @ centred / (centred @ centred)
+    for sign in signs if status == "consistent" else ():
+        error = {1: (fit.slope - low, high - fit.slope), -1: (high - fit.slope, fit.slope - low)}
+        reach = max(min(error[sign][0], standard.margin - error[sign][1]), 0)
+        evidence += (
+            f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} would "
+            f"have passed, or {claimed + sign * (slack + reach):.3f} with these runs' error."
+        )
+    means, tightness = fit.moments.mean, fit.slope / claimed if claimed > _ROUNDING else None
+    limit = order * means[0] / order[0]
+    verdict = Verdict(status, "order", evidence, tightness, (low, high), sizes, means, limit)
+    return with_runs_needed(verdict, status_with, max(runs + 1, FEW_RUNS))

@@ -11,7 +11,7 @@ from jaxbandits.theory.bound import IN_WORDS, Bound
 if TYPE_CHECKING:
     import pandas as pd
 
-Status = Literal["violated", "consistent", "vacuous", "inapplicable"]
+Status = Literal["violated", "inconclusive", "consistent", "vacuous", "inapplicable"]
 STATUSES = get_args(Status)  # the most telling first
 
 
@@ -20,10 +20,12 @@ class Verdict:
     """The outcome of one test. An experiment can refute a bound, and never proves one.
 
     Attributes:
-        status: "violated"; "consistent"; "vacuous", if the bound is nowhere better than always
-            playing the worst action; or "inapplicable", if a precondition fails.
+        status: "violated", if the runs refute the bound; "consistent", if they rule out that it is
+            broken by more than the margin; "inconclusive", if they do neither; "vacuous", if it is
+            nowhere better than always playing the worst action; or "inapplicable", if a
+            precondition fails.
         holds: "always", "expectation", "probability" or "order".
-        evidence: The reason for the status, in words.
+        evidence: The reason for the status, and what the test could have seen, in words.
         tightness: The measured value over the bound, where they come closest. It is None if the
             bound is nowhere positive. For "order" it is the ratio of the exponents.
         interval: A confidence interval for the tightness, or with "probability" for the share of
@@ -36,6 +38,7 @@ class Verdict:
         variable: What was measured.
         cell: The cell of the sweep, by name.
         cells: If several cells were tested, the verdict on each. This one is the most telling.
+        runs_needed: About how many runs in all would settle an inconclusive verdict, if more can.
     """
 
     status: Status
@@ -53,6 +56,7 @@ class Verdict:
     variable: str = ""
     cell: str = ""
     cells: "Verdicts" = field(default_factory=lambda: Verdicts())
+    runs_needed: int | None = None
 
     def __repr__(self) -> str:
         subject = ", ".join(filter(None, [self.bound.name if self.bound else "", self.cell]))
@@ -68,7 +72,7 @@ class Verdicts(tuple[Verdict, ...]):
 
     @property
     def status(self) -> Status:
-        """The first that occurs of "violated", "consistent", "vacuous" and "inapplicable"."""
+        """The most telling: "violated", "inconclusive", "consistent", "vacuous", "inapplicable"."""
         return most_telling(self).status if self else "inapplicable"
 
     def table(self) -> "pd.DataFrame":

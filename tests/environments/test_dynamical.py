@@ -1,9 +1,10 @@
+import jax
 import numpy as np
 import pytest
 from helpers import Always, dyadic
 
 import jaxbandits as jb
-from jaxbandits.environments.stability import decay
+from jaxbandits.environments.stability import decay, spectral_radius
 
 
 @pytest.mark.parametrize(
@@ -59,3 +60,12 @@ def test_declared_decay_covers_every_power(x64, A):
         assert np.linalg.norm(power, 2) <= phi * rho**k * (1 + 1e-9) + 1e-200
         total, power = total + np.linalg.norm(power @ B), power @ A
     assert total <= reach * (1 + 1e-9)
+
+
+def test_the_radius_of_a_traced_matrix_is_that_of_its_eigenvalues(x64):
+    matrices = np.random.default_rng(0).normal(size=(200, 4, 4))
+    matrices[0], matrices[1] = 0, np.triu(np.full((4, 4), 0.5))
+    matrices[2] = np.kron(np.eye(2), [[0, -0.9], [0.9, 0]])
+    radii = jax.jit(jax.vmap(spectral_radius))(matrices)
+    np.testing.assert_allclose(radii, np.abs(np.linalg.eigvals(matrices)).max(axis=1), rtol=1e-12)
+    assert radii[1] == 0.5

@@ -35,5 +35,7 @@ def test_the_papers_baselines_have_its_tuning():
     assert tuned["Exp3"]["gamma"] == pytest.approx((9 * math.log(6) / (math.e - 1) / T) ** 0.5)
     assert tuned["D-LinUCB"]["reg"] == pytest.approx(math.log(T))
     assert tuned["LinUCB"]["theta_bound"] == pytest.approx(2.4427, rel=1e-4)
+    noise = {name: tuned[f"{name}, reg=1"]["noise_std"] for name in ("LinUCB", "D-LinUCB")}
+    assert noise == {"LinUCB": 1, "D-LinUCB": REAL.noise_std}
     expert = result["steady_state_regret"].sel(policy="Expert")
     np.testing.assert_allclose(expert, T * (REAL.best_value - REAL.h @ [0.0031, 0.4969, 1]))

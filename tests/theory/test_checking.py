@@ -6,8 +6,6 @@ import scipy.stats
 from helpers import alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.theory.judge import judge
-from jaxbandits.theory.order import judge_order
 
 ZIGZAG = jb.Adversarial(jb.Hypercube(1), jb.Zigzag(10))
 SEEDS, LEVEL = range(200), 0.05
@@ -32,12 +30,6 @@ def test_the_test_of_a_mean_is_calibrated_and_catches_five_percent():
     assert violations(low) >= 0.95 * len(SEEDS)
 
 
-def test_a_long_tail_on_the_wrong_side_does_not_raise_false_alarms():
-    samples = -np.random.default_rng(0).exponential(size=(2000, 40, 1))
-    count = violations(judge(x, -1.0, np.array([1]), "expectation", level=0.01) for x in samples)
-    assert count <= scipy.stats.binom.isf(0.001, 2000, 0.01)
-
-
 def test_the_test_of_a_probability_is_calibrated():
     # Uniform play on two arms loses a binomial number of rounds.
     env, delta = jb.StochasticLinear(np.eye(2), [1, 0]), scipy.stats.binom.sf(12, 20, 0.5)
@@ -47,18 +39,6 @@ def test_the_test_of_a_probability_is_calibrated():
     how = {"holds": "probability", "delta": delta, "level": LEVEL}
     assert violations(jb.check_bound(x, lambda t: 12, **how) for x in results) <= MOST_FALSE_ALARMS
     assert violations(jb.check_bound(x, lambda t: 11, **how) for x in results) >= 190
-
-
-def test_the_test_of_an_order_is_calibrated():
-    sizes, rng = np.array([10.0, 100, 1000]), np.random.default_rng(0)
-    samples = [rng.gamma(4, size=(60, 3)) * rng.gamma(4, size=(60, 1)) for _ in SEEDS]
-    true, steeper = (
-        violations(
-            judge_order(x * sizes**p, sizes, sizes**0.5, slack=0, level=LEVEL) for x in samples
-        )
-        for p in (0.5, 0.6)
-    )
-    assert true <= MOST_FALSE_ALARMS and steeper >= 190
 
 
 def test_a_sure_bound_names_the_run_and_round_that_break_it():

@@ -31,6 +31,7 @@ class Record(NamedTuple):
     done: int
     tiling: dict | None
     backend: str
+    played_on: dict[str, str]
 
     def arrays(self) -> dict[str, np.ndarray] | None:
         with _unless_damaged(self.path), _opened(self.path) as file:
@@ -47,26 +48,34 @@ class Checkpoint:
         found = []
         for path in sorted(self._folder.glob("tile-*.npz")):
             with _unless_damaged(path), _opened(path) as file:
-                about = json.loads(file["about"].item())
+                about = _upgraded(json.loads(file["about"].item()))
                 if about["tiling"] is None or about["toolchain"] == self._toolchain:
-                    backend = about.get("backend", "xla")  # version 0.1 had no other
-                    found.append(
-                        Record(path, about["spans"], about["done"], about["tiling"], backend)
-                    )
+                    found.append(Record(path, *(about[name] for name in Record._fields[1:])))
         return sorted(found, key=lambda r: (r.tiling is not None, -_runs(r.spans) * r.done))
 
-    def save(self, spans: list, done: int, tiling: dict | None, backend: str, arrays: dict) -> None:
+    def save(
+        self,
+        spans: list,
+        done: int,
+        tiling: dict | None,
+        backend: str,
+        played_on: dict,
+        arrays: dict,
+    ) -> None:
         about = {"spans": spans, "done": done, "tiling": tiling, "toolchain": self._toolchain}
-        about["backend"] = backend
+        about |= {"backend": backend, "played_on": played_on}
         path = self._folder / f"tile-{spans[0][0]}-{spans[0][1]}-{_runs(spans)}.npz"
         try:
-            with replacing(path) as draft:
+            with replacing(path, tidy=False) as draft:
                 np.savez(draft, about=json.dumps(about), **arrays)
         except OSError as error:
+            if not self._folder.is_dir():
+                gone = f"checkpoint {self._folder} was removed or renamed while the study ran"
+                raise FileNotFoundError(f"{gone}: put it back, or start again") from error
             raise OSError(
                 error.errno,
                 f"cannot write to checkpoint {self._folder}: {error.strerror}. All that was saved "
-                "is whole: make room, and run the same study again",
+                "is whole: mend that, and run the same study again",
             ) from error
 
 
@@ -122,6 +131,13 @@ def _check_owner(folder: Path, manifest: dict) -> None:
             f"checkpoint {folder} belongs to a different study ({difference}): "
             "use another folder, or delete that one"
         )
+
+
+def _upgraded(about: dict) -> dict:
+    """Version 0.1 had only XLA, and recorded no more than "jaxbandits 0.1.0, jax 0.8.0, cpu"."""
+    *packages, device = about["toolchain"].split(", ")
+    played_on = {"device": device} | dict(package.split() for package in packages)
+    return {"backend": "xla", "played_on": played_on} | about
 
 
 def _runs(spans: list) -> int:

@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 from jaxbandits.engine.backends.tracing import Traced
 from jaxbandits.engine.play.code import Code
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.results.describe import versions
+from jaxbandits.results.describe import describe, versions
 
 # Derived numbers, such as a norm, differ in their last bits between machines and library versions.
 _BITS = 36
@@ -55,14 +55,27 @@ def code_of(codes: Mapping[Cell, Code], toolchain: str) -> dict[str, str]:
     return {toolchain: digest.hexdigest()} if functions else {}
 
 
-def first_difference(saved: object, asked: object, where: str = "") -> str | None:
-    """A key that only `asked` has is no difference, so that a later version may add arguments."""
+def first_difference(
+    saved: object, asked: object, where: str = "", may_grow: bool = True
+) -> str | None:
+    """With `may_grow`, a key that only `asked` has is no difference.
+
+    That lets a later version record more, or give a built-in class another field. It never holds
+    for what a user passed: the arguments of a function, or a dict of their own.
+    """
     if isinstance(saved, dict) and isinstance(asked, dict):
-        inner = [(x, asked.get(key), f"{where}.{key}".lstrip(".")) for key, x in saved.items()]
+        is_ours = "arguments" in saved and _is_built_in_class(saved.get("type"))
+        inner = []
+        for key in saved if may_grow else saved | asked:
+            value = saved.get(key)
+            is_record = isinstance(value, dict) and "arguments" in value
+            grows = key == "cells" or is_record or (key == "arguments" and is_ours)
+            inner.append((value, asked.get(key), f"{where}.{key}".lstrip("."), grows))
     elif isinstance(saved, list) and isinstance(asked, list):
         if len(saved) != len(asked):
             return f"{where} has {len(saved)} entries there and {len(asked)} here"
-        inner = [(*pair, f"{where}[{i}]") for i, pair in enumerate(zip(saved, asked, strict=True))]
+        pairs = enumerate(zip(saved, asked, strict=True))
+        inner = [(*pair, f"{where}[{i}]", may_grow) for i, pair in pairs]
     elif isinstance(saved, float) and isinstance(asked, float):
         is_same = math.isclose(saved, asked, rel_tol=2.0**-_BITS)
         return None if is_same else f"{where} is {saved} there and {asked} here"
@@ -75,7 +88,14 @@ def _described(cell: Cell) -> dict:
     case = cell.case
     place = {"labels": list(case.labels.items()), "horizon": case.horizon}
     env = case.environment["drawn_by"] if cell.family else case.environment
-    return place | {"environment": env, "policy": case.policy}
+    described = place | {"environment": env, "policy": case.policy}
+    # A function's name does not say what it draws, nor does its traced code hold what runs share.
+    return described | ({"shared": describe(cell.family.shared)} if cell.family else {})
+
+
+def _is_built_in_class(name: object) -> bool:
+    """Built-ins are recorded by their bare names, and only those of classes are capitalised."""
+    return isinstance(name, str) and ":" not in name and name[:1].isupper()
 
 
 def _has_own_code(cell: Cell) -> bool:

@@ -74,7 +74,7 @@ class Collector:
 
         work, variables = self._work, {}
         for name, array in self._arrays.items():
-            last = [LAST_DIMENSIONS[name]] if name in LAST_DIMENSIONS else []
+            last = [LAST_DIMENSIONS[name]] if work.outputs[name].shape else []
             variables[name] = (*work.axes, "run", "round", *last), array
         coordinates = work.axes | {"run": np.arange(work.runs), "round": work.rounds_by_run}
         shape = (*map(len, work.axes.values()), len(STATISTICS), len(work.rounds))

@@ -12,6 +12,7 @@ class Compiled(NamedTuple):
     program: Program
     start: Batched
     advance: Batched
+    device: str  # its kind, such as "cpu"
 
 
 def starter_for(program: Program, layout: Layout, context: Context) -> Batched:
@@ -22,4 +23,5 @@ def compiled_for(program: Program, layout: Layout, context: Context) -> Compiled
     """For that context's device, from any thread."""
     with context.entered():
         advance = batched(program.code.advance, program.advance_interface, layout, context)
-        return Compiled(program, starter_for(program, layout, context), advance)
+        start = starter_for(program, layout, context)
+        return Compiled(program, start, advance, context.device.device_kind)

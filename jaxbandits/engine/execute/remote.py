@@ -16,6 +16,7 @@ from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.tracing import PROGRAMS_KEPT
 from jaxbandits.engine.execute import local
 from jaxbandits.engine.execute.compiled import compiled_for
+from jaxbandits.engine.execute.devices import on_own_device
 from jaxbandits.engine.execute.pickling import dumps
 from jaxbandits.engine.execute.scheduler import Scheduler, Task
 from jaxbandits.engine.execute.tiles import CALL_SECONDS, Chunk, play
@@ -97,6 +98,6 @@ def _code(pickled: bytes) -> Code:
 def _play(payload: bytes, seconds: float) -> Chunk:
     pickled, varies, layout, job = pickle.loads(payload)
     code = _code(pickled)
-    context = Context.of(code.signature.dtype, layout.backend)
+    context = on_own_device(Context.of(code.signature.dtype, layout.backend))
     with context.entered():
         return play(job, compiled_for(Program.of(code, varies), layout, context), seconds)

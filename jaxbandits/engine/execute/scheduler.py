@@ -1,5 +1,6 @@
 """Tracks which tiles are finished, hands out the rest, and saves each to the checkpoint."""
 
+import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxbandits.engine.checkpoint.folder import Checkpoint, Record
 from jaxbandits.engine.execute.collect import Collector
+from jaxbandits.engine.execute.failures import failure_of
 from jaxbandits.engine.execute.plan import Segment, Tile
 from jaxbandits.engine.execute.tiles import Chunk, Job
 from jaxbandits.engine.execute.work import Work
@@ -38,12 +40,20 @@ class Scheduler:
         self._taking, self._left = threading.Lock(), self._tasks()
         self.reused = 0  # rounds, summed over runs
         self.backends: set[str] = set()  # that have played any of them
+        self._played_on: set[tuple[tuple[str, str], ...]] = set()
         for record in checkpoint.records() if checkpoint else ():
             self._reuse(record)
 
     @property
     def is_saved(self) -> bool:
         return self._checkpoint is not None
+
+    def played_on(self) -> dict[str, str]:
+        """The device and the versions that played the runs, joined by " + " where they differ."""
+        found = defaultdict(set)
+        for name, value in itertools.chain(*self._played_on):
+            found[name].update(value.split(" + "))
+        return {name: " + ".join(sorted(values)) for name, values in found.items()}
 
     def take(self) -> Task | None:
         with self._taking:
@@ -56,7 +66,8 @@ class Scheduler:
     def record(self, task: Task, chunk: Chunk) -> Task | None:
         """Store the rounds just played. Returns the task again if it has further to go."""
         tile = task.tile
-        _refuse_broken(tile, chunk)
+        self._refuse_broken(tile, chunk)
+        self._played_on.add(tuple(chunk.played_on.items()))
         self.backends.add(tile.layout.backend)
         if task.played is not None:
             earlier = task.played.kept
@@ -76,12 +87,20 @@ class Scheduler:
         self._save(tile, chunk, arrays)
         return None
 
+    def _refuse_broken(self, tile: Tile, chunk: Chunk) -> None:
+        for (cell, runs), lanes in tile.places():
+            if chunk.broken[lanes].any():
+                run, work = runs[chunk.broken[lanes].argmax()], self.work
+                with self._taking:  # so that no other tile starts while this one is examined
+                    raise failure_of(tile, cell, run, chunk.done, work.seed, work.context)
+
     def _save(self, tile: Tile, chunk: Chunk, arrays: dict[str, np.ndarray]) -> None:
         if self._checkpoint is not None:
             spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in tile.segments]
             tiling = {"width": tile.layout.width, "varies": tile.program.varies}
             unfinished = None if chunk.state is None else tiling
-            self._checkpoint.save(spans, chunk.done, unfinished, tile.layout.backend, arrays)
+            by = tile.layout.backend, chunk.played_on
+            self._checkpoint.save(spans, chunk.done, unfinished, *by, arrays)
 
     def _segments(self, record: Record) -> list[Segment]:
         return [Segment(self.work.cells[i], range(start, stop)) for i, start, stop in record.spans]
@@ -98,6 +117,7 @@ class Scheduler:
         if arrays is None:
             return
         self.backends.add(record.backend)
+        self._played_on.add(tuple(record.played_on.items()))
         for i, segment in enumerate(segments):
             self._covered[segment.cell].append(segment.runs)
             self.reused += len(segment.runs) * record.done
@@ -118,22 +138,11 @@ class Scheduler:
                 yield Task(tile)
                 continue
             state = list(_prefixed("state/", arrays).values())
-            yield Task(tile, Chunk(record.done, state, _prefixed("kept/", arrays), {}, np.zeros(0)))
+            kept = _prefixed("kept/", arrays)
+            yield Task(tile, Chunk(record.done, state, kept, {}, np.zeros(0), record.played_on))
         for batch in self.work.batches:
             yield from map(Task, batch.tiles(self._covered))
 
 
 def _prefixed(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}
-
-
-def _refuse_broken(tile: Tile, chunk: Chunk) -> None:
-    for (cell, runs), lanes in tile.places():
-        if chunk.broken[lanes].any():
-            hint = f"Perhaps {cell.env.nan_cause}. " if cell.env.nan_cause else ""
-            raise FloatingPointError(
-                f"{cell.name}: run {runs[chunk.broken[lanes].argmax()]} gave a NaN or an infinity "
-                f"by round {chunk.done:,}. {hint}A number may have overflowed or be undefined, or "
-                "a ridge state may have lost its precision: rescale the actions and rewards to "
-                "about 1, raise reg, or use dtype='float64'"
-            )

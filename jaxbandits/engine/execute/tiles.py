@@ -13,6 +13,7 @@ from jaxbandits.engine.execute.compiled import Compiled
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.play.stepping import Review
+from jaxbandits.results.describe import versions
 
 CALL_SECONDS = 0.1
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
@@ -55,7 +56,8 @@ class Chunk(NamedTuple):
     state: list[np.ndarray] | None  # None at the horizon
     kept: dict[str, np.ndarray]
     constants: Constants
-    broken: np.ndarray  # for each lane, whether it gave a NaN or an infinity
+    broken: np.ndarray  # for each lane, whether it gave a NaN, or a regret that is infinite
+    played_on: dict[str, str]  # the kind of device, and each library's version
 
 
 def play(
@@ -63,10 +65,12 @@ def play(
     compiled: Compiled,
     seconds: float = math.inf,
     go_on: Callable[[int], bool] = lambda rounds: True,
+    until: int | None = None,
 ) -> Chunk:
     """Play to the horizon, or for about `seconds`. `go_on` is told the rounds of each call.
 
-    Where the calls end depends on the clock, and changes no number.
+    Where the calls end depends on the clock, and changes no number. With `until`, it stops at that
+    round, which is the last to record, and returns the state even if that is the horizon.
     """
     program, advance, width = compiled.program, compiled.advance, len(job.runs)
     state, fixed, constants = _loop_arguments(job, compiled)
@@ -93,23 +97,26 @@ def play(
         if filled or not pieces:
             pieces.append([x[:, :filled].swapaxes(0, 1) for x in rows])
         broken = advance.get(contains_nan, True)
-        for values in rows:
-            broken |= ~np.isfinite(values).reshape(width, -1).all(axis=1)
+        for name, values in zip(outputs, rows, strict=True):
+            # A metric counts only where it is recorded, so that the clock decides nothing.
+            is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, :filled])
+            broken |= is_bad.any(axis=tuple(range(1, is_bad.ndim)))
 
         now, played = time.perf_counter(), stop - done
         done, slot = stop, slot + filled
-        if not go_on(played) or done == job.horizon or now > deadline or broken.any():
+        if not go_on(played) or done == (until or job.horizon) or now > deadline or broken.any():
             break
         stride = max(1, int(played * min(CALL_SECONDS / (now - began), _FASTEST_GROWTH)))
 
     joined = dict(zip(outputs, map(np.concatenate, zip(*pieces, strict=True)), strict=True))
-    leaves = None if done == job.horizon else [*map(advance.get, state, program.state_varies)]
-    return Chunk(done, leaves, joined, constants, broken)
+    is_over = done == job.horizon and until is None
+    leaves = None if is_over else [*map(advance.get, state, program.state_varies)]
+    return Chunk(done, leaves, joined, constants, broken, {"device": compiled.device} | versions())
 
 
 def _loop_arguments(job: Job, compiled: Compiled) -> tuple[list, list, Constants]:
     """The state, the arguments that no call changes, and the constants that the start found."""
-    program, start, advance = compiled
+    program, start, advance, _ = compiled
     leaves, constants, _ = job.start(program, start)
     if type(start) is not type(advance):
         flags = program.state_varies + program.fixed_varies

@@ -51,6 +51,18 @@ class Work:
         study = study_of(self.settings, self.cells, self.rounds)
         return opened(path, study, code_of({x: codes[x] for x in self.cells}, toolchain), toolchain)
 
+    def check_names(self) -> None:
+        """In a result, the variables and the dimensions share one set of names."""
+        taken = dict.fromkeys(self.axes, "an axis of the sweep")
+        own = ["run", "round", *(LAST_DIMENSIONS[n] for n, x in self.outputs.items() if x.shape)]
+        own += [f"{name}_curves" for name in self.summarised]
+        own += ["statistic", "curve_round"] if self.summarised else []
+        for names, role in (set(own), "a part of the result"), (self.outputs, "a metric or trace"):
+            for name in names:
+                if name in taken:
+                    raise ValueError(f"{name!r} names both {role} and {taken[name]}: rename one")
+                taken[name] = role
+
     @property
     def total_rounds(self) -> int:
         return self.runs * sum(cell.case.horizon for cell in self.cells)

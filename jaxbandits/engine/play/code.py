@@ -59,7 +59,9 @@ class Code:
             played = self._round.eval_shape(parameters, self._state, count, noise)[1]
             self._traced = stepping.traced(played, signature.trace)
         measured = self._measure.eval_shape(parameters, self._state, count)
-        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(measured | self._traced)
+        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(
+            stepping.joined(measured, self._traced)
+        )
         kept = jax.tree.map(lambda x: x.update(shape=(driver.SLOTS, *x.shape)), self.outputs)
         rounds = count, count, count.update(shape=(driver.SLOTS,)), jax.ShapeDtypeStruct((), bool)
         self.advance = Traced(self._advance, state, kept, parameters, fixed, rounds)

@@ -78,7 +78,7 @@ DIAGNOSTICS = {
 
 # The last dimension, in a result, of the traces that have one.
 LAST_DIMENSIONS = {"action": "coordinate", "usage": "coordinate", "pulls": "row"}
-TRACES = ("action", "arm", "reward", *DIAGNOSTICS)
+TRACES = ("action", "arm", "reward", "earned", *DIAGNOSTICS)
 
 
 def trace_names(trace: object) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from jax import Array
 
 from jaxbandits.core import Action, Environment, Holding, Policy, Problem
 from jaxbandits.core.annotations import Key, Noise, Round
+from jaxbandits.core.inheritance import stands_for
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import Stream, round_key
 from jaxbandits.engine.play.states import strongly_typed
@@ -30,8 +31,10 @@ class State(NamedTuple):
 
 
 def can_jump(env: Environment, policy: Policy) -> bool:
-    jumps = type(env).jump is not Environment.jump
-    return jumps and isinstance(policy, Holding) and not env.actions_change
+    """A subclass that changes a round, and inherits the jump over rounds, is played by steps."""
+    jumps = type(env).jump is not Environment.jump and stands_for(env, "jump", "step", "draw")
+    skips = isinstance(policy, Holding) and stands_for(policy, "skip", "select", "update")
+    return jumps and skips and not env.actions_change
 
 
 def start(
@@ -40,7 +43,7 @@ def start(
     zero = jnp.zeros((), int)
     blank = State(run, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {})
     state = _choose(env, policy, blank, draw(env, policy, problem, key, zero)[2])
-    played = stepping.played(state.action, jnp.zeros(()))
+    played = stepping.played(state.action, jnp.zeros(()), jnp.zeros(()))
     return state._replace(played=stepping.traced(played, trace))
 
 
@@ -70,10 +73,11 @@ def measure(env: Environment, policy: Policy, state: State, t: Round) -> dict[st
     env_state, total = env.jump(state.run.env, state.action, first, rounds, None)
     run = stepping.track(env, policy, state.run, state.action, first, rounds, False)
     outputs = stepping.measure(env, policy, run._replace(env=env_state))
-    if "reward" in state.played:
+    if state.played.keys() & {"reward", "earned"}:
         total -= env.jump(state.run.env, state.action, first, jnp.maximum(rounds - 1, 0), None)[1]
-    inside = stepping.played(state.action, total)
-    return outputs | {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.played.items()}
+    inside = stepping.played(state.action, total, total)
+    played = {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.played.items()}
+    return stepping.joined(outputs, played)
 
 
 def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> State:

@@ -11,8 +11,10 @@ from jax import Array
 from jaxtyping import PyTree
 
 from jaxbandits import core
+from jaxbandits.actions.membership import is_playable
 from jaxbandits.core import Action, Clairvoyant, Environment, Holding, Informed, Policy, Problem
 from jaxbandits.core.annotations import Key, Noise, Round
+from jaxbandits.core.checks import is_built_in
 from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Play
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 from jaxbandits.engine.play.states import assert_shape, promoted, strongly_typed
@@ -24,6 +26,7 @@ class State(NamedTuple):
     env: PyTree
     policy: PyTree
     tracked: dict[str, PyTree]  # the running total of each diagnostic that was asked for
+    strayed: Array | None  # whether it has played outside the actions; None if that is not checked
 
 
 # The conditions of a policy's `review`, in a form that a traced function can return:
@@ -63,7 +66,8 @@ def start(
     tracked = {
         name: DIAGNOSTICS[name].start(policy, problem) for name in trace if name in DIAGNOSTICS
     }
-    state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked)
+    strayed = None if is_built_in(policy) else jnp.zeros((), bool)
+    state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked, strayed)
     first = jnp.ones((), int)
     noise = draw(env, policy, problem, key, first)
     play_round = play_round or functools.partial(step, env, policy)
@@ -109,8 +113,14 @@ def choose(
 def track(
     env: Environment, policy: Policy, state: State, action: Action, t: Round, *hold: PyTree
 ) -> State:
-    """Add an action to the diagnostics. `hold` is its rounds, and whether they end a hold."""
+    """Check an action, and add it to the diagnostics.
+
+    `hold` is its rounds, and whether they end a hold.
+    """
     play = Play(env, state.env, policy, state.policy, env.offer(state.env, t), action, t, *hold)
+    if state.strayed is not None:
+        is_illegal = (play.rounds > 0) & ~is_playable(play.actions, action)
+        state = state._replace(strayed=state.strayed | is_illegal)
     return state._replace(
         tracked={n: DIAGNOSTICS[n].add(x, play) for n, x in state.tracked.items()}
     )
@@ -123,6 +133,9 @@ def conclude(
     actions = env.offer(state.env, t)
     env_state, feedback = env.step(state.env, action, t, noise)
     rewarded = action if feedback.action is None else feedback.action  # a delay gives an older one
+    earned = feedback.reward if feedback.action is None else feedback.earned
+    if feedback.earned is not None:  # the policy must not see it before it arrives
+        feedback = dataclasses.replace(feedback, earned=None)
 
     def update() -> PyTree:
         return strongly_typed(policy.update(state.policy, actions, rewarded, feedback))
@@ -132,14 +145,13 @@ def conclude(
     else:  # a branch and not a `where`, which would pass over the whole state in every round
         kept = promoted(strongly_typed(state.policy), jax.eval_shape(update))
         learnt = jax.lax.cond(feedback.arrived, lambda: promoted(update(), kept), lambda: kept)
-    return strongly_typed(
-        (State(env_state, learnt, state.tracked), played(action, feedback.reward))
-    )
+    state = state._replace(env=env_state, policy=learnt)
+    return strongly_typed((state, played(action, feedback.reward, earned)))
 
 
-def played(action: Action, reward: Array) -> dict[str, Array]:
-    arm = {} if action.index is None else {"arm": action.index}
-    return {"action": action.vector, "reward": reward} | arm
+def played(action: Action, reward: Array, earned: Array | None) -> dict[str, Array]:
+    values = {"action": action.vector, "reward": reward, "arm": action.index, "earned": earned}
+    return {name: x for name, x in values.items() if x is not None}
 
 
 def traced(played: dict[str, Array], trace: tuple[str, ...]) -> dict[str, Array]:
@@ -151,9 +163,24 @@ def traced(played: dict[str, Array], trace: tuple[str, ...]) -> dict[str, Array]
 
 
 def measure(env: Environment, policy: Policy, state: State) -> dict[str, Array]:
-    metrics = env.metrics(state.env) | policy.metrics(state.policy)
+    """The regret is NaN once the policy has played outside the actions."""
+    regret = env.regret(state.env)
+    regret = regret if state.strayed is None else jnp.where(state.strayed, jnp.nan, regret)
     totals = {name: DIAGNOSTICS[name].read(total) for name, total in state.tracked.items()}
-    return {"regret": env.regret(state.env)} | metrics | totals
+    return joined({"regret": regret}, env.metrics(state.env), policy.metrics(state.policy), totals)
+
+
+def joined(*outputs: dict[str, Array]) -> dict[str, Array]:
+    """All in one dict, in which none may hide another."""
+    names = [name for part in outputs for name in part]
+    for name in names:
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"a metric's name must be text, got {name!r}")
+        if names.count(name) > 1:
+            raise ValueError(
+                f"a metric is named {name!r}, as is the regret, a trace or a metric: rename it"
+            )
+    return {name: x for part in outputs for name, x in part.items()}
 
 
 def _check_feedback(env: Environment, policy: Policy, problem: Problem) -> None:

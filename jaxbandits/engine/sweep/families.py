@@ -26,6 +26,7 @@ class Family:
     Attributes:
         traced: (seed, run) -> the leaves that vary, and whether each of their conditions holds.
         example: Run 0's environment.
+        shared: The same, with None for each value that the key reaches.
         varies: For each of its parameters, whether the key reaches it. The others are shared.
     """
 
@@ -52,6 +53,7 @@ class Family:
         first = iter(x[0, ...].copy() for x in self.leaves(np.zeros(1)))
         leaves = [next(first) if leaf is None else leaf for leaf in self._shared]
         self.example: Environment = jax.tree.unflatten(self._structure, leaves)
+        self.shared: Environment = jax.tree.unflatten(self._structure, self._shared)
 
     def leaves(self, runs: np.ndarray) -> list[np.ndarray]:
         """The leaves that vary, with the runs along their first axis."""

@@ -17,7 +17,7 @@ MAX_CELLS = 100_000
 _RESERVED = frozenset(
     {"policy", "environment", "horizon", "run", "round", "regret", "statistic", "curve_round"}
     | {"steady_state_regret", "exploring_share", "switches", *TRACES, *LAST_DIMENSIONS.values()}
-)
+) - {"earned"}  # which is refused only beside the trace of that name
 
 Label = bool | int | float | str
 

@@ -25,8 +25,9 @@ def against(
     stats, x = interval_over_runs(ends, level), ends[axis].values if numeric else range(len(labels))
     ax, lines, places = axes_or_new(ax), [], list(np.ndindex(ends.shape[:-2]))
     for place, colour in zip(places, palette(len(places)), strict=True):
-        curve = stats.isel(dict(zip(ends.dims, place, strict=False)))
-        label = name_of({str(dim): curve[dim].item() for dim in ends.dims[:-2]}) or "all runs"
+        curve = {name: values[place] for name, values in stats.items()}
+        labelled = {str(dim): curve["mean"].coords[dim].item() for dim in ends.dims[:-2]}
+        label = name_of(labelled) or "all runs"
         lines += ax.plot(x, curve["mean"], "o-", color=colour, label=label)
         ax.vlines(x, curve["low"], curve["high"], color=colour)
     if not numeric:

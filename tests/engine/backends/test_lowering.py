@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from helpers import small_env
+from jax.extend.core import jaxpr_as_fun
 
 import jaxbandits as jb
 from jaxbandits.engine.backends.batch import vmapped
@@ -39,6 +40,16 @@ def test_the_loop_lowers_for_cuda_and_tpu(name):
         text = jax.export.export(jax.jit(loop), platforms=["cuda", "tpu"])(*shapes).mlir_module()
     assert "stablehlo.while" in text
     assert "lapack" not in text
+
+
+@pytest.mark.parametrize("env", [jb.paper_instance("real"), jb.random_system], ids=["one", "drawn"])
+def test_the_start_of_a_dynamical_run_lowers_for_a_tpu(env):
+    context, batch = planned(env, jb.DynLinUCB(), "float32", runs=2)
+    family = batch.cells[0].family
+    with context.entered():
+        for traced in [batch.program.code.start, *([family.traced] if family else [])]:
+            export = jax.export.export(jax.jit(jaxpr_as_fun(traced.jaxpr)), platforms=["tpu"])
+            assert "lapack" not in export(*jax.tree.leaves(traced.inputs)).mlir_module()
 
 
 def test_no_factorisation_in_a_tile_is_large_enough_to_wait_for_other_threads():

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import jax
 import pytest
 from helpers import small_env
 
@@ -28,6 +29,26 @@ def test_any_executor_gives_the_local_result_chunk_by_chunk(monkeypatch):
         assert simulate(executor=threads).data.identical(here.data)
     with pytest.raises(TypeError, match="get_executor"):
         simulate(executor=4)
+
+
+def test_a_result_records_the_versions_and_device_of_those_that_played(tmp_path):
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, function, *arguments):
+            def relabelled():
+                answer = function(*arguments)
+                if hasattr(answer, "played_on"):
+                    answer.played_on.update(device="abacus", jax="9.9")
+                return answer
+
+            return super().submit(relabelled)
+
+    def settings(runs, **options):
+        options |= {"horizon": 5, "runs": runs, "checkpoint": tmp_path}
+        found = jb.simulate(small_env(), jb.LinUCB(), **options).settings
+        return found["device"], found["versions"]["jax"]
+
+    assert settings(4, executor=Elsewhere(1)) == settings(4) == ("abacus", "9.9")
+    assert settings(8) == ("abacus + cpu", f"{jax.__version__} + 9.9")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -83,7 +104,10 @@ if __name__ == "__main__":
 
 def test_every_local_device_is_used(tmp_path):
     script = """
-import jax, jaxbandits as jb
+import threading, jax, jaxbandits as jb
+from concurrent.futures import ThreadPoolExecutor
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.execute.devices import on_own_device
 from jaxbandits.engine.execute import tiles
 used, start = set(), tiles.Job.start
 
@@ -96,6 +120,17 @@ tiles.Job.start = watched
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla").save("many.nc")
 assert used == {0, 1, 2, 3}, used
+
+used.clear()
+together = threading.Barrier(4)
+with ThreadPoolExecutor(4) as workers:
+    def device(_):
+        together.wait()
+        return on_own_device(Context.of("float64")).device
+
+    assert len(set(workers.map(device, range(4)))) == 4
+    jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla", executor=workers)
+assert len(used) > 1, used
 """
     run_script(script, tmp_path, XLA_FLAGS="--xla_force_host_platform_device_count=4")
     env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])

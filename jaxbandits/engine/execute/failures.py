@@ -1,0 +1,101 @@
+"""Finding where a run first went wrong, by playing it again alone and bisecting over its rounds."""
+
+import jax
+import numpy as np
+
+from jaxbandits.core.checks import is_built_in
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.execute.compiled import compiled_for
+from jaxbandits.engine.execute.plan import Segment, Tile
+from jaxbandits.engine.execute.tiles import play
+from jaxbandits.engine.play.code import code_for
+from jaxbandits.engine.play.program import Program
+from jaxbandits.engine.sweep.cells import Cell
+
+_ACTION, _REWARD = "the policy's action", "the environment's reward"
+_REGRET, _STRAYED = "the environment's regret", "an action outside the set"
+
+
+class IllegalAction(ValueError, TypeError):
+    """`check_conformance` reports each broken rule as a TypeError."""
+
+
+def failure_of(
+    tile: Tile, cell: Cell, run: int, by: int, seed: int, context: Context
+) -> ArithmeticError | IllegalAction:
+    """The error for a run that was found broken at round `by`."""
+    replay = _Replay(tile, cell, run, seed, context)
+    # A policy may start with a NaN for what it has yet to learn, so such a value is blamed last.
+    unlearnt = {fault for fault in replay.faults_at(1) if "'s state" in fault}
+    found = replay.faults_at(by)
+    faults = found.keys() - unlearnt or set(found)
+    if not faults:
+        return FloatingPointError(f"{cell.name}: run {run} gave a NaN by round {by:,}")
+    clean, broken = 0, by
+    while broken - clean > 1:
+        middle = (clean + broken) // 2
+        if faults & (now := replay.faults_at(middle)).keys():
+            broken, found = middle, now
+        else:
+            clean = middle
+            replay.resume_from_last()
+    what = next(x for x in found if x in faults or x in (_ACTION, _STRAYED, _REWARD))
+    where = f"{cell.name}: in round {broken:,} of run {run}"
+    if what == _STRAYED:
+        shown = np.array2string(found[what], threshold=12, precision=6, separator=", ")
+        return IllegalAction(
+            f"{where}, select gave {shown}, which lies outside the actions that are available: "
+            "take it from actions.argmax, actions.optimistic or actions.nearest"
+        )
+    state = "a NaN" if np.isnan(found[what]).any() else "infinite"
+    return FloatingPointError(f"{where}, {what} is {state}. {_advice(cell, what, context)}")
+
+
+class _Replay:
+    def __init__(self, tile: Tile, cell: Cell, run: int, seed: int, context: Context) -> None:
+        signature = tile.program.code.signature
+        trace = tuple(sorted({*signature.trace, "action", "reward"}))
+        self._program = Program.of(code_for(signature._replace(trace=trace)), cell.drawn)
+        alone = Tile(
+            self._program, tile.layout._replace(width=1), [Segment(cell, range(run, run + 1))]
+        )
+        self._job = self._last = alone.job(seed, np.zeros(0))
+        self._compiled, self._cell = compiled_for(self._program, alone.layout, context), cell
+
+    def faults_at(self, t: int) -> dict[str, np.ndarray]:
+        """What is wrong after round t, in the order in which a round computes it."""
+        chunk = play(self._job._replace(rounds=np.array([t])), self._compiled, until=t)
+        self._last = self._job._replace(done=t, state=chunk.state)
+        if chunk.done < t:  # the regret broke earlier, and `play` stopped there
+            return self.faults_at(chunk.done)
+        outputs = {name: x[-1, 0] for name, x in chunk.kept.items()}
+        structure = jax.tree.structure(self._program.code.start.outputs[0])
+        state = jax.tree.unflatten(structure, chunk.state or [])
+        state = state.run if self._program.code.signature.jumps else state
+        action, reward, regret = map(outputs.pop, ("action", "reward", "regret"))
+        faults = {_ACTION: action} if np.isnan(action).any() else {}
+        faults |= {_STRAYED: action} if np.any(state.strayed) else {}
+        faults |= {} if np.isfinite(reward) else {_REWARD: reward}
+        faults |= {} if np.isfinite(regret) else {_REGRET: regret}
+        for owner, tree in ("environment", state.env), ("policy", state.policy):
+            for path, x in jax.tree.leaves_with_path(tree):
+                if x.dtype.kind == "f" and np.isnan(x).any():
+                    faults[f"the {owner}'s state{jax.tree_util.keystr(path)}"] = x
+        return faults | {
+            f"the metric {name!r}": x for name, x in outputs.items() if np.isnan(x).any()
+        }
+
+    def resume_from_last(self) -> None:
+        self._job = self._last
+
+
+def _advice(cell: Cell, what: str, context: Context) -> str:
+    if "environment" in what and cell.env.nan_cause:
+        return f"Perhaps {cell.env.nan_cause}"
+    if "policy" in what and ("matrix" in what or "estimate" in what or is_built_in(cell.policy)):
+        precision = ", or use dtype='float64'" if context.dtype == "float32" else ""
+        return (
+            "A number may have overflowed, or a ridge state lost its precision: rescale the "
+            f"actions and rewards to about 1, raise reg{precision}"
+        )
+    return "Look for 0 / 0, inf - inf, the root or logarithm of a negative, or a row out of range"

@@ -1,0 +1,83 @@
+"""What a case says of a variable before any run is seen: its range, and its rounding error."""
+
+import numpy as np
+
+from jaxbandits.theory.case import Case
+from jaxbandits.theory.limits import Scale
+
+# Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
+_RELATIVE = {4: 1e-5, 8: 1e-9}
+_SHARES = "escaped", "exploring_share"
+_COUNTS = "switches", "potential"  # each grows by at most 1 a round
+
+
+def scale_of(
+    case: Case, variable: str, t: np.ndarray, least: np.ndarray, greatest: np.ndarray
+) -> Scale:
+    """`least` and `greatest` are over the runs, at the rounds `t`, in the result's precision."""
+    dtype = np.dtype(np.float32 if least.dtype == np.float32 else np.float64)
+    size = np.maximum(np.abs(least), np.abs(greatest)).astype(float)
+    size = np.where(np.isfinite(size), size, 0)
+    rounding = _RELATIVE[dtype.itemsize] * size
+    if variable in ("regret", "steady_state_regret"):
+        rounding += _rounding_of_regret(case, t, size, dtype)
+    lowest, highest = _range(case, variable, t)
+    # An environment of your own may mean something else by "gap". A run outside the range shows it.
+    if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
+        return Scale(rounding=rounding)
+    return Scale(lowest, highest, rounding)
+
+
+def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> Scale:
+    """`values` has a row for each run, and a column for each case."""
+    scales = [
+        scale_of(
+            case, variable, np.array([case.horizon]), x.min(keepdims=True), x.max(keepdims=True)
+        )
+        for case, x in zip(cases, values.T, strict=True)
+    ]
+    return Scale(*map(np.hstack, zip(*scales, strict=True)))
+
+
+def _range(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    truth, zeros = case.truth, np.zeros(len(t))
+    most = t * float(np.max(truth["gap"])) if "gap" in truth else zeros + np.inf
+    if variable in _SHARES + _COUNTS:
+        return zeros, 1 + zeros if variable in _SHARES else t + zeros
+    if variable in ("distance", "log_det"):
+        return zeros, zeros + np.inf
+    is_dynamical = "state_reach" in truth  # its "regret" includes the Gaussian noise
+    if variable != ("steady_state_regret" if is_dynamical else "regret"):
+        return zeros - np.inf, zeros + np.inf
+    is_sum_of_gaps = "theta_norm" in truth or case.environment["type"] == "Classification"
+    return zeros if is_sum_of_gaps else -most, most
+
+
+def _rounding_of_regret(case: Case, t: np.ndarray, size: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Each round's term is a rounded inner product, and then the terms are summed."""
+
+    def truth(name: str) -> float:
+        return float(np.max(case.truth.get(name, 0)))
+
+    epsilon = float(np.finfo(dtype).eps)
+    reward = max(truth("gap"), truth("max_norm") * max(truth("theta_norm"), truth("cost_l2")))
+    of_a_term = reward * min((4 + case.declared["dim"]) / 2 * epsilon, _RELATIVE[dtype.itemsize])
+    gap = _least_gap(case)
+    terms = np.minimum(t, size / (gap - of_a_term)) if gap > of_a_term else t
+    # An adversarial regret is the difference of two large sums. Float32's sums are compensated.
+    total = np.maximum(size, t * truth("cost"))
+    return terms * of_a_term + epsilon * total * (2 if dtype == np.float32 else terms)
+
+
+def _least_gap(case: Case) -> float:
+    """Among listed arms, the best adds exactly 0, and any other at least this. Otherwise 0."""
+    given = case.environment.get("arguments", {})
+    if case.environment["type"] != "StochasticLinear" or not isinstance(
+        given.get("theta"), np.ndarray
+    ):
+        return 0.0
+    listed = given["actions"]["arguments"]
+    if given["actions"]["type"] != "FiniteSet" or listed["available"] is not None:
+        return 0.0
+    means = np.sort(np.unique(listed["arms"], axis=0) @ given["theta"])
+    return float(means[-1] - means[-2]) if len(means) > 1 else 0.0

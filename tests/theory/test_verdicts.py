@@ -1,0 +1,200 @@
+"""A verdict claims no more than its runs can show, however they were kept."""
+
+import dataclasses
+import importlib.util
+import itertools
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import scipy.stats
+from helpers import Always, alternating
+
+import jaxbandits as jb
+from jaxbandits.theory.judge import Standard, judge
+from jaxbandits.theory.limits import Moments, Scale, mean_limits
+
+E = np.eye(2)
+S = jb.StochasticLinear(E, [1, 0], 0.1)
+SIGNS = jb.Adversarial(jb.Hypercube(1), jb.RandomSigns())
+KEEPS = "runs", "statistics"
+
+_spec = importlib.util.spec_from_file_location(
+    "calibration", Path(__file__).parents[2] / "experiments" / "calibration.py"
+)
+calibration = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(calibration)
+
+
+def most_errors(repeats, rate):
+    return scipy.stats.binom.isf(0.001, repeats, rate)
+
+
+def with_regret(result, values):
+    regret = result.regret.copy(data=np.broadcast_to(values, result.regret.shape))
+    return dataclasses.replace(result, data=result.data.assign(regret=regret))
+
+
+@pytest.mark.parametrize("regret", calibration.REGRETS)
+def test_each_kind_of_verdict_is_rarely_wrong_and_many_runs_settle_it(regret):
+    for runs, repeats in (5, 10), (30, 150), (1000, 40):
+        for test, (true, false) in calibration.statuses(regret, runs, repeats).items():
+            assert true["violated"] <= most_errors(repeats, 0.01), (test, runs)
+            assert false["consistent"] <= most_errors(repeats, 0.01), (test, runs)
+            assert runs < 1000 or false["violated"] > repeats / 2, test
+
+
+@pytest.mark.parametrize("runs", [2, 5, 29, 30, 200])
+def test_limits_are_valid_for_the_worst_two_point_law_by_enumeration(runs):
+    """Below 30 runs for every outcome, and from 30 where the runs all agree."""
+    ones = np.arange(runs + 1)
+    x = Moments.of((np.arange(runs)[:, None] < ones[None]).astype(float))
+    low, high = mean_limits(x, Scale(0, 1), 0.05, agree := x.least == x.greatest)
+    is_exact = agree | (runs < 30)
+    for chance in np.linspace(0.001, 0.999, 200):
+        law = scipy.stats.binom.pmf(ones, runs, chance) * is_exact
+        assert law[low > chance].sum() <= 0.05 and law[high < chance].sum() <= 0.05
+    assert low[-1] > 0.9 * 0.025 ** (1 / runs)  # and they are not idle
+
+
+def test_a_long_tail_on_the_wrong_side_raises_no_false_alarms():
+    samples = -np.random.default_rng(0).exponential(size=(30, 20_000))
+    x = Moments.of(samples)
+    low, _ = mean_limits(x, Scale(), 0.01, np.zeros(20_000, bool))
+    assert (low > -1).sum() <= most_errors(20_000, 0.01)
+
+
+def test_one_run_does_not_support_an_order():
+    result = jb.simulate(alternating(), jb.FTL(), horizon=[100, 1000, 10_000], runs=1)
+    verdict = jb.check_order(result, np.sqrt)
+    assert (verdict.status, verdict.tightness) == ("inconclusive", pytest.approx(2, abs=0.01))
+    enough = jb.simulate(
+        alternating(), jb.FTL(), horizon=[100, 1000, 10_000], runs=verdict.runs_needed
+    )
+    assert jb.check_order(enough, np.sqrt).status == "violated"
+
+
+def test_four_failures_of_four_are_no_comfort_and_runs_needed_settles_them():
+    def verdict(runs):
+        result = jb.simulate(S, jb.Uniform(), horizon=100, runs=runs)
+        return jb.check_bound(result, lambda t: 1, holds="probability", delta=0.4)
+
+    assert (verdict(4).status, verdict(4).runs_needed) == ("inconclusive", 6)  # 0.4^6 < 0.01
+    assert [verdict(runs).status for runs in (5, 6)] == ["inconclusive", "violated"]
+
+
+def test_runs_that_agree_by_chance_do_not_refute_a_true_theorem():
+    many = jb.simulate(SIGNS, jb.FTL(), horizon=200, runs=5 * 40).data
+    five = jb.simulate(SIGNS, jb.FTL(), horizon=200, runs=5)
+    groups = many["regret"].values.reshape(40, 5, -1)
+    assert (np.ptp(groups, axis=1) == 0).any(axis=1).sum() > 3
+    assert {with_regret(five, x).check().status for x in groups} == {"inconclusive"}
+
+
+@pytest.mark.parametrize("keep", KEEPS)
+def test_a_gross_case_is_settled_by_few_runs_and_agreement_is_not_exact(keep):
+    def status(policy, runs, bound, **options):
+        result = jb.simulate(S, policy, horizon=1000, runs=runs, keep=keep)
+        return jb.check_bound(result, bound, holds="expectation", **options).status
+
+    assert status(jb.Uniform(), 5, lambda t: 1) == "violated"
+    assert status(jb.Uniform(), 5, lambda t: 0.45 * t) == "inconclusive"
+    assert status(jb.Uniform(), 5, lambda t: t) == "vacuous"
+    # 64 runs with no regret leave a chance of 1 - 0.01^(1/64) = 0.069 for a run that loses 1,000.
+    assert status(Always(0), 64, lambda t: 62) == "inconclusive"
+    assert status(Always(0), 64, lambda t: 64) == "consistent"
+    assert status(Always(0), 64, lambda t: 62, margin=0.2) == "consistent"
+
+
+def test_statistics_never_vouch_for_rounds_that_they_did_not_see():
+    runs, statistics = (
+        jb.simulate(S, jb.ExploreThenCommit(50), horizon=2000, runs=64, keep=keep) for keep in KEEPS
+    )
+    for result in runs, statistics:
+        verdict = jb.check_bound(result, lambda t: 2 * t**0.5, holds="always")
+        assert (verdict.status, verdict.round) == ("violated", 20)
+        likely = jb.check_bound(result, lambda t: 2 * t**0.5, holds="probability", delta=0.5)
+        assert likely.status == "violated"
+        assert (
+            "200 of 2,000 rounds" in jb.check_bound(result, lambda t: 50, holds="always").evidence
+        )
+
+
+def two_arms(key):
+    return jb.StochasticLinear(E, jax.random.uniform(key, (2,)), theta_bound=2)
+
+
+@pytest.mark.parametrize("env", [S, two_arms], ids=["one instance", "a family"])
+@pytest.mark.parametrize("runs", [8, 200])
+def test_statistics_give_the_verdict_of_the_runs_or_none(env, runs):
+    results = [
+        jb.simulate(env, jb.Uniform(), horizon=60, runs=runs, record=4, keep=x) for x in KEEPS
+    ]
+    senses = [("always", None), ("expectation", None), ("probability", 0.2)]
+    found = set()
+    for (holds, delta), side, slope in itertools.product(
+        senses, ["upper", "lower", "equal"], [0.01, 0.4, 0.5, 0.6, 0.95]
+    ):
+        bound, how = lambda t, gap, c=slope: c * gap * t, {"holds": holds, "delta": delta}
+        whole, brief = (jb.check_bound(x, bound, side=side, **how) for x in results)
+        found.add(brief.status)
+        if env is S and holds != "probability":
+            assert brief.status == whole.status
+            assert holds == "always" or brief.interval == pytest.approx(whole.interval)
+        assert brief.status in (whole.status, "inconclusive"), (holds, side, slope)
+    assert {"violated", "inconclusive"} <= found
+
+
+def test_only_rounding_that_can_have_occurred_is_allowed():
+    result = jb.simulate(S, jb.ExploreThenCommit(15), horizon=10**6, runs=2, dtype="float32")
+    statuses = [
+        jb.check_bound(result, lambda t, c=c: c, holds="always").status for c in (6, 14.99, 15)
+    ]
+    assert statuses == ["violated", "violated", "consistent"]
+    blurred = judge(
+        np.full((2, 1), 15.0),
+        6,
+        np.array([1]),
+        "always",
+        "upper",
+        Standard(0.01),
+        Scale(rounding=10),
+    )
+    assert blurred.status == "inconclusive" and "rounding" in blurred.evidence
+
+
+def test_an_order_names_the_largest_power_that_would_have_passed():
+    horizons = np.array([500, 2000, 8000])
+    result = jb.simulate(S, jb.Uniform(), horizon=horizons, runs=64, record=1)
+    noise = np.random.default_rng(0).normal(1, 1e-3, (3, 64, 1))
+
+    def verdict(power):
+        grown = with_regret(result, horizons[:, None, None] ** power * noise)
+        return jb.check_order(grown, lambda T: T**0.5 * np.log(T))
+
+    assert verdict(2 / 3).status == "consistent"
+    assert "any power up to 0.683 would have passed" in verdict(2 / 3).evidence
+    assert [verdict(power).status for power in (0.682, 0.685)] == ["consistent", "violated"]
+
+
+def test_inconclusive_ranks_after_violated_and_before_consistent():
+    def overall(*statuses):
+        return jb.Verdicts(jb.Verdict(status, "always", "") for status in statuses).status
+
+    assert overall("consistent", "inconclusive", "vacuous") == "inconclusive"
+    assert overall("inconclusive", "violated") == "violated"
+
+
+def test_a_policy_that_is_told_each_runs_own_norm_is_named():
+    def family(key, theta_bound=None):
+        return jb.StochasticLinear(E, jax.random.uniform(key, (2,)), theta_bound=theta_bound)
+
+    policies = {"told": jb.LinUCB(), "own": jb.LinUCB(theta_bound=2), "none": jb.Greedy()}
+    envs = jb.grid(family, theta_bound={"each": None, "all": 2.0})
+    with pytest.warns(UserWarning, match="each run's own norm") as caught:
+        result = jb.simulate(envs, policies, horizon=20, runs=4)
+    assert len(caught) == 1
+    told = [case.labels for case in result.cases if "policy_is_told_norm" in case.truth]
+    assert told == [{"theta_bound": "each", "policy": "told"}]
+    assert ["no learner knows" in x.evidence for x in result.check()] == [True, False, False, False]
