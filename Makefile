@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --editable
 
-.PHONY: demo test test-all lint docs benchmark figures
+.PHONY: demo test test-all lint docs benchmark calibration figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
@@ -27,6 +27,9 @@ docs: $(VENV)/has-dev
 
 benchmark: $(VENV)/has-benchmarks
 	$(BIN)/python benchmarks/run.py
+
+calibration: $(VENV)/has-package
+	$(BIN)/python experiments/calibration.py
 
 figures: $(VENV)/has-package
 	$(BIN)/python experiments/build.py

@@ -43,7 +43,8 @@ def _flat(table: "pd.DataFrame") -> "pd.DataFrame":
     """With the index as columns. An axis that has a column's name, such as "low", is marked."""
     if not any(table.index.names):
         return table
-    names = [f"{name} (axis)" if name in table.columns else name for name in table.index.names]
+    names = list(table.index.names)
+    names = [f"{x} (axis)" if x and x in (*table, *names[:i]) else x for i, x in enumerate(names)]
     return table.rename_axis(names).reset_index(allow_duplicates=True)
 
 

@@ -156,13 +156,13 @@ def by_runs(
     )
 
 
-def unless_vacuous(verdict: Verdict, gap: float) -> Verdict:
+def unless_vacuous(verdict: Verdict, limit: np.ndarray, gap: float) -> Verdict:
     """A bound is vacuous if losing `gap` in every round would meet it, whatever the runs did."""
     is_open = verdict.status in ("consistent", "inconclusive")
-    if not is_open or not is_vacuous(verdict.limit, verdict.rounds, gap):
+    if not is_open or not is_vacuous(limit, verdict.rounds, gap):
         return verdict
     evidence = (
-        f"The bound is {verdict.limit[-1]:,.6g} at {_place(verdict.rounds[-1])}, where always "
+        f"The bound is {limit[-1]:,.6g} at {_place(verdict.rounds[-1])}, where always "
         f"playing the worst action loses at most {verdict.rounds[-1] * gap:,.6g}."
     )
     return dataclasses.replace(verdict, status="vacuous", evidence=evidence, runs_needed=None)

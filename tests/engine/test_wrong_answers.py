@@ -20,7 +20,8 @@ from jaxbandits.engine.simulate import prepare
 E = np.eye(2)
 S = jb.StochasticLinear(E, [1, 0], 0.1)
 MASKED = jb.FiniteSet(E, available=[False, True])
-SYSTEM = dict(A=[[0.5]], B=[[1, 0]], omega=[1], theta=[0, 1], noise_std=0, state_noise_std=0)
+SYSTEM = {"A": [[0.5]], "B": [[1, 0]], "omega": [1], "theta": [0, 1]}
+SYSTEM |= {"noise_std": 0, "state_noise_std": 0}
 
 
 def play(env, policy, **options):
@@ -296,8 +297,8 @@ def test_a_metric_may_be_undefined_in_rounds_that_are_not_recorded():
 
 
 def test_replace_serves_every_field():
-    changes = dict(actions=[[0, 1], [1, 1]], theta=[0, 1], noise_std=0.5, noise="student", dof=4.0)
-    changes |= dict(delay=2, theta_bound=3.0, noise_bound=2.0)
+    changes = {"actions": [[0, 1], [1, 1]], "theta": [0, 1], "noise_std": 0.5, "noise": "student"}
+    changes |= {"dof": 4.0, "delay": 2, "theta_bound": 3.0, "noise_bound": 2.0}
     assert changes.keys() == vars(S).keys()
     for name, value in changes.items():
         built = jb.StochasticLinear(**vars(S) | {name: value})

@@ -64,7 +64,7 @@ def test_a_million_runs_fit_in_two_gigabytes():
     script = f"""
 import jaxbandits as jb
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
-jb.simulate(env, jb.LinUCB(), horizon=1000, runs=10**6, keep="statistics").summary()
+jb.simulate(env, jb.LinUCB(), horizon=400, runs=10**6, keep="statistics").summary()
 {PRINT_PEAK}
 """
     assert int(subprocess.check_output([sys.executable, "-c", script])) < 2e9

@@ -2,12 +2,16 @@
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
+from jaxbandits.actions.membership import is_playable
+from jaxbandits.core import Action
 from jaxbandits.core.checks import is_built_in
 from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.execute.compiled import compiled_for
 from jaxbandits.engine.execute.plan import Segment, Tile
 from jaxbandits.engine.execute.tiles import play
+from jaxbandits.engine.play import jumping, stepping
 from jaxbandits.engine.play.code import code_for
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.sweep.cells import Cell
@@ -71,10 +75,10 @@ class _Replay:
         outputs = {name: x[-1, 0] for name, x in chunk.kept.items()}
         structure = jax.tree.structure(self._program.code.start.outputs[0])
         state = jax.tree.unflatten(structure, chunk.state or [])
-        state = state.run if self._program.code.signature.jumps else state
+        state, has_strayed = self._unpacked(state, t)
         action, reward, regret = map(outputs.pop, ("action", "reward", "regret"))
         faults = {_ACTION: action} if np.isnan(action).any() else {}
-        faults |= {_STRAYED: action} if np.any(state.strayed) else {}
+        faults |= {_STRAYED: action} if has_strayed else {}
         faults |= {} if np.isfinite(reward) else {_REWARD: reward}
         faults |= {} if np.isfinite(regret) else {_REGRET: regret}
         for owner, tree in ("environment", state.env), ("policy", state.policy):
@@ -84,6 +88,19 @@ class _Replay:
         return faults | {
             f"the metric {name!r}": x for name, x in outputs.items() if np.isnan(x).any()
         }
+
+    def _unpacked(self, state: PyTree, t: int) -> tuple[stepping.State, bool]:
+        """The state after the last whole round, and whether an illegal action was played by t."""
+        if not isinstance(state, jumping.State):
+            return state, bool(np.any(state.strayed))
+        if state.run.strayed is None or np.any(state.run.strayed) or np.all(state.done == t):
+            return state.run, bool(np.any(state.run.strayed))
+        # Round t lies inside a hold, whose action joins the state's record only when it ends.
+        pairs = zip(self._job.parameters, self._program.varies, strict=True)
+        env, _ = self._program.code.signature.static.combined([x[0] if v else x for x, v in pairs])
+        vector = state.action.vector.reshape(-1)
+        action = Action(vector, jax.tree.map(lambda x: x.reshape(()), state.action.index))
+        return state.run, not is_playable(env.problem(t).actions, action)
 
     def resume_from_last(self) -> None:
         self._job = self._last

@@ -1,10 +1,7 @@
 import errno
 import json
-import random
-import signal
 import subprocess
 import sys
-import time
 
 import filelock
 import jax
@@ -179,24 +176,30 @@ def test_a_damaged_or_pickled_tile_is_played_again(tmp_path):
 
 
 def test_ten_kills_at_random_moments_change_no_number(tmp_path):
+    # Each child is forked before JAX has computed anything, which saves importing it ten times.
     script = """
-import sys, jaxbandits as jb, jaxbandits.engine.execute.local as local
-local.SAVE_SECONDS = 0.1
+import os, random, signal, threading, filelock, tqdm, xarray, jaxbandits as jb
+from jaxbandits.engine.execute import local
+local.SAVE_SECONDS, moments, save = 0.02, random.Random(0), local.Scheduler.record
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
-policies = jb.grid(jb.LinUCB, reg=[1, 2, 3])
-jb.simulate(env, policies, horizon=1, runs=4000)
-print(flush=True)
-result = jb.simulate(env, policies, horizon=40_000, runs=4000, checkpoint=sys.argv[1])
-result.save(sys.argv[1] + ".nc")
+
+def play(folder):
+    policies = jb.grid(jb.LinUCB, reg=[1, 2, 3])
+    return jb.simulate(env, policies, horizon=30_000, runs=1500, checkpoint=folder)
+
+for _ in range(10):
+    kill = threading.Timer(moments.uniform(0, 0.1), signal.raise_signal, [signal.SIGKILL])
+    if not (child := os.fork()):
+        once = threading.Lock()
+        def record(*arguments):
+            if once.acquire(blocking=False):
+                kill.start()
+            return save(*arguments)
+        local.Scheduler.record = record
+        play("a")
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+assert any(name.endswith(".npz") for name in os.listdir("a"))
+assert play("a").data.identical(play(None).data)
 """
-    command, moments = [sys.executable, "-c", script], random.Random(0)
-    for _ in range(10):
-        with subprocess.Popen([*command, tmp_path / "a"], stdout=subprocess.PIPE) as child:
-            child.stdout.readline()
-            time.sleep(moments.uniform(0, 1))
-            child.kill()
-        assert child.returncode == -signal.SIGKILL
-    assert list(tmp_path.glob("a/*.npz"))
-    for name in "ab":
-        subprocess.run([*command, tmp_path / name], check=True)
-    assert jb.load(tmp_path / "a.nc").data.identical(jb.load(tmp_path / "b.nc").data)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
