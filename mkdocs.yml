@@ -23,6 +23,7 @@ nav:
       - File formats: formats.md
   - Testing theory:
       - Checking bounds: checking.md
+      - How a verdict is reached: verdicts.md
       - Errata: errata.md
   - Writing your own: extending.md
   - Internals:
