@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxbandits.actions.oracle import oracle, unless_nan
 from jaxbandits.actions.ties import best_by_priority
-from jaxbandits.core import Action, ActionSet, Ridge
+from jaxbandits.core import Action, ActionSet, Condition, Conditions, Ridge
 from jaxbandits.core.annotations import Array, Key, Number, Vector
 from jaxbandits.core.checks import as_integer
 from jaxbandits.core.draws import standard_normal
@@ -138,6 +138,9 @@ class Simplex(TopM):
 
     def __init__(self, dim: int) -> None:
         super().__init__(dim, 1)
+
+    def conditions(self) -> Conditions:
+        yield Condition(self.m == 1, "m must be 1 in a Simplex: for more, use TopM", self.m)
 
     def nearest(self, point: Vector) -> Action:
         point = point - point.max()  # the projection is the same, with less rounding

@@ -83,17 +83,28 @@ class Checked(eqx.Module):
             is_static = old[name].metadata.get("static", False)
             return is_static or is_other_kind or not (new is None or _is_leaf_or_module(new))
 
-        init = type(self).__init__
-        if any(needs_converting(*item) for item in fields.items()):
-            takes_fields = set(inspect.signature(init).parameters) == {"self", *old}
-            if init.__module__.startswith("jaxbandits.") and takes_fields:
-                return type(self)(**values)
+        is_converted = any(needs_converting(*item) for item in fields.items())
+        for kind in type(self).__mro__ if is_converted else ():
+            if own := _constructor_fields(kind):
+                built = kind(**{name: values[name] for name in own})
+                values |= {name: getattr(built, name) for name in own}
+                break
         changed = object.__new__(type(self))
         for name, value in values.items():
-            was = getattr(self, name)
-            is_listed = isinstance(value, list) and eqx.is_array(was) and not is_traced(value)
-            object.__setattr__(changed, name, np.array(value, was.dtype) if is_listed else value)
+            is_listed = isinstance(value, list) and eqx.is_array(getattr(self, name))
+            is_listed = is_listed and not is_traced(value)
+            object.__setattr__(changed, name, np.array(value) if is_listed else value)
+        if is_converted and is_built_in(changed) and not _constructor_fields(type(self)):
+            changed.__check_init__()
         return changed
+
+
+def _constructor_fields(kind: type) -> set[str]:
+    """The fields of a built-in class whose constructor takes just those. For any other, none."""
+    if not kind.__module__.startswith("jaxbandits.") or inspect.isabstract(kind):
+        return set()
+    names = {field.name for field in dataclasses.fields(kind)}
+    return names if set(inspect.signature(kind).parameters) == names else set()
 
 
 def _is_leaf_or_module(value: object) -> bool:

@@ -116,9 +116,10 @@ def judge_case(
             at_horizon = finals if t[-1] == case.horizon else None
             breaks = _breaks_by_statistics(curves, at_horizon, limit, bound, scale)
             verdict = by_runs(breaks, t, bound.side, standard, scale, bound.delta)
-    # A bound on single runs is vacuous only if each run's own is, against its own gap.
+    # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
     gaps = np.reshape(case.truth["gap"], (-1, 1)) if gap < np.inf else gap
-    if bound.side == "upper" and (bound.holds == "expectation" or np.all(limit >= t * gaps)):
+    is_beyond_reach = np.all(limit >= t * gaps) and np.isfinite(scale.highest).all()
+    if bound.side == "upper" and (bound.holds == "expectation" or is_beyond_reach):
         verdict = unless_vacuous(verdict, limit.mean(axis=0), gap)
     if verdict.status == "vacuous" and (start := first_useful_horizon(bound, gap, case.horizon)):
         evidence = f"{verdict.evidence} It would say something from a horizon of {start:.3g}."

@@ -18,6 +18,7 @@ from jaxbandits.theory.vacuity import is_vacuous
 from jaxbandits.theory.verdict import Status, Verdict
 
 _MOST_RUNS = 2**32
+_NEGLIGIBLE = 0.1  # of what one round can add
 
 
 class Standard(NamedTuple):
@@ -73,6 +74,7 @@ def in_expectation(
     shifted, size = Scale(*ends, scale.rounding), np.abs(limit).max()
     refuting = standard.level / standard.tests / len(rounds) / len(signs)
     agree = agree | all_agree(excess, scale)
+    tolerance = standard.margin * size + np.minimum(scale.rounding, _NEGLIGIBLE * scale.step)
 
     def overshoots(runs: int, level: float) -> tuple[np.ndarray, np.ndarray]:
         """At each round, the least and the most by which the true mean is past the bound."""
@@ -83,7 +85,7 @@ def in_expectation(
     def status_with(runs: int) -> Status:
         is_violated = (overshoots(runs, refuting)[0] > scale.rounding).any()
         most = overshoots(runs, standard.level)[1]
-        return status_of(is_violated, (most <= standard.margin * size + scale.rounding).all())
+        return status_of(is_violated, (most <= tolerance).all())
 
     status, measured, scaled = status_with(runs), limit + excess.mean, limit > 0
     low, high = (limit + x for x in mean_limits(excess, shifted, refuting, agree))
@@ -98,7 +100,7 @@ def in_expectation(
         f"({low[at]:,.6g} to {high[at]:,.6g}), against {limit[at]:,.6g}."
     )
     if status != "violated":
-        evidence += _what_a_mean_hides(most, rounds, size, agree, runs)
+        evidence += _what_a_mean_hides(most, rounds, size, agree, runs, standard.level)
     verdict = Verdict(
         status,
         "expectation",
@@ -138,7 +140,8 @@ def by_runs(
         beyond = np.max([sign * (breaks.measured - breaks.limit) for sign in SIGNS[side]], axis=0)
     excused = np.where(beyond <= scale.rounding, beyond, 0).max()
     size = np.abs(breaks.limit).max()
-    if verdict.status == "consistent" and excused > standard.margin * size > 0:
+    matters = excused > standard.margin * size + _NEGLIGIBLE * scale.step
+    if verdict.status == "consistent" and matters:
         verdict = dataclasses.replace(verdict, status="inconclusive")
         evidence = (
             f"A run is {excused:,.6g} past the bound, which rounding alone could explain: "
@@ -195,22 +198,25 @@ def counted(number: int, noun: str) -> str:
 
 
 def _what_a_mean_hides(
-    most: np.ndarray, rounds: np.ndarray, size: float, agree: np.ndarray, runs: int
+    most: np.ndarray, rounds: np.ndarray, size: float, agree: np.ndarray, runs: int, level: float
 ) -> str:
+    """`most` is how far the true mean may be past the bound, at each round."""
     at = most.argmax()
     if most[at] <= 0:
-        return f" The runs rule out a break at any of the {counted(len(rounds), 'point')} tested."
-    if runs >= FEW_RUNS and agree[at]:
-        cause = (
-            " All runs agree there, which does not make them exact: if it is sure, use 'always'."
-        )
+        seen = f" The mean is clear of the bound at all {counted(len(rounds), 'point')} tested."
+    elif np.isinf(most[at]):
+        seen = f" The values have no known range, so a mean needs {FEW_RUNS} runs that differ."
     else:
-        cause = ""
-    if np.isinf(most[at]):
-        cause = cause or f" That takes {FEW_RUNS} runs."
-        return f" With no known range, no break is ruled out at {_place(rounds[at])}.{cause}"
-    share = f", or {most[at] / size:.1%} of its largest value" if size else ""
-    return f" At {_place(rounds[at])} it could still be broken by {most[at]:,.3g}{share}.{cause}"
+        share = f", or {most[at] / size:.1%} of its largest value" if most[at] < size else ""
+        excess = f"{most[at]:,.3g}{share}"
+        seen = f" At {_place(rounds[at])} the mean may yet be past the bound by {excess}."
+    if runs < FEW_RUNS:
+        return seen
+    if agree[at] and most[at] > 0:
+        advice = "if nothing is random, use holds='always'"
+        return f"{seen} All runs agree there, perhaps by chance: {advice}."
+    unseen = 1 - level ** (1 / runs)
+    return f"{seen} This ignores events that no run met, whose chance may be up to {unseen:.2g}."
 
 
 def _on_every_run(breaks: Breaks, rounds: np.ndarray, side: Side, level: float) -> Verdict:

@@ -37,11 +37,15 @@ class Moments(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """The range in which a variable must lie at each round, and how far rounding can move it."""
+    """The range in which a variable must lie at each round, and how far rounding can move it.
+
+    `step` is the most that one round adds to a regret. Far less than that is of no account.
+    """
 
     lowest: Values = -np.inf
     highest: Values = np.inf
     rounding: Values = 0.0
+    step: Values = np.inf
 
 
 def skewness_of(values: np.ndarray) -> np.ndarray:

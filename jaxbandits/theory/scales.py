@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.limits import Scale
+from jaxbandits.theory.vacuity import worst_gap
 
 # Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
 _RELATIVE = {4: 1e-5, 8: 1e-9}
@@ -24,8 +25,8 @@ def scale_of(
     lowest, highest = _range(case, variable, t)
     # An environment of your own may mean something else by "gap". A run outside the range shows it.
     if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
-        return Scale(rounding=rounding)
-    return Scale(lowest, highest, rounding)
+        lowest, highest = -np.full(len(t), np.inf), np.full(len(t), np.inf)
+    return Scale(lowest, highest, rounding, worst_gap(case, variable) or np.inf)
 
 
 def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> Scale:

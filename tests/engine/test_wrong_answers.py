@@ -212,6 +212,19 @@ def test_mixes_are_playable_and_points_past_the_oracles_best_are_not(name):
     assert playable().tolist() == [True] * 100 + [False] * 50
 
 
+@pytest.mark.parametrize(
+    ("actions", "vector", "is_legal"),
+    [
+        (jb.BudgetPolytope(2, 10_000, high=[10_000, 0.5]), [9000, 1.3], False),
+        (jb.FiniteSet([[1000, 0], [1000, 0.01]]), [1000, 0.1], False),
+        (jb.BudgetPolytope(2, 1), [0.3 - 0.1 - 0.2, 0], True),
+        (jb.paper_instance("real").actions, [0.0031, 0.4969, 1], True),
+    ],
+)
+def test_each_coordinate_has_a_tolerance_of_its_own(actions, vector, is_legal):
+    assert jax.jit(lambda x: is_playable(actions, jb.Action(x)))(np.array(vector)) == is_legal
+
+
 def reporting(name, value=lambda total: total):
     class Reports(Always):
         def init(self, problem, key):
@@ -282,7 +295,7 @@ class Forgets(Always):
         (Forgets(), r"round 37 .* the policy's state\['root'\] is a NaN"),
         (Forgets(acts=True), r"round 37 .* the policy's state\['root'\] is a NaN"),
         (Strays(vector=(np.nan, 0.0)), "round 137 .* the policy's action is a NaN"),
-        (reporting("root", lambda n: jnp.sqrt(41 - n)), "round 42 .* the metric 'root' is a NaN"),
+        (reporting("reward", lambda n: jnp.sqrt(41 - n)), "round 42 .* metric 'reward' is a NaN"),
     ],
     ids=["hidden", "state", "action", "metric"],
 )
@@ -309,6 +322,11 @@ def test_replace_serves_every_field():
     assert S.replace(theta=jb.Drift(E, 5)).theta.period == 5 and S.delay == 0
     with pytest.raises(ValueError, match="delay must be between"):
         S.replace(delay=-1)
+    with pytest.raises(ValueError, match="noise must be"):
+        overriding(jb.StochasticLinear, "__init__")(E, [1, 0]).replace(noise="studnet")
+    with pytest.raises(ValueError, match="use TopM"):
+        jb.Simplex(3).replace(m=2)
+    assert Always(np.array([1, 0])).replace(arm=[0.5, 0.5]).arm.tolist() == [0.5, 0.5]
     with pytest.raises(AttributeError, match="lag"):
         S.replace(lag=1)
 

@@ -12,7 +12,6 @@ import scipy.stats
 from helpers import Always, alternating
 
 import jaxbandits as jb
-from jaxbandits.theory.judge import Standard, judge
 from jaxbandits.theory.limits import Moments, Scale, mean_limits
 
 E = np.eye(2)
@@ -152,16 +151,21 @@ def test_only_rounding_that_can_have_occurred_is_allowed():
         jb.check_bound(result, lambda t, c=c: c, holds="always").status for c in (6, 14.99, 15)
     ]
     assert statuses == ["violated", "violated", "consistent"]
-    blurred = judge(
-        np.full((2, 1), 15.0),
-        6,
-        np.array([1]),
-        "always",
-        "upper",
-        Standard(0.01),
-        Scale(rounding=10),
+
+
+def test_a_break_that_rounding_could_explain_is_not_called_consistent():
+    env = jb.StochasticLinear(np.eye(3), [100, 100, 99], 0.1)
+    result = jb.simulate(
+        env, jb.ExploreThenCommit(15), horizon=10**6, runs=2, dtype="float32", record=1
     )
-    assert blurred.status == "inconclusive" and "rounding" in blurred.evidence
+    verdict = jb.check_bound(result, lambda t: 0, holds="always")
+    assert verdict.status == "inconclusive" and "rounding" in verdict.evidence
+
+
+def test_a_bound_that_noise_can_break_is_not_vacuous():
+    result = jb.simulate(jb.paper_instance("synthetic"), jb.Uniform(), horizon=20, runs=4)
+    verdict = jb.check_bound(result, lambda t, gap: gap * t, holds="probability", delta=0.4)
+    assert verdict.status == "inconclusive"
 
 
 def test_an_order_names_the_largest_power_that_would_have_passed():

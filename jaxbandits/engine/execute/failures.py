@@ -58,7 +58,8 @@ def failure_of(
 class _Replay:
     def __init__(self, tile: Tile, cell: Cell, run: int, seed: int, context: Context) -> None:
         signature = tile.program.code.signature
-        trace = tuple(sorted({*signature.trace, "action", "reward"}))
+        metrics = tile.program.code.outputs.keys() - set(signature.trace)
+        trace = tuple(sorted({*signature.trace, "action", "reward"} - metrics))
         self._program = Program.of(code_for(signature._replace(trace=trace)), cell.drawn)
         alone = Tile(
             self._program, tile.layout._replace(width=1), [Segment(cell, range(run, run + 1))]
@@ -76,10 +77,13 @@ class _Replay:
         structure = jax.tree.structure(self._program.code.start.outputs[0])
         state = jax.tree.unflatten(structure, chunk.state or [])
         state, has_strayed = self._unpacked(state, t)
-        action, reward, regret = map(outputs.pop, ("action", "reward", "regret"))
+        trace, regret = self._program.code.signature.trace, outputs.pop("regret")
+        action, reward = (
+            outputs.pop(x) if x in trace else np.zeros(0) for x in ("action", "reward")
+        )
         faults = {_ACTION: action} if np.isnan(action).any() else {}
         faults |= {_STRAYED: action} if has_strayed else {}
-        faults |= {} if np.isfinite(reward) else {_REWARD: reward}
+        faults |= {} if np.isfinite(reward).all() else {_REWARD: reward}
         faults |= {} if np.isfinite(regret) else {_REGRET: regret}
         for owner, tree in ("environment", state.env), ("policy", state.policy):
             for path, x in jax.tree.leaves_with_path(tree):
@@ -115,4 +119,5 @@ def _advice(cell: Cell, what: str, context: Context) -> str:
             "A number may have overflowed, or a ridge state lost its precision: rescale the "
             f"actions and rewards to about 1, raise reg{precision}"
         )
-    return "Look for 0 / 0, inf - inf, the root or logarithm of a negative, or a row out of range"
+    arithmetic = "0 / 0, inf - inf, or the root or logarithm of a negative number"
+    return f"Look for {'a row out of range, a score that is NaN, ' * (what == _ACTION)}{arithmetic}"
