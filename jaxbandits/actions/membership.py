@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.actions.ball import Ball
+from jaxbandits.actions.ball import Ball, Ellipsoid
 from jaxbandits.actions.budget import BudgetPolytope
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.actions.inequalities import Polytope
@@ -29,6 +29,8 @@ def is_playable(actions: ActionSet, action: Action) -> Array:
     kind = type(actions)  # a subclass may mean another set
     if kind is Ball:
         return x @ x <= 1 + 2 * _ROUNDING
+    if isinstance(actions, Ellipsoid) and kind is Ellipsoid:
+        return _is_in_ellipsoid(jnp.asarray(actions.axes), x)
     if kind is Hypercube:
         return _between(-1, x, 1)
     if isinstance(actions, TopM) and kind in (TopM, Simplex):
@@ -61,6 +63,15 @@ def _is_among_arms(actions: FiniteSet, x: Vector, index: Array | None) -> Array:
     arm = pick(actions.arms, index)
     is_available = True if actions.available is None else jnp.asarray(actions.available)[index]
     return (jnp.abs(x - arm) <= _ROUNDING * size).all() & is_available
+
+
+def _is_in_ellipsoid(axes: Array, x: Vector) -> Array:
+    """It is thickened by more than float32's error in its spectrum, so that it may be flat."""
+    reach = jnp.linalg.norm(axes, axis=1)
+    reach = jnp.where(reach > 0, reach, reach.max() / 100)
+    axes, x = axes / reach[:, None], x / reach
+    spectrum, basis = jnp.linalg.eigh(axes @ axes.T)
+    return (jnp.square(x @ basis) / (spectrum + 1e-5 * spectrum[-1])).sum() <= 1 + 2 * _ROUNDING
 
 
 def _between(low: np.ndarray | int, x: Vector, high: np.ndarray | int) -> Array:

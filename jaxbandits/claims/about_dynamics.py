@@ -121,7 +121,7 @@ def dynlinucb_regret(trial: Trial) -> Evidence:
         # With no noise, a run is decided by which arm wins the first tie. The runs show both.
         span = ends.min("run").values, ends.max("run").values
         return {
-            f"{name}: the bound": by_theorem(late, extra_hold=extra_hold, horizon=10**6),
+            f"{name}: the bound": by_theorem(late, _STEADY, extra_hold=extra_hold, horizon=10**6),
             f"{name}: the exponent": in_order(ends, lambda T: T**0.5 * np.log(T) ** 2, within=span),
         }
 

@@ -90,7 +90,9 @@ def block_rate(trial: Trial) -> Evidence:
     """With B tuned to T, the mean regret is at most 3 (d W What s D / 2)^(1/3) T^(2/3)."""
     horizons = [2**11, 2**13, 2**15, 2**17]
     blocks = grid(BlockReduction, block={"tuned": None, "constant": 4})
-    ends = finals(trial.simulate(_constant_costs(), blocks, horizons, 64, record=1).regret)
+    # On a constant cost all runs would agree, which cannot settle a claim about their mean.
+    env = Adversarial(Hypercube(1), UniformCosts(0.9, 1), "bandit")
+    ends = finals(trial.simulate(env, blocks, horizons, 64, record=1).regret)
 
     def verdicts(block: str, name: str) -> dict[str, Verdict]:
         regret, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
@@ -99,7 +101,7 @@ def block_rate(trial: Trial) -> Evidence:
             f"{name}: the exponent": in_order(regret, limit),
         }
 
-    return Evidence(verdicts("tuned", "a constant cost"), verdicts("constant", "B = 4"), "horizon")
+    return Evidence(verdicts("tuned", "costs near 1"), verdicts("constant", "B = 4"), "horizon")
 
 
 def _random_sets(trial: Trial) -> np.ndarray:

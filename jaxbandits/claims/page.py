@@ -22,7 +22,7 @@ def line(finding: Finding) -> str:
     main, controls = _main(finding), len(finding.evidence.controls)
     caught = f"{controls - len(finding.missed)} of {controls} controls caught"
     flag = "" if finding.is_sound else "  FAILED"
-    return f"{finding.claim.name:22}{main.status:12}tightness {_tightness(main):8}{caught}{flag}"
+    return f"{finding.claim.name:22}{main.status:14}tightness {_tightness(main):8}{caught}{flag}"
 
 
 def write(path: Path, findings: list[Finding], trial: Trial) -> None:

@@ -38,8 +38,10 @@ def write(
     with replacing(path) as draft:
         # HDF5 crashes the process when a write fails, so it writes to memory, and Python to disk.
         image = io.BytesIO()
-        stamped.to_netcdf(image, engine="h5netcdf")
-        inputs.dataset().to_netcdf(image, mode="a", group="inputs", engine="h5netcdf")
+        for part, mode, group in (stamped, "w", None), (inputs.dataset(), "a", "inputs"):
+            # Beside a Dask client, `to_netcdf` would ask the cluster for a lock on the buffer.
+            with xr.backends.H5NetCDFStore.open(image, mode, group=group, lock=False) as store:
+                part.dump_to_store(store)
         image.seek(0, os.SEEK_END)
         image.write(_DIGEST_MARK + hashlib.sha256(image.getbuffer()).hexdigest().encode())
         draft.write_bytes(image.getbuffer())

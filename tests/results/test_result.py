@@ -105,12 +105,12 @@ def test_instances_by_run_survive_a_file(tmp_path):
 
 
 def test_a_failed_save_keeps_the_old_file(result, tmp_path, monkeypatch):
-    def run_out_of_disk(self, path, **_):
-        path.write_bytes(b"half")
+    def run_out_of_disk(path, content):
+        path.write_text("half")
         raise OSError("no space left")
 
     result.save(tmp_path / "r.nc")
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", run_out_of_disk)
+    monkeypatch.setattr(type(tmp_path), "write_bytes", run_out_of_disk)
     with pytest.raises(OSError, match="no space"):
         result.save(tmp_path / "r.nc")
     assert jb.load(tmp_path / "r.nc").data.identical(result.data)
@@ -128,7 +128,7 @@ def test_files_that_cannot_be_read_say_why(result, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a jaxbandits result, or is damaged"):
             jb.load(path)
-    for attrs, message in ({}, "but not a jaxbandits"), ({"jaxbandits_format": 2}, "upgrade"):
+    for attrs, message in ({}, "but not a jaxbandits"), ({"jaxbandits_format": 3}, "upgrade"):
         result.data.assign_attrs(attrs).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ValueError, match=message):
             jb.load(path)

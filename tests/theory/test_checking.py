@@ -106,7 +106,8 @@ def test_the_dynamical_bound_is_vacuous_and_says_from_when_it_would_not_be(name)
     assert [verdict.status for verdict in verdicts] == ["vacuous", "vacuous"]
     if name == "synthetic":
         start = verdicts[0].useful_from
-        assert [check(int(start * x)).status for x in (0.99, 1.01)] == ["vacuous", "consistent"]
+        # Two runs cannot settle a bound once it says something.
+        assert [check(int(start * x)).status for x in (0.99, 1.01)] == ["vacuous", "inconclusive"]
 
 
 def test_lower_bounds_are_found_for_their_families():

@@ -111,7 +111,8 @@ class _Replay:
 
 
 def _advice(cell: Cell, what: str, context: Context) -> str:
-    if "environment" in what and cell.env.nan_cause:
+    may_be_offered = what == _ACTION and cell.env.actions_change
+    if cell.env.nan_cause and ("environment" in what or may_be_offered):
         return f"Perhaps {cell.env.nan_cause}"
     if "policy" in what and ("matrix" in what or "estimate" in what or is_built_in(cell.policy)):
         precision = ", or use dtype='float64'" if context.dtype == "float32" else ""
