@@ -26,6 +26,8 @@ from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.engine.conformance import check_conformance
 from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.play.probes import Probe
+from jaxbandits.engine.replay.replayer import load
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.engine.sweep.grid import Grid, grid
@@ -87,7 +89,11 @@ from jaxbandits.policies.references import BestFixed, Constant, Uniform
 from jaxbandits.policies.semibandit import CombUCB1, ResamplingFPL
 from jaxbandits.policies.weights import Exp2, Exp3, Hedge
 from jaxbandits.results.checking import check_bound, check_order, fit_exponent
-from jaxbandits.results.result import Result, load
+from jaxbandits.results.replay import Replay
+from jaxbandits.results.result import Result
+from jaxbandits.search.found import WorstCase
+from jaxbandits.search.space import Range
+from jaxbandits.search.worst_case import worst_case
 from jaxbandits.studies.confidence import plot_confidence
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.case import Case
@@ -155,9 +161,12 @@ __all__ = [
     "PhasedElimination",
     "Policy",
     "Polytope",
+    "Probe",
     "Problem",
     "RandomSigns",
+    "Range",
     "RarelySwitchingOFUL",
+    "Replay",
     "ResamplingFPL",
     "Result",
     "Ridge",
@@ -171,6 +180,7 @@ __all__ = [
     "UniformCosts",
     "Verdict",
     "Verdicts",
+    "WorstCase",
     "Zigzag",
     "backbone",
     "ball_instance",
@@ -200,5 +210,6 @@ __all__ = [
     "run_key",
     "simulate",
     "theorem",
+    "worst_case",
     "write_table",
 ]

@@ -64,3 +64,14 @@ def ratio(top: Number, bottom: Number) -> Array:
     """`top / bottom`, or 1 unless both are positive: then any tuning gives the same regret."""
     matters = (top > 0) & (bottom > 0)
     return jnp.where(matters, top / jnp.where(matters, bottom, 1), 1.0)
+
+
+def in_numpy(tree: Tree) -> Tree:
+    """With NumPy arrays and plain numbers, which keep their precision whatever JAX's setting."""
+
+    def plain(leaf: object) -> object:
+        if not isinstance(leaf, jax.Array | np.ndarray | np.generic):
+            return leaf
+        return np.asarray(leaf) if leaf.ndim else leaf.item()
+
+    return jax.tree.map(plain, tree)

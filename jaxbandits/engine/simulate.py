@@ -26,6 +26,8 @@ from jaxbandits.engine.memory import check_memory, check_result_size
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.play.diagnostics import trace_names
 from jaxbandits.engine.play.keys import MAX_INDEX
+from jaxbandits.engine.play.probes import Probe, named_probes
+from jaxbandits.engine.replay.replayer import Replayer
 from jaxbandits.engine.sweep.cells import make_cells
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count
@@ -51,6 +53,7 @@ def simulate(
     keep: Literal["runs", "statistics"] = "runs",
     jump: bool = True,
     backend: Literal["auto", "llvm", "xla"] = "auto",
+    probes: Mapping[str, Probe] | None = None,
 ) -> Result:
     """Play every policy in every environment, `runs` times.
 
@@ -86,6 +89,7 @@ def simulate(
         backend: "llvm" is the CPU kernel, which compiles the whole loop with a run in each vector
             lane. "xla" is `jit(vmap(...))`. "auto" takes the kernel on a CPU, and XLA on an
             accelerator or, with a warning, where the kernel lacks an operation.
+        probes: Functions of a round to evaluate on every round, each kept under its name.
 
     Raises:
         ValueError: For bad input, before the loop is compiled; and for an action of your own policy
@@ -101,12 +105,24 @@ def simulate(
         <Result (run: 64, round: 10) of regret>
     """
     work = prepare(
-        env, policy, horizon, runs, seed, record, trace, dtype, keep, jump, backend, executor
+        env,
+        policy,
+        horizon,
+        runs,
+        seed,
+        record,
+        trace,
+        dtype,
+        keep,
+        jump,
+        backend,
+        executor,
+        probes,
     )
     with work.context.entered(), contextlib.ExitStack() as stack:
         folder = None if checkpoint is None else stack.enter_context(work.checkpoint_at(checkpoint))
         scheduler = Scheduler(work, folder)
-        bar = stack.enter_context(progress_bar(scheduler, progress))
+        bar = stack.enter_context(progress_bar(work.total_rounds, scheduler.reused, progress))
         if executor is None:
             execute(scheduler, bar)
         else:
@@ -115,7 +131,8 @@ def simulate(
     played_on = scheduler.played_on()
     settings = work.settings | {"device": played_on.pop("device"), "versions": played_on}
     settings["backend"] = "+".join(sorted(scheduler.backends))
-    return Result(scheduler.collector.dataset(), settings, cases)
+    replayer = Replayer((env, policy), named_probes(probes))
+    return Result(scheduler.collector.dataset(), settings, cases, replayer)
 
 
 def prepare(
@@ -131,6 +148,7 @@ def prepare(
     jump: bool,
     backend: str = "auto",
     executor: Executor | None = None,
+    probes: object = None,
 ) -> Work:
     """Refuse whatever is wrong with a request, and plan its tiles."""
     runs = as_integer("runs", runs, 1, 2**63 - 1)
@@ -149,6 +167,8 @@ def prepare(
     as_integer("runs", runs, 1, MAX_INDEX)
     settings = {"seed": seed, "runs": runs, "trace": list(trace), "dtype": dtype}
     settings |= {"keep": keep, "jump": bool(jump), "policy_axes": list(policies.axes)}
+    if named := named_probes(probes):
+        settings["probes"] = {name: probe.keep for name, probe in named}
 
     context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
@@ -156,7 +176,7 @@ def prepare(
         cells = make_cells(envs, policies, horizons, make_family)
         platform = context.device.platform if executor is None else platform_of(executor)
         choice = BackendChoice(backend, platform)
-        batches = plan(cells, settings, context, choice)
+        batches = plan(cells, settings, named, context, choice)
         work = Work(axes, cells, batches, rounds, settings, context)
         work.check_names()
         check_result_size(work.result_bytes)

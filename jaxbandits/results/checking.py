@@ -1,7 +1,6 @@
 """Testing a result against a conjecture: a bound, or an order of growth."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,9 @@ import numpy as np
 
 from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
 from jaxbandits.results.result import Result
-from jaxbandits.theory.bound import Bound, Formula, Holds, Side, Values, check_side, validated
+from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.conjectures import as_bound
 from jaxbandits.theory.scales import scale_at_horizons
 from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
 
@@ -64,25 +64,14 @@ def check_bound(
 
     conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
     _check_options(result, variable, side, conditions)
-    if isinstance(bound, Bound):
-        given = {"holds": holds, "delta": delta, "side": None if side == "upper" else side}
-        for name, value in given.items():
-            if value not in (None, getattr(bound, name)):
-                raise ValueError(f"{name}={value!r} contradicts the Bound's own: leave it out")
-        bounds = [bound] * len(result.cases)
-    elif not callable(bound):
-        raise TypeError(f"bound must be a function of the round or a Bound, got {bound!r:.60}")
-    elif holds is None:
-        raise TypeError("a function needs holds: 'always', 'expectation' or 'probability'")
-    else:
-        formulas = (_formula(bound, case) for case in result.cases)
-        bounds = [Bound("Conjecture", "", "", holds, x, {}, delta, side) for x in formulas]
+    bounds = [as_bound(bound, case, holds, delta, side) for case in result.cases]
     rounds = None if rounds is None else np.asarray(list(rounds))
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
-    tests = [(case, variable, validated(x)) for case, x in zip(result.cases, bounds, strict=True)]
-    return _overall(judge_all(result.data, tests, Standard(level, margin), rounds))
+    tests = [(case, variable, x) for case, x in zip(result.cases, bounds, strict=True)]
+    standard = Standard(level, margin)
+    return overall(judge_all(result.data, tests, standard, rounds, replay=result._replay_case))
 
 
 def check_order(
@@ -130,7 +119,7 @@ def check_order(
         evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, labels))
         return dataclasses.replace(verdict, evidence=evidence, variable=variable, cell=cell)
 
-    return _overall(Verdicts(one(*item) for item in series.items()))
+    return overall(one(*item) for item in series.items())
 
 
 def fit_exponent(
@@ -177,8 +166,9 @@ def _case_finder(cases: list[Case]) -> Callable[[Record], Case]:
     return case_at
 
 
-def _overall(verdicts: Verdicts) -> Verdict:
-    return dataclasses.replace(most_telling(verdicts), cells=verdicts)
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    cells = Verdicts(verdicts)
+    return dataclasses.replace(most_telling(cells), cells=cells)
 
 
 def _check_options(result: Result, variable: str, side: str, more: Iterable[Condition]) -> None:
@@ -190,32 +180,6 @@ def _check_options(result: Result, variable: str, side: str, more: Iterable[Cond
     check_side(side)
     for condition in more:
         condition.enforce()
-
-
-def _formula(function: Callable[..., Values], case: Case) -> Formula:
-    """Fill in its named parameters, and call it round by round, so it may use `math` and `if`."""
-    swept = case.labels | {"horizon": case.horizon}
-    known = case.truth | case.declared | case.tuned | swept
-    named: Record = {}
-    plain = isinstance(function, np.ufunc) or inspect.isbuiltin(function)
-    for name, parameter in [] if plain else [*inspect.signature(function).parameters.items()][1:]:
-        if parameter.kind is parameter.VAR_KEYWORD:
-            named |= swept
-        elif name in swept or (name in known and parameter.default is parameter.empty):
-            named[name] = known[name]
-        elif parameter.default is parameter.empty:
-            raise ValueError(f"bound names {name!r}, but {case.name} has only {sorted(known)}")
-
-    def formula(rounds: np.ndarray) -> np.ndarray:
-        values = np.array([np.ravel(function(t, **named)) for t in rounds[:, 0]], float)
-        if not (finite := np.isfinite(values).all(axis=1)).all():
-            raise ValueError(
-                f"bound is not finite at round {rounds[finite.argmin(), 0]:.0f}: "
-                "mend it, or leave that round out with rounds"
-            )
-        return values
-
-    return formula
 
 
 def _series(

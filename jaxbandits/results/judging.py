@@ -1,6 +1,8 @@
 """Testing bounds against the curves that a result kept."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -8,6 +10,7 @@ import xarray as xr
 from jaxbandits.core.checks import nonnegative
 from jaxbandits.results.curves import Curves, check_request
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile_name
+from jaxbandits.results.telling import replay_telling_run
 from jaxbandits.theory.bound import Bound, evaluate
 from jaxbandits.theory.breaks import Breaks
 from jaxbandits.theory.case import Case
@@ -27,7 +30,11 @@ from jaxbandits.theory.verdict import Verdict, Verdicts
 
 
 def check_theorems(
-    data: xr.Dataset, cases: list[Case], standard: Standard, preconditions: bool = True
+    data: xr.Dataset,
+    cases: list[Case],
+    standard: Standard,
+    preconditions: bool = True,
+    replay: Callable | None = None,
 ) -> Verdicts:
     check_request(data["regret"], standard.level)
     for condition in nonnegative(margin=standard.margin):
@@ -38,7 +45,7 @@ def check_theorems(
         for variable in map(str, data.data_vars)
         for bound in bounds_for(case, variable)
     ]
-    return judge_all(data, tests, standard, preconditions=preconditions)
+    return judge_all(data, tests, standard, None, preconditions, replay)
 
 
 def judge_all(
@@ -47,8 +54,9 @@ def judge_all(
     standard: Standard,
     rounds: np.ndarray | None = None,
     preconditions: bool = True,
+    replay: Callable | None = None,
 ) -> Verdicts:
-    """A verdict on each case, variable and bound."""
+    """A verdict on each case, variable and bound. `replay` plays a run of a case again."""
     tested = [bound for _, _, bound in tests if not (preconditions and bound.unmet)]
     standard = standard._replace(tests=max(sum(x.holds != "always" for x in tested), 1))
 
@@ -61,13 +69,15 @@ def judge_all(
             verdict = judge_case(data, case, variable, bound, standard, rounds)
         ignored = f" Its preconditions were ignored: it needs {needs}."
         evidence = verdict.evidence + (ignored if needs and not preconditions else "")
-        return dataclasses.replace(
+        verdict = dataclasses.replace(
             verdict,
             evidence=evidence + caveat(case),
             bound=bound,
             variable=variable,
             cell=case.name,
         )
+        again = replay and functools.partial(replay_telling_run, replay, data, case, verdict)
+        return dataclasses.replace(verdict, _replay=again)
 
     return Verdicts(one(*test) for test in tests)
 

@@ -1,10 +1,12 @@
 """The result of a simulation."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from jaxbandits.core.checks import as_integer
+from jaxbandits.results.replay import Replay, case_with
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.verdict import Verdicts
 
@@ -41,6 +43,7 @@ class Result:
     data: "xr.Dataset"
     settings: Record
     cases: list[Case]
+    _replayer: Callable[..., Replay] | None = None  # the engine's, which is a layer above
 
     @property
     def regret(self) -> "xr.DataArray":
@@ -81,7 +84,41 @@ class Result:
         from jaxbandits.results.judging import check_theorems
         from jaxbandits.theory.judge import Standard
 
-        return check_theorems(self.data, self.cases, Standard(level, margin), preconditions)
+        standard = Standard(level, margin)
+        return check_theorems(self.data, self.cases, standard, preconditions, self._replay_case)
+
+    def replay(
+        self,
+        run: int,
+        *,
+        until: int | None = None,
+        original: tuple[object, object] | None = None,
+        probes: Mapping[str, object] | None = None,
+        **labels: object,
+    ) -> Replay:
+        """Play one run again, and give back its instance, every round, and the policy's states.
+
+        It is compared with what was recorded of that run, and warns if it does not match.
+
+        Args:
+            run: Its number, from 0.
+            until: The last round to keep; by default the horizon.
+            original: For a result that was loaded, `(env, policy)` as they were given to
+                `simulate`. They are refused if they differ from what the result recorded.
+            probes: Further probes to evaluate. A loaded result needs its own given again.
+            **labels: The cell of a sweep, such as `policy="ucb", reg=0.1`.
+        """
+        case = case_with(self.data, self.cases, labels)
+        return self._replay_case(case, run, until, original, probes)
+
+    def _replay_case(
+        self, case: Case, run: int, until: int | None, original: object, probes: object
+    ) -> Replay:
+        if self._replayer is None:
+            raise ValueError("only a result that simulate or load gave can be replayed")
+        run = as_integer("run", run, 0, int(self.data["run"].max()))
+        until = as_integer("until", case.horizon if until is None else until, 1, case.horizon)
+        return self._replayer(self, case, run, until, original, probes)
 
     def summary(
         self,
@@ -226,18 +263,3 @@ class Result:
 
     def _named(self, variable: str) -> str:
         return str(self[variable].name)
-
-
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read a file that `Result.save` wrote.
-
-    Examples:
-        >>> import jaxbandits as jb
-        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
-        >>> jb.simulate(env, jb.LinUCB(), horizon=100, runs=8).save("study.nc")
-        >>> jb.load("study.nc")
-        <Result (run: 8, round: 100) of regret>
-    """
-    from jaxbandits.results.storage import read
-
-    return Result(*read(path))

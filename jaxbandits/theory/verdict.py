@@ -1,8 +1,8 @@
 """What a test of a bound found."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
@@ -57,6 +57,23 @@ class Verdict:
     cell: str = ""
     cells: "Verdicts" = field(default_factory=lambda: Verdicts())
     runs_needed: int | None = None
+    _replay: Callable[..., Any] | None = None
+
+    def replay(
+        self,
+        *,
+        until: int | None = None,
+        original: tuple[object, object] | None = None,
+        probes: Mapping[str, object] | None = None,
+    ) -> Any:
+        """The `Replay` of the run that broke the bound, or else of the one that came closest.
+
+        For a mean, it is the run that lies farthest on the wrong side at `round`. The arguments are
+        those of `Result.replay`.
+        """
+        if self._replay is None:
+            raise ValueError("this verdict speaks of no single run: choose one with result.replay")
+        return self._replay(until, original, probes)
 
     def __repr__(self) -> str:
         subject = ", ".join(filter(None, [self.bound.name if self.bound else "", self.cell]))

@@ -20,9 +20,13 @@ _BITS = 36
 
 
 def study_of(settings: dict, cells: list[Cell], rounds: np.ndarray) -> dict:
-    """All but the number of runs, as JSON data in which a digest stands for each array."""
+    """All but the number of runs, as JSON data."""
     settings = {name: value for name, value in settings.items() if name != "runs"}
-    described = [_described(cell) for cell in cells]
+    return as_json({**settings, "cells": [*map(_described, cells)], "record": rounds})
+
+
+def as_json(description: dict) -> dict:
+    """With a digest for each array, and no address in memory, so that two can be compared."""
     digests: dict[int, str] = {}
 
     def digest(array: np.ndarray) -> str:
@@ -33,7 +37,7 @@ def study_of(settings: dict, cells: list[Cell], rounds: np.ndarray) -> dict:
             digests[id(array)] = f"array {array.shape} {content}"
         return digests[id(array)]
 
-    text = json.dumps({**settings, "cells": described, "record": rounds}, default=digest)
+    text = json.dumps(description, default=digest)
     return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", text))
 
 
@@ -44,7 +48,7 @@ def toolchain_of(platform: str) -> str:
 def code_of(codes: Mapping[Cell, Code], toolchain: str) -> dict[str, str]:
     """A digest of the traced code, if any is the user's. Only the same toolchain can compare it."""
     functions: list[Traced] = []
-    for cell in filter(_has_own_code, codes):
+    for cell in (x for x in codes if _has_own_code(x) or codes[x].signature.probes):
         functions += [cell.family.traced] if cell.family else []
         functions += codes[cell].start, codes[cell].advance
     # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.

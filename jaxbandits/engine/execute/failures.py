@@ -89,8 +89,11 @@ class _Replay:
             for path, x in jax.tree.leaves_with_path(tree):
                 if x.dtype.kind == "f" and np.isnan(x).any():
                     faults[f"the {owner}'s state{jax.tree_util.keystr(path)}"] = x
+        probes = dict(self._program.code.signature.probes)
         return faults | {
-            f"the metric {name!r}": x for name, x in outputs.items() if np.isnan(x).any()
+            f"the {'probe' if name in probes else 'metric'} {name!r}": x
+            for name, x in outputs.items()
+            if np.isnan(x).any()
         }
 
     def _unpacked(self, state: PyTree, t: int) -> tuple[stepping.State, bool]:

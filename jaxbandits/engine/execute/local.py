@@ -69,13 +69,13 @@ def execute(scheduler: Scheduler, bar: "tqdm") -> None:
             compilers.shutdown(wait=False, cancel_futures=True)
 
 
-def progress_bar(scheduler: Scheduler, progress: bool | None) -> "tqdm":
+def progress_bar(total: int, done: int, progress: bool | None) -> "tqdm":
     from tqdm import tqdm  # `tqdm.auto` warns in a notebook that lacks widgets
 
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return tqdm(
-        total=scheduler.work.total_rounds,
-        initial=scheduler.reused,
+        total=total,
+        initial=done,
         unit=" rounds",
         unit_scale=True,
         leave=progress is not None,

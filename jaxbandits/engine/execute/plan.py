@@ -16,6 +16,7 @@ from jaxbandits.engine.execute.fallback import BackendChoice
 from jaxbandits.engine.execute.tiles import Job
 from jaxbandits.engine.play.code import Code, Signature, code_for
 from jaxbandits.engine.play.jumping import can_jump
+from jaxbandits.engine.play.probes import Probes
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.sweep.cells import Cell
 
@@ -88,7 +89,9 @@ class Batch:
             yield Tile(self.program, self.layout, segments)
 
 
-def plan(cells: list[Cell], settings: dict, context: Context, choice: BackendChoice) -> list[Batch]:
+def plan(
+    cells: list[Cell], settings: dict, probes: Probes, context: Context, choice: BackendChoice
+) -> list[Batch]:
     """Trace every kind of pair, which refuses those that cannot work, and compile nothing."""
     alike = defaultdict(list)
     for cell in cells:
@@ -97,17 +100,24 @@ def plan(cells: list[Cell], settings: dict, context: Context, choice: BackendCho
     traced = functools.cache(code_for)
     batches, workers = [], len(context.for_each_worker())
     for group in alike.values():
-        first, columns = group[0], zip(*(cell.parameters for cell in group), strict=True)
-        parameters = tuple(
-            jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns
-        )
-        jumps = settings["jump"] and can_jump(first.env, first.policy)
-        code = traced(
-            Signature(first.static, parameters, tuple(settings["trace"]), jumps, context.dtype)
-        )
-        where = choice.backend_for(code, first.name), choice.platform
+        code = traced(signature_of(group, settings, probes))
+        where = choice.backend_for(code, group[0].name), choice.platform
         batches += _batches(group, code, settings["runs"], workers, *where)
     return batches
+
+
+def signature_of(cells: list[Cell], settings: dict, probes: Probes) -> Signature:
+    """For cells that differ only in their numbers."""
+    first, columns = cells[0], zip(*(cell.parameters for cell in cells), strict=True)
+    parameters = tuple(jax.ShapeDtypeStruct(column[0].shape, _dtype(column)) for column in columns)
+    jumps = settings["jump"] and can_jump(first.env, first.policy)
+    if jumps and probes:
+        raise ValueError(
+            f"{first.name} jumps over the rounds of each hold, so the probe {probes[0][0]!r} "
+            "would not see them: simulate with jump=False"
+        )
+    trace = tuple(settings["trace"])
+    return Signature(first.static, parameters, trace, jumps, settings["dtype"], probes)
 
 
 def _batches(cells: list[Cell], code: Code, runs: int, workers: int, *where: str) -> list[Batch]:

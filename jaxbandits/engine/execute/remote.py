@@ -7,19 +7,21 @@ seconds, so a lost worker costs little, and the caller can save each state in be
 import functools
 import importlib.metadata
 import pickle
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from typing import TYPE_CHECKING
 
 import jax
 
 from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.backends.layout import Layout
 from jaxbandits.engine.backends.tracing import PROGRAMS_KEPT
 from jaxbandits.engine.execute import local
 from jaxbandits.engine.execute.compiled import compiled_for
 from jaxbandits.engine.execute.devices import on_own_device
 from jaxbandits.engine.execute.pickling import dumps
 from jaxbandits.engine.execute.scheduler import Scheduler, Task
-from jaxbandits.engine.execute.tiles import CALL_SECONDS, Chunk, play
+from jaxbandits.engine.execute.tiles import CALL_SECONDS, Chunk, Job, play
 from jaxbandits.engine.play.code import Code, Signature, code_for
 from jaxbandits.engine.play.partition import partitioned
 from jaxbandits.engine.play.program import Program
@@ -47,13 +49,11 @@ def platform_of(executor: object) -> str:
 def execute_on(executor: Executor, scheduler: Scheduler, bar: "tqdm") -> None:
     pending: dict[Future[Chunk], Task] = {}
     room = min(max(_BYTES_IN_FLIGHT // scheduler.work.tile_bytes, 2), _MOST_IN_FLIGHT)
-    pickled = functools.cache(_pickled)
+    submit = submitter(executor)
 
     def send(task: Task) -> None:
-        # As bytes, so that the executor neither looks inside nor needs to pickle a user's class.
         program, layout, _ = task.tile
-        payload = pickled(program.code), program.varies, layout, scheduler.job(task)
-        pending[executor.submit(_play, pickle.dumps(payload), local.SAVE_SECONDS)] = task
+        pending[submit(program, layout, scheduler.job(task))] = task
 
     try:
         while True:
@@ -69,6 +69,18 @@ def execute_on(executor: Executor, scheduler: Scheduler, bar: "tqdm") -> None:
     finally:
         for future in pending:
             future.cancel()
+
+
+def submitter(executor: Executor) -> Callable[[Program, Layout, Job], Future[Chunk]]:
+    """A function that has a worker play a job for a few seconds, or to its end."""
+    pickled = functools.cache(_pickled)
+
+    def submit(program: Program, layout: Layout, job: Job) -> Future[Chunk]:
+        # As bytes, so that the executor neither looks inside nor needs to pickle a user's class.
+        payload = pickled(program.code), program.varies, layout, job
+        return executor.submit(_play, pickle.dumps(payload), local.SAVE_SECONDS)
+
+    return submit
 
 
 def _pickled(code: Code) -> bytes:
@@ -89,10 +101,10 @@ def _version_and_platform() -> tuple[str, str]:
 
 @functools.lru_cache(PROGRAMS_KEPT)
 def _code(pickled: bytes) -> Code:
-    pair, shapes, (trace, jumps, dtype), _ = pickle.loads(pickled)
+    pair, shapes, (trace, jumps, dtype, probes), _ = pickle.loads(pickled)
     parameters = tuple(jax.ShapeDtypeStruct(*shape) for shape in shapes)
     with Context.of(dtype).entered():
-        return code_for(Signature(partitioned(*pair)[1], parameters, trace, jumps, dtype))
+        return code_for(Signature(partitioned(*pair)[1], parameters, trace, jumps, dtype, probes))
 
 
 def _play(payload: bytes, seconds: float) -> Chunk:

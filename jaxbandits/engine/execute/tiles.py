@@ -33,6 +33,7 @@ class Job(NamedTuple):
     rounds: np.ndarray  # to record
     done: int = 0
     state: list[np.ndarray] | None = None
+    stops_if_broken: bool = True  # a search plays on, and drops only the candidates that broke
 
     def start(self, program: Program, starter: Batched) -> tuple[list, Constants, Review]:
         """Start the runs. The list is the leaves of (state, key, problem), in `starter`'s form."""
@@ -73,11 +74,12 @@ def play(
     round, which is the last to record, and returns the state even if that is the horizon.
     """
     program, advance, width = compiled.program, compiled.advance, len(job.runs)
-    state, fixed, constants = _loop_arguments(job, compiled)
-    outputs = program.code.outputs
-    kept = [
-        advance.put(np.zeros((width, SLOTS, *x.shape), x.dtype), True) for x in outputs.values()
-    ]
+    state, fixed, constants = loop_arguments(job, compiled)
+    outputs, kept, broken = (
+        program.code.outputs,
+        empty_slots(compiled, width),
+        np.zeros(width, bool),
+    )
     stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + width * sum(program.footprint)))
     done, deadline = job.done, time.perf_counter() + seconds
     slot = int(np.searchsorted(job.rounds, done, "right"))
@@ -86,8 +88,7 @@ def play(
         began = time.perf_counter()
         due = np.minimum(job.rounds[slot : slot + SLOTS], job.horizon)
         stop = min(done + stride, int(due[-1]))
-        padded = np.append(due, np.full(SLOTS - len(due), due[-1]))
-        rounds = _count(done), _count(stop), _count(padded), np.array(stop == job.horizon)
+        rounds = *span(done, stop, due), np.array(stop == job.horizon)
         *carried, contains_nan = advance([*state, *kept, *fixed, *rounds])
         state, kept = carried[: len(state)], carried[len(state) :]
 
@@ -96,7 +97,7 @@ def play(
         rows = [advance.get(np.asarray(x)[:, :written], True) for x in kept]
         if filled or not pieces:
             pieces.append([x[:, :filled].swapaxes(0, 1) for x in rows])
-        broken = advance.get(contains_nan, True)
+        broken |= advance.get(contains_nan, True)
         for name, values in zip(outputs, rows, strict=True):
             # A metric counts only where it is recorded, so that the clock decides nothing.
             is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, :filled])
@@ -104,7 +105,8 @@ def play(
 
         now, played = time.perf_counter(), stop - done
         done, slot = stop, slot + filled
-        if not go_on(played) or done == (until or job.horizon) or now > deadline or broken.any():
+        must_stop = now > deadline or (job.stops_if_broken and broken.any())
+        if not go_on(played) or done == (until or job.horizon) or must_stop:
             break
         stride = max(1, int(played * min(CALL_SECONDS / (now - began), _FASTEST_GROWTH)))
 
@@ -114,7 +116,7 @@ def play(
     return Chunk(done, leaves, joined, constants, broken, {"device": compiled.device} | versions())
 
 
-def _loop_arguments(job: Job, compiled: Compiled) -> tuple[list, list, Constants]:
+def loop_arguments(job: Job, compiled: Compiled) -> tuple[list, list, Constants]:
     """The state, the arguments that no call changes, and the constants that the start found."""
     program, start, advance, _ = compiled
     leaves, constants, _ = job.start(program, start)
@@ -128,6 +130,19 @@ def _loop_arguments(job: Job, compiled: Compiled) -> tuple[list, list, Constants
         leaves[:count] if job.state is None else map(advance.put, job.state, program.state_varies)
     )
     return [*state], [*map(advance.put, job.parameters, program.varies), *leaves[count:]], constants
+
+
+def empty_slots(compiled: Compiled, width: int) -> list:
+    """The arrays into which the loop writes the rounds that it records."""
+    outputs = compiled.program.code.outputs.values()
+    return [
+        compiled.advance.put(np.zeros((width, SLOTS, *x.shape), x.dtype), True) for x in outputs
+    ]
+
+
+def span(done: int, stop: int, due: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The loop's arguments to play the rounds after `done` up to `stop`, and record `due`."""
+    return _count(done), _count(stop), _count(np.append(due, np.full(SLOTS - len(due), due[-1])))
 
 
 def _count(value: int | np.ndarray) -> np.ndarray:

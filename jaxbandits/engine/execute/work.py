@@ -48,7 +48,10 @@ class Work:
     def checkpoint_at(self, path: str | os.PathLike[str]) -> AbstractContextManager[Checkpoint]:
         toolchain = toolchain_of(self.context.device.platform)
         codes = {cell: batch.program.code for batch in self.batches for cell in batch.cells}
-        study = study_of(self.settings, self.cells, self.rounds)
+        # Probes are listed as traces, so that a checkpoint without them is another study.
+        probes = [f"{name} ({keep})" for name, keep in self.settings.get("probes", {}).items()]
+        settings = self.settings | {"trace": self.settings["trace"] + probes}
+        study = study_of(settings, self.cells, self.rounds)
         return opened(path, study, code_of({x: codes[x] for x in self.cells}, toolchain), toolchain)
 
     def check_names(self) -> None:
@@ -57,7 +60,10 @@ class Work:
         own = ["run", "round", *(LAST_DIMENSIONS[n] for n, x in self.outputs.items() if x.shape)]
         own += [f"{name}_curves" for name in self.summarised]
         own += ["statistic", "curve_round"] if self.summarised else []
-        for names, role in (set(own), "a part of the result"), (self.outputs, "a metric or trace"):
+        for names, role in (
+            (set(own), "a part of the result"),
+            (self.outputs, "a metric, trace or probe"),
+        ):
             for name in names:
                 if name in taken:
                     raise ValueError(f"{name!r} names both {role} and {taken[name]}: rename one")

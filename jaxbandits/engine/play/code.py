@@ -17,6 +17,7 @@ from jaxbandits.engine.backends.tracing import Traced, nbytes, shapes_of, with_k
 from jaxbandits.engine.play import driver, jumping, stepping
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.partition import Static
+from jaxbandits.engine.play.probes import Probes
 
 
 class Signature(NamedTuple):
@@ -27,6 +28,7 @@ class Signature(NamedTuple):
     trace: tuple[str, ...]
     jumps: bool
     dtype: str
+    probes: Probes = ()
 
 
 class Code:
@@ -39,6 +41,8 @@ class Code:
             writes the outputs of the rounds `due` into `kept`.
         outputs: The shapes of one row of `kept`.
     """
+
+    _keeps_learnt = False  # of a run that jumps
 
     def __init__(self, signature: Signature) -> None:
         self.signature, self._pair = signature, signature.static.combined
@@ -56,9 +60,9 @@ class Code:
         self.noise_bytes = self._block * nbytes(noise)
         self._traced: dict[str, Array] = {}  # a run that jumps keeps these in its state
         if not signature.jumps:
-            played = self._round.eval_shape(parameters, self._state, count, noise)[1]
+            played = self._round.eval_shape(parameters, self.state_shapes, count, noise)[1]
             self._traced = stepping.traced(played, signature.trace)
-        measured = self._measure.eval_shape(parameters, self._state, count)
+        measured = self._measure.eval_shape(parameters, self.state_shapes, count)
         self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(
             stepping.joined(measured, self._traced)
         )
@@ -79,11 +83,12 @@ class Code:
     def _start(self, parameters: list, horizon: Round, seed: Array, run: Array) -> tuple:
         (env, policy), key, trace = self._pair(parameters), run_key(seed, run), self.signature.trace
         play_round = functools.partial(self._round, parameters)
-        problem, first = stepping.start(env, policy, horizon, key, trace, play_round)
+        probes = self.signature.probes
+        problem, first = stepping.start(env, policy, horizon, key, trace, play_round, probes)
         state: PyTree = first
         if self.signature.jumps and isinstance(policy, Holding):
-            state = jumping.start(env, policy, problem, first, key, trace)
-        self._state, self._fixed = shapes_of((state, (key, problem)))
+            state = jumping.start(env, policy, problem, first, key, trace, self._keeps_learnt)
+        self.state_shapes, self._fixed = shapes_of((state, (key, problem)))
         review = stepping.review_of(policy, problem, first)
         constants = _constants(env, policy, problem, first)
         return *without_keys((state, (key, problem))), constants, review
@@ -103,14 +108,18 @@ class Code:
         draw = functools.partial(self._draw, parameters, *with_keys(fixed, self._fixed))
         measure = functools.partial(self._measure, parameters)
         steps = driver.Steps(draw, step, measure, [*self._traced])
-        at = driver.Progress(done, jnp.zeros((), int), with_keys(state, self._state), kept)
-        if self.signature.jumps:
-            at = driver.play_holds(steps, at, stop, due)
-        else:
-            at = driver.play_rounds(steps, at, stop, due, self._block)
+        at = driver.Progress(done, jnp.zeros((), int), with_keys(state, self.state_shapes), kept)
+        at = self._played(steps, at, stop, due)
         # A policy may hold a NaN for what it has yet to learn, so only its final state is judged.
         is_broken = jax.lax.cond(is_last, lambda: driver.contains_nan(at.state), lambda: False)
         return without_keys(at.state), at.kept, is_broken
+
+    def _played(
+        self, steps: driver.Steps, at: driver.Progress, stop: Array, due: Array
+    ) -> driver.Progress:
+        if self.signature.jumps:
+            return driver.play_holds(steps, at, stop, due)
+        return driver.play_rounds(steps, at, stop, due, self._block)
 
 
 _built_in_code = functools.lru_cache(tracing.PROGRAMS_KEPT)(Code)
@@ -118,7 +127,8 @@ _built_in_code = functools.lru_cache(tracing.PROGRAMS_KEPT)(Code)
 
 def code_for(signature: Signature) -> Code:
     """Built-in classes read nothing that can change, so only they need not be traced again."""
-    return _built_in_code(signature) if is_built_in(signature.static.rest) else Code(signature)
+    is_ours = is_built_in(signature.static.rest) and not signature.probes
+    return _built_in_code(signature) if is_ours else Code(signature)
 
 
 def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:

@@ -3,14 +3,29 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import PyTree
 
-from jaxbandits.core import Action, ActionSet, Environment, Policy, Problem
+from jaxbandits.core import Action, ActionSet, Environment, Feedback, Policy, Problem
 from jaxbandits.core.annotations import Count, Flag, State
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.core.sums import Sum
+
+
+class Step(NamedTuple):
+    """One round, as a probe sees it."""
+
+    t: Array
+    env: Environment
+    env_state: State
+    policy: Policy
+    state: State
+    next_state: State
+    actions: ActionSet
+    action: Action
+    feedback: Feedback
 
 
 class Play(NamedTuple):
@@ -25,6 +40,7 @@ class Play(NamedTuple):
     t: Array
     rounds: Count
     ends_hold: Flag  # always so, for a policy that does not hold
+    step: Step | None  # None if the rounds are jumped over
 
 
 class Diagnostic(NamedTuple):
@@ -33,6 +49,20 @@ class Diagnostic(NamedTuple):
     start: Callable[[Policy, Problem], PyTree]
     add: Callable[[PyTree, Play], PyTree]
     read: Callable[[PyTree], Array]
+
+
+class Tracked(eqx.Module):
+    """A diagnostic and its running total, as a run's state carries them."""
+
+    diagnostic: Diagnostic = eqx.field(static=True)
+    total: PyTree
+
+    def plus(self, play: Play) -> "Tracked":
+        return Tracked(self.diagnostic, self.diagnostic.add(self.total, play))
+
+    @property
+    def value(self) -> Array:
+        return self.diagnostic.read(self.total)
 
 
 def _add_pull(total: Array, play: Play) -> Array:

@@ -70,6 +70,16 @@ def play_holds(steps: Steps, at: Progress, stop: Array, due: Array) -> Progress:
     return jax.lax.while_loop(lambda at: at.done < stop, play_span, at)
 
 
+def play_each_hold(steps: Steps, at: Progress, stop: Array) -> Progress:
+    """The same, but it records the end of every hold, and `stop`, until the slots are full."""
+
+    def play_hold(at: Progress) -> Progress:
+        end = jnp.minimum(at.state.ends, stop)
+        return play_holds(steps, at, end, jnp.full(SLOTS, end))
+
+    return jax.lax.while_loop(lambda at: (at.done < stop) & (at.slot < SLOTS), play_hold, at)
+
+
 def _recorded(steps: Steps, at: Progress, traced: dict, stop: Array, due: Array) -> Progress:
     """The regret can cost an oracle call, so it is measured only when due, and at `stop`.
 

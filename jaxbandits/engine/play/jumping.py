@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import PyTree
 
 from jaxbandits.core import Action, Environment, Holding, Policy, Problem
 from jaxbandits.core.annotations import Key, Noise, Round
@@ -28,6 +29,7 @@ class State(NamedTuple):
     holds: Array  # played so far
     horizon: Round
     played: dict[str, Array]  # in round `done`
+    learnt: tuple[PyTree] | None  # the policy's state before that choice; only a replay keeps it
 
 
 def can_jump(env: Environment, policy: Policy) -> bool:
@@ -38,10 +40,17 @@ def can_jump(env: Environment, policy: Policy) -> bool:
 
 
 def start(
-    env: Environment, policy: Holding, problem: Problem, run: stepping.State, key: Key, trace: tuple
+    env: Environment,
+    policy: Holding,
+    problem: Problem,
+    run: stepping.State,
+    key: Key,
+    trace: tuple,
+    keeps_learnt: bool = False,
 ) -> State:
     zero = jnp.zeros((), int)
-    blank = State(run, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {})
+    learnt = (run.policy,) if keeps_learnt else None
+    blank = State(run, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {}, learnt)
     state = _choose(env, policy, blank, draw(env, policy, problem, key, zero)[2])
     played = stepping.played(state.action, jnp.zeros(()), jnp.zeros(()))
     return state._replace(played=stepping.traced(played, trace))
@@ -61,7 +70,7 @@ def step(env: Environment, policy: Holding, state: State, noise: tuple) -> State
     run = stepping.track(env, policy, state.run, action, first, jumped + 1, is_whole)
     env_state, total = env.jump(run.env, action, first, jumped, jump_noise)
     run = run._replace(env=env_state, policy=policy.skip(run.policy, jumped, total))
-    run, played = stepping.conclude(env, policy, run, action, state.ends, env_noise)
+    run, _, played = stepping.conclude(env, policy, run, action, state.ends, env_noise)
     played = {name: played[name] for name in state.played}
     state = state._replace(run=run, done=state.ends, holds=state.holds + 1, played=played)
     return _choose(env, policy, state, policy_noise)
@@ -81,7 +90,7 @@ def measure(env: Environment, policy: Policy, state: State, t: Round) -> dict[st
 
 
 def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> State:
-    first = state.done + 1
+    first, state = state.done + 1, state._replace(learnt=state.learnt and (state.run.policy,))
     action, run = stepping.choose(env, policy, state.run, first, (None, noise))
     further = jnp.maximum(jnp.minimum(policy.held(run.policy), state.horizon - first), 0)
     return strongly_typed(state._replace(run=run, action=action, ends=first + further))

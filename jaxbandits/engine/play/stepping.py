@@ -12,11 +12,21 @@ from jaxtyping import PyTree
 
 from jaxbandits import core
 from jaxbandits.actions.membership import is_playable
-from jaxbandits.core import Action, Clairvoyant, Environment, Holding, Informed, Policy, Problem
-from jaxbandits.core.annotations import Key, Noise, Round
+from jaxbandits.core import (
+    Action,
+    Clairvoyant,
+    Environment,
+    Feedback,
+    Holding,
+    Informed,
+    Policy,
+    Problem,
+)
+from jaxbandits.core.annotations import Count, Flag, Key, Noise, Round
 from jaxbandits.core.checks import is_built_in
-from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Play
+from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Play, Step, Tracked
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
+from jaxbandits.engine.play.probes import Probes, as_diagnostic
 from jaxbandits.engine.play.states import assert_shape, promoted, strongly_typed
 
 MAX_HORIZON = 2 * 10**9  # rounds are counted in 32 bits when float64 is off
@@ -25,7 +35,7 @@ MAX_HORIZON = 2 * 10**9  # rounds are counted in 32 bits when float64 is off
 class State(NamedTuple):
     env: PyTree
     policy: PyTree
-    tracked: dict[str, PyTree]  # the running total of each diagnostic that was asked for
+    tracked: dict[str, Tracked]  # each diagnostic and probe that was asked for
     strayed: Array | None  # whether it has played outside the actions; None if that is not checked
 
 
@@ -49,6 +59,7 @@ def start(
     key: Key,
     trace: tuple[str, ...],
     play_round: Callable[..., tuple] | None = None,
+    probes: Probes = (),
 ) -> tuple[Problem, State]:
     """The problem and the state before round 1. A pair that cannot work is refused here.
 
@@ -63,9 +74,9 @@ def start(
     policy_state = policy.init(problem, stream_key(key, Stream.POLICY_INIT))
     if isinstance(policy, Informed):
         policy_state = policy.inform(policy_state, env.hindsight(horizon))
-    tracked = {
-        name: DIAGNOSTICS[name].start(policy, problem) for name in trace if name in DIAGNOSTICS
-    }
+    diagnostics = {name: DIAGNOSTICS[name] for name in trace if name in DIAGNOSTICS}
+    diagnostics |= {name: as_diagnostic(name, probe) for name, probe in probes}
+    tracked = {name: Tracked(x, x.start(policy, problem)) for name, x in diagnostics.items()}
     strayed = None if is_built_in(policy) else jnp.zeros((), bool)
     state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked, strayed)
     first = jnp.ones((), int)
@@ -90,10 +101,13 @@ def step(
     env: Environment, policy: Policy, state: State, t: Round, noise: tuple
 ) -> tuple[State, dict[str, Array]]:
     """Round t: the next state, and what was played."""
-    action, state = choose(env, policy, state, t, noise)
-    ends_hold = policy.held(state.policy) == 0 if isinstance(policy, Holding) else True
-    state = track(env, policy, state, action, t, 1, ends_hold)
-    return conclude(env, policy, state, action, t, noise[0])
+    action, chosen = choose(env, policy, state, t, noise)
+    ends_hold = policy.held(chosen.policy) == 0 if isinstance(policy, Holding) else True
+    after, feedback, values = conclude(env, policy, chosen, action, t, noise[0])
+    actions = env.offer(state.env, t)
+    seen = Step(t, env, state.env, policy, state.policy, after.policy, actions, action, feedback)
+    totals = track(env, policy, chosen, action, t, 1, ends_hold, seen)
+    return strongly_typed((totals._replace(env=after.env, policy=after.policy), values))
 
 
 def choose(
@@ -111,24 +125,27 @@ def choose(
 
 
 def track(
-    env: Environment, policy: Policy, state: State, action: Action, t: Round, *hold: PyTree
+    env: Environment,
+    policy: Policy,
+    state: State,
+    action: Action,
+    t: Round,
+    rounds: Count,
+    ends_hold: Flag,
+    step: Step | None = None,
 ) -> State:
-    """Check an action, and add it to the diagnostics.
-
-    `hold` is its rounds, and whether they end a hold.
-    """
-    play = Play(env, state.env, policy, state.policy, env.offer(state.env, t), action, t, *hold)
+    """Check an action that is held for `rounds`, and add it to the diagnostics and probes."""
+    actions = env.offer(state.env, t)
+    play = Play(env, state.env, policy, state.policy, actions, action, t, rounds, ends_hold, step)
     if state.strayed is not None:
         is_illegal = (play.rounds > 0) & ~is_playable(play.actions, action)
         state = state._replace(strayed=state.strayed | is_illegal)
-    return state._replace(
-        tracked={n: DIAGNOSTICS[n].add(x, play) for n, x in state.tracked.items()}
-    )
+    return state._replace(tracked={name: x.plus(play) for name, x in state.tracked.items()})
 
 
 def conclude(
     env: Environment, policy: Policy, state: State, action: Action, t: Round, noise: Noise
-) -> tuple[State, dict[str, Array]]:
+) -> tuple[State, Feedback, dict[str, Array]]:
     """The rest of a round, once the action is chosen: the reward, and the policy's update."""
     actions = env.offer(state.env, t)
     env_state, feedback = env.step(state.env, action, t, noise)
@@ -146,7 +163,7 @@ def conclude(
         kept = promoted(strongly_typed(state.policy), jax.eval_shape(update))
         learnt = jax.lax.cond(feedback.arrived, lambda: promoted(update(), kept), lambda: kept)
     state = state._replace(env=env_state, policy=learnt)
-    return strongly_typed((state, played(action, feedback.reward, earned)))
+    return strongly_typed((state, feedback, played(action, feedback.reward, earned)))
 
 
 def played(action: Action, reward: Array, earned: Array | None) -> dict[str, Array]:
@@ -155,18 +172,18 @@ def played(action: Action, reward: Array, earned: Array | None) -> dict[str, Arr
 
 
 def traced(played: dict[str, Array], trace: tuple[str, ...]) -> dict[str, Array]:
-    """What `trace` asks for, of what was played in a round."""
+    """What `trace` asks for, of what was played. A name that ends in "?" may be missing."""
     for name in trace:
-        if name not in played and name not in DIAGNOSTICS:
+        if name not in played and name not in DIAGNOSTICS and not name.endswith("?"):
             raise ValueError(f"trace names {name!r}, but this run offers only {list(played)}")
-    return {name: played[name] for name in trace if name in played}
+    return {name: played[name] for name in (x.rstrip("?") for x in trace) if name in played}
 
 
 def measure(env: Environment, policy: Policy, state: State) -> dict[str, Array]:
     """The regret is NaN once the policy has played outside the actions."""
     regret = env.regret(state.env)
     regret = regret if state.strayed is None else jnp.where(state.strayed, jnp.nan, regret)
-    totals = {name: DIAGNOSTICS[name].read(total) for name, total in state.tracked.items()}
+    totals = {name: tracked.value for name, tracked in state.tracked.items()}
     return joined({"regret": regret}, env.metrics(state.env), policy.metrics(state.policy), totals)
 
 
@@ -178,7 +195,8 @@ def joined(*outputs: dict[str, Array]) -> dict[str, Array]:
             raise TypeError(f"a metric's name must be text, got {name!r}")
         if names.count(name) > 1:
             raise ValueError(
-                f"a metric is named {name!r}, as is the regret, a trace or a metric: rename it"
+                f"a metric is named {name!r}, as is the regret, a trace, a probe or a metric: "
+                "rename it"
             )
     return {name: x for part in outputs for name, x in part.items()}
 

@@ -1,5 +1,6 @@
 """The cells of a sweep. Each is one environment, one policy and one horizon."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,6 +63,16 @@ def make_cells(
             case = Case(labels, horizon, environment, describe(policy), {}, {}, {})
             cells.append(Cell(case, env, policy, family, *split))
     return cells
+
+
+def single_cell(
+    env: object, policy: object, horizon: int, seed: int = 0, backend: str = "auto"
+) -> Cell:
+    """`env` may be a family, whose runs are then drawn one at a time."""
+    envs, policies, horizons = (Grid({}, [({}, x)]) for x in (env, policy, horizon))
+    return make_cells(
+        envs, policies, horizons, functools.partial(Family, seed=seed, runs=1, backend=backend)
+    )[0]
 
 
 def _is_family(env: object) -> bool:

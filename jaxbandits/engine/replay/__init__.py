@@ -1,0 +1,1 @@
+"""Playing one run of a result again, with every round kept."""

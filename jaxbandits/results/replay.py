@@ -1,0 +1,113 @@
+"""One run given back whole, and the check that it is the run that a result recorded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import PyTree
+
+from jaxbandits.core import Environment, Policy
+from jaxbandits.theory.case import Case, Record, name_of
+from jaxbandits.theory.scales import scale_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Of a variable's largest size. Noise is drawn in float32, and its last place differs between
+# devices and versions of JAX. Two runs that have parted ways differ by far more.
+_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replay:
+    """One run, played again: what `Result.replay` and `Verdict.replay` return.
+
+    Attributes:
+        env: The run's own environment, which for a family is the instance that it drew.
+        policy: The policy, with the defaults that depend on the problem filled in.
+        data: The regret, action, reward, metrics, traces and probes, along "round". It has every
+            round, or for a run that jumped, the last round of every hold.
+        run: The run's number.
+        mismatch: None if it matches the recorded run. Otherwise where it does not, as was warned.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> result = jb.simulate(jb.random_instance, jb.LinUCB(), horizon=1000, runs=64, record=2)
+        >>> run = result.replay(7)
+        >>> run
+        <Replay of run 7 (round: 1000) of regret, action, arm, reward>
+        >>> run.state(500).data.estimate.shape == run.env.theta.shape
+        True
+    """
+
+    env: Environment
+    policy: Policy
+    data: "xr.Dataset"
+    run: int
+    mismatch: str | None
+    _state_after: Callable[[int], PyTree] = field(repr=False)
+
+    def state(self, t: int) -> PyTree:
+        """The policy's state after round t, in NumPy arrays; with 0, that before round 1.
+
+        No state is stored. The run is played on from the last one asked for, or from its start.
+        """
+        return self._state_after(t)
+
+    def __repr__(self) -> str:
+        names = ", ".join(sorted(map(str, self.data), key=lambda name: (name != "regret", name)))
+        warning = f": {self.mismatch}" if self.mismatch else ""
+        return f"<Replay of run {self.run} (round: {self.data.sizes['round']}) of {names}{warning}>"
+
+
+def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
+    """The one case with those labels. An axis that it does not depend on need not be given."""
+    axes = {str(axis): data[axis].values.tolist() for axis in data["regret"].dims[:-2]}
+    for axis, label in labels.items():
+        if axis not in axes:
+            raise ValueError(f"this result has the axes {[*axes]}, and none named {axis!r}")
+        if np.ndim(label) or label not in axes[axis]:
+            raise ValueError(f"{axis} must be one of {axes[axis]!s:.200}, got {label!r:.60}")
+    fitting = [x for x in cases if all(x.labels.get(n, at) == at for n, at in labels.items())]
+    if len(fitting) > 1:
+        missing = {n: at for n, at in fitting[0].labels.items() if len(axes[n]) > 1}
+        example = ", ".join(f"{n}={at!r}" for n, at in (missing | labels).items())
+        raise ValueError(
+            f"{len(fitting):,} cells have such a run{f' with {name_of(labels)}' * bool(labels)}: "
+            f"choose one by its labels, such as {example}"
+        )
+    return fitting[0]
+
+
+def recorded_run(data: "xr.Dataset", case: Case, run: int) -> "xr.Dataset":
+    """What a result kept of one run, along "round"."""
+    others = {axis: 0 for axis in data["regret"].dims[:-2] if axis not in case.labels}
+    kept = data[[name for name in data if "run" in data[name].dims]]
+    kept = kept.sel(case.labels).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
+    # With statistics alone, the columns of the other horizons are empty.
+    return kept.isel(round=kept["regret"].notnull().values)
+
+
+def first_mismatch(recorded: "xr.Dataset", replayed: "xr.Dataset", case: Case) -> str | None:
+    """The first recorded round at which a replay differs by more than rounding, in words."""
+    rounds = np.intersect1d(recorded["round"], replayed["round"])
+    found = []
+    for name in sorted(set(map(str, recorded)) & set(replayed)):
+        then, now = (
+            x[name].sel(round=rounds).values.reshape(len(rounds), -1) for x in (recorded, replayed)
+        )
+        rounding = scale_of(case, name, rounds, then.min(axis=1), then.max(axis=1)).rounding
+        slack = _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0) + rounding
+        differs = ~np.isclose(now, then, 0, np.reshape(slack, (-1, 1)))
+        if differs.any():
+            at = np.unravel_index(differs.argmax(), differs.shape)
+            found.append((rounds[at[0]], name, then[at], now[at]))
+    if not found:
+        return None
+    t, name, then, now = min(found)
+    return (
+        f"the replay does not match the recorded run. At round {t:,}, {name} was {then:.6g} and is "
+        f"now {now:.6g}. Either the code has changed, or something that it reads, or the run has "
+        "parted ways at a near tie on another device, back end or version"
+    )

@@ -1,0 +1,1 @@
+"""Searches: rounds of simulation, steered by an optimiser."""

@@ -1,0 +1,124 @@
+"""What a search maximises: a variable's mean at the horizon, or how near it comes to a bound."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jaxbandits.theory.bound import SIGNS, Bound, Holds, Side, evaluate
+from jaxbandits.theory.case import Case
+from jaxbandits.theory.conjectures import Conjecture, as_bound, named_arguments
+from jaxbandits.theory.theorems import bound_for
+
+_NEGLIGIBLE = 1e-9  # a bound this small counts as 0, so that no ratio is one of rounding errors
+
+
+class Scores(NamedTuple):
+    """For each candidate. One that was skipped has the value -inf.
+
+    Against a bound, the value is 1 plus the share by which the bound is broken, where it comes
+    closest. For a positive upper bound that is the tightness.
+    """
+
+    value: np.ndarray
+    is_noisy: np.ndarray  # whether its runs differ
+    column: np.ndarray  # of the recorded round that gave the value
+
+
+class Target(NamedTuple):
+    """One candidate's bound, at each recorded round. It is NaN where the bound does not speak."""
+
+    limit: np.ndarray
+    holds: Holds
+    side: Side
+    delta: float | None
+
+
+@dataclass(frozen=True)
+class Objective:
+    bound: Conjecture | Bound | Literal["theorem"] | None
+    holds: Holds
+    delta: float | None
+    side: Side
+    variable: str
+    preconditions: bool
+
+    def __post_init__(self) -> None:
+        if isinstance(self.bound, str) and self.bound != "theorem":
+            raise ValueError(f"bound may be a function, a Bound or 'theorem', got {self.bound!r}")
+        if self.bound is None and (self.holds, self.delta, self.side) != (
+            "expectation",
+            None,
+            "upper",
+        ):
+            raise ValueError("holds, delta and side describe a bound, and none was given")
+
+    def bound_on(self, case: Case) -> Bound | None:
+        """The case's labels are the searched parameters, which a conjecture may name."""
+        given = bound_for(case, self.variable) if isinstance(self.bound, str) else self.bound
+        # The default of `holds` is for a function, and must not contradict a Bound's own.
+        holds = None if isinstance(given, Bound) and self.holds == "expectation" else self.holds
+        return None if given is None else as_bound(given, case, holds, self.delta, self.side)
+
+    def targets(
+        self, case_of: Callable[[int], Case], count: int, rounds: np.ndarray
+    ) -> list[Target | str]:
+        """For each candidate its bound, or the reason why it has none."""
+        is_shared = isinstance(self.bound, Bound) or (
+            callable(self.bound) and named_arguments(self.bound, case_of(0)).keys() <= {"horizon"}
+        )
+        with np.errstate(all="ignore"):
+            if is_shared:
+                return [self._target(case_of(0), rounds)] * count
+            return [self._target(case_of(row), rounds) for row in range(count)]
+
+    def _target(self, case: Case, rounds: np.ndarray) -> Target | str:
+        if (bound := self.bound_on(case)) is None:
+            return f"no theorem speaks of its {self.variable}"
+        if self.preconditions and bound.unmet:
+            return f"{bound.name} needs {bound.unmet[0]}"
+        speaks = np.full(len(rounds), True) if bound.every_round else rounds == case.horizon
+        limit = np.full(len(rounds), np.nan)
+        try:
+            limit[speaks] = evaluate(bound.formula, rounds[speaks])[:, 0]
+        except (ValueError, ArithmeticError) as error:  # such as a division by a gap of 0
+            return f"the bound has no value ({error})"
+        if not (speaks.any() and np.isfinite(limit[speaks]).all()):
+            return "the bound has no value"
+        return Target(limit, bound.holds, bound.side, bound.delta)
+
+
+def scores_of(values: np.ndarray, targets: list[Target] | None) -> Scores:
+    """`values` has the axes (candidate, run, round)."""
+    is_noisy = (values != values[:, :1]).any(axis=(1, 2))
+    value, column = np.empty(len(values)), np.full(len(values), values.shape[2] - 1)
+    alike = defaultdict(list)
+    for row, target in enumerate(targets or ()):
+        alike[target[1:]].append(row)
+    with np.errstate(invalid="ignore"):  # a probe may be infinite
+        if targets is None:
+            value = values[..., -1].mean(axis=1, dtype=float)
+        for claim, rows in alike.items():
+            limits = np.stack([targets[row].limit for row in rows if targets])
+            value[rows], column[rows] = _closeness(values[rows], limits, *claim)
+    return Scores(np.nan_to_num(value, nan=-np.inf, neginf=-np.inf), is_noisy, column)
+
+
+def _closeness(
+    values: np.ndarray, limits: np.ndarray, holds: Holds, side: Side, delta: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if holds == "expectation":
+        values = values.mean(axis=1, keepdims=True, dtype=float)
+    sizes = np.abs(limits[:, None])
+    largest = np.nanmax(sizes, axis=2, keepdims=True)
+    excess = np.max([sign * (values - limits[:, None]) for sign in SIGNS[side]], axis=0)
+    share = excess / np.where(
+        sizes > _NEGLIGIBLE, sizes, np.where(largest > _NEGLIGIBLE, largest, 1)
+    )
+    # Meeting a bound in a round where it is 0 would look perfectly tight, and hide all others.
+    is_trivial = (sizes <= _NEGLIGIBLE) & (largest > _NEGLIGIBLE) & (excess <= _NEGLIGIBLE)
+    share = np.where(is_trivial | np.isnan(share), -np.inf, share)
+    by_run = np.quantile(share.max(axis=2), 1 - (delta or 0), axis=1, method="higher")
+    return 1 + by_run, share.max(axis=1).argmax(axis=1)

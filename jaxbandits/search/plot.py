@@ -1,0 +1,70 @@
+"""A search as a figure."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxbandits.results.plots.style import COLOURS, PLAIN, add_legend, new_figure, title_of
+from jaxbandits.results.result import Result
+from jaxbandits.theory.bound import IN_WORDS
+from jaxbandits.theory.verdict import Verdict
+
+_STAGES = "fill", "gradient", "refine", "race", "shrink"
+
+
+def plot(
+    history: pd.DataFrame,
+    result: Result,
+    verdict: Verdict | None,
+    variable: str,
+    axes: Sequence[Axes] | None,
+) -> Figure:
+    axes = list(new_figure(10, 5).subplots(1, 2)) if axes is None else axes
+    if isinstance(axes, Axes) or len(axes) != 2:
+        raise TypeError("ax must be a pair of axes: one for the search, and one for the instance")
+    _progress(axes[0], history, result, verdict, variable)
+    _instance(axes[1], result, verdict, variable)
+    return axes[0].get_figure(root=True)  # type: ignore[return-value]
+
+
+def _progress(
+    ax: Axes, history: pd.DataFrame, result: Result, verdict: Verdict | None, variable: str
+) -> None:
+    lines = []
+    for stage, rows in history.groupby("stage", sort=False):
+        colour = COLOURS[_STAGES.index(stage)]
+        lines += ax.plot(rows["rounds"], rows["value"], ".", color=colour, label=stage)
+    if verdict is None:
+        measure, confirmed = f"mean {title_of(variable)}", result.summary(variable)["mean"].item()
+    else:
+        measure, confirmed = "tightness", verdict.tightness
+        lines.append(ax.axhline(1, color="black", ls="--", lw=1, label="the bound"))
+    if confirmed is not None:
+        lines.append(ax.axhline(confirmed, color="grey", lw=1, label="the answer, on new runs"))
+    ax.set(xlabel="rounds played", title="The search")
+    ax.set_ylabel(f"the leader's {measure}", **PLAIN)
+    ax.grid(alpha=0.25)
+    add_legend(ax, lines, "")
+
+
+def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) -> None:
+    result.plot(variable, ax=ax, bound=False, log=False)
+    ax.set_title("The instance" + (f": {verdict.status}" if verdict else ""))
+    legend = ax.get_legend()
+    if verdict is None or verdict.bound is None or legend is None:
+        return
+    marker = "o" if len(verdict.rounds) == 1 else None
+    if verdict.holds != "expectation":
+        ax.plot(
+            verdict.rounds,
+            verdict.measured,
+            ":",
+            color=COLOURS[1],
+            marker=marker,
+            label="the worst run",
+        )
+    label = f"{verdict.bound.name}, {IN_WORDS[verdict.holds]}"
+    ax.plot(verdict.rounds, verdict.limit, "--", color="black", marker=marker, label=label)
+    add_legend(ax, [*ax.lines], legend.get_title().get_text())

@@ -1,0 +1,78 @@
+"""The search itself: fill the box, climb from the best points, race the finalists, and shrink."""
+
+import numpy as np
+
+from jaxbandits.core import Policy
+from jaxbandits.search.gradient import ascend
+from jaxbandits.search.moves import spread
+from jaxbandits.search.race import race
+from jaxbandits.search.refine import refine
+from jaxbandits.search.shrink import shrink
+from jaxbandits.search.trials import Trials
+
+FEWEST_RUNS = 64  # that a budget must pay for
+_SHARES = {"fill": 0.1, "gradient": 0.05, "refine": 0.4, "race": 0.3, "shrink": 0.15}  # of the runs
+_FEWEST_RUNS_EACH = 4
+_STARTS, _FINALISTS = 8, 32
+_RUNS_IF_EXACT = 16  # enough to be sure, at each stage, that a candidate's runs do all agree
+_FILLS = 8  # it fills again while the environment or the theorem refuses nearly everything
+
+
+def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int) -> None:
+    """Lead `trials` to the worst case, within `runs` runs, and about that many candidates.
+
+    The number of candidates is set by the size of the box. What is left of the budget goes on more
+    runs for each, which is not spent where the runs all agree.
+    """
+    rng, space = np.random.default_rng(seed), trials.space
+    share = {stage: int(part * runs) for stage, part in _SHARES.items()}
+
+    def split(stage: str, part: float) -> tuple[int, int]:
+        count = max(min(int(part * candidates), share[stage] // _FEWEST_RUNS_EACH), 1)
+        return count, max(share[stage] // count, 1)
+
+    starts = _filled(trials, *split("fill", 0.2), rng)
+    if not len(starts):
+        return
+    sign = -1 if trials.objective.side == "lower" else 1
+    if (climbed := ascend(trials, policy, starts, share["gradient"] // 2, sign)) is not None:
+        both = np.vstack([climbed, starts])
+        each = min(max(share["gradient"] // 2 // len(both), 1), 4096)
+        starts = _best(trials, "gradient", both, trials.score(space.values(both), each).value)
+    refined = refine(trials, starts, *split("refine", 0.8), rng)
+
+    entrants = np.vstack([refined, starts])
+    first_places = np.sort(np.unique(entrants, axis=0, return_index=True)[1])
+    finalists = space.values(entrants[first_places][: min(_FINALISTS, max(share["race"] // 16, 2))])
+    glance = min(_RUNS_IF_EXACT, share["race"] // 4 // len(finalists))
+    if glance > 1 and not trials.score(finalists, glance).is_noisy.any():
+        share["race"] = min(share["race"], 8 * _RUNS_IF_EXACT * len(finalists))
+        share["shrink"] = min(share["shrink"], 16 * _RUNS_IF_EXACT * (space.size + 1))
+    heats = race(
+        lambda rows, n: trials.score(finalists[rows], n).value,
+        len(finalists),
+        share["race"] - glance * len(finalists),
+    )
+    for leader, value in heats:
+        trials.lead("race", finalists[leader], value)
+    assert trials.leader is not None
+    shrink(trials, trials.leader, share["shrink"])
+
+
+def _filled(trials: Trials, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:
+    """The best points of a sample of the whole box, in which about `count` could be played."""
+    points, values, size = np.zeros((0, trials.space.size)), np.zeros(0), count
+    for _ in range(_FILLS):
+        sample = spread(trials.space, size, rng)
+        points = np.vstack([points, sample])
+        values = np.append(values, trials.score(trials.space.values(sample), runs).value)
+        size = count - trials.runs_played // runs
+        if 2 * size < count:
+            break
+    return _best(trials, "fill", points, values)
+
+
+def _best(trials: Trials, stage: str, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    order = np.argsort(-values, kind="stable")[:_STARTS]
+    trials.lead(stage, trials.space.values(points[order[0]]), values[order[0]])
+    return points[order[values[order] > -np.inf]]

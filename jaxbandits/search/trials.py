@@ -1,0 +1,143 @@
+"""Scoring candidates: it screens them, plays them on shared noise, and keeps the search's books."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits.engine.execute.population import Population
+from jaxbandits.engine.execute.tiles import Constants
+from jaxbandits.search.instances import Instances
+from jaxbandits.search.objective import Objective, Scores, Target, scores_of
+from jaxbandits.theory.case import Case, Record
+
+# A search plays the runs from here up. No result of `simulate` that fits in memory reaches them.
+FIRST_RUN, MOST_RUNS = 2**32 - 2**29, 2**29
+BROKEN = "a run gave a NaN, or played outside the actions"
+ROUNDING = 1e-4  # a value past 1 by less is not taken for a break of the bound
+_MOST_AT_ONCE = 2**22  # recorded values
+
+
+class Progress(NamedTuple):
+    """A row of the search's history."""
+
+    stage: str
+    rounds: int
+    candidates: int
+    value: float
+
+
+class Trials:
+    """Each call of `score` plays runs that no earlier one has, so no luck is ever met twice.
+
+    Attributes:
+        leader: The point that would be the answer if the search stopped now.
+        skipped: For each reason, how many candidates it kept from being scored.
+        breaks: How many candidates had a run that broke a bound that should hold on every run.
+        first_broken: The first point that gave a NaN, if any did.
+    """
+
+    def __init__(
+        self,
+        instances: Instances,
+        population: Population,
+        objective: Objective,
+        policy: Record,
+        on_played: Callable[[int], object],
+    ) -> None:
+        self.instances, self.population, self.objective = instances, population, objective
+        self.space, self._policy, self._on_played = instances.space, policy, on_played
+        self.leader: np.ndarray | None = None
+        self.first_broken: np.ndarray | None = None
+        self.skipped: Counter[str] = Counter()
+        self.history: list[Progress] = []
+        self.runs_played = self.candidates = self.breaks = 0
+        self._next_run = FIRST_RUN
+
+    def fresh_runs(self, count: int) -> range:
+        runs = range(self._next_run, self._next_run + count)
+        self._next_run = runs.stop
+        return runs
+
+    def score(self, points: np.ndarray, runs: int) -> Scores:
+        """Play every point on the same `runs` new runs."""
+        numbers, recorded = self.fresh_runs(runs), len(self.population.setup.rounds)
+        step = max(1, _MOST_AT_ONCE // (runs * recorded))
+        parts = [self._scored(points[i : i + step], numbers) for i in range(0, len(points), step)]
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def lead(self, stage: str, point: np.ndarray, value: float) -> None:
+        if value > -np.inf:
+            self.leader = point
+            rounds = self.runs_played * self.population.setup.horizon
+            self.history.append(Progress(stage, rounds, self.candidates, float(value)))
+
+    def count(self, runs: int) -> None:
+        self.runs_played += runs
+        self._on_played(runs * self.population.setup.horizon)
+
+    def _scored(self, points: np.ndarray, runs: range) -> Scores:
+        count = len(points)
+        scores = Scores(np.full(count, -np.inf), np.zeros(count, bool), np.zeros(count, int))
+        self.candidates += count
+        rows, leaves, targets = self._screened(points)
+        if not len(rows):
+            return scores
+        values, broken = self.population.play(leaves, len(rows), runs, self.objective.variable)
+        self.count(len(rows) * len(runs))
+        for whole, part in zip(scores, scores_of(values, targets), strict=True):
+            whole[rows[~broken]] = part[~broken]
+        if broken.any():
+            self.skipped[BROKEN] += int(broken.sum())
+            self.first_broken = (
+                points[rows[broken][0]] if self.first_broken is None else self.first_broken
+            )
+        if targets and targets[0].holds == "always":
+            self.breaks += int((scores.value > 1 + ROUNDING).sum())
+        return scores
+
+    def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Target] | None]:
+        """The rows that may be played, with their leaves and their bounds."""
+        leaves, met = self.instances.built(points)
+        demands = zip(self.instances.demands, met, strict=True)
+        tests = [(x.demand, holds) for x, holds in demands if x.fatal]
+        tests += [
+            ("the environment holds a NaN", ~np.isnan(x).reshape(len(x), -1).any(axis=1))
+            for x in leaves
+        ]
+        rows = np.flatnonzero(self._passing(len(points), tests))
+        is_reviewed = self.population.setup.program.code.is_reviewed
+        if not len(rows) or (self.objective.bound is None and not is_reviewed):
+            return rows, [x[rows] for x in leaves], None
+
+        constants, review = self.population.start([x[rows] for x in leaves], len(rows))
+        tests = [(demand, holds) for (_, demand, fatal), (holds, _) in review.items() if fatal]
+        kept, targets = np.flatnonzero(self._passing(len(rows), tests)), None
+        if len(kept) and self.objective.bound is not None:
+
+            def case_of(i: int) -> Case:
+                environment = self.instances.description(leaves, rows[kept[i]])
+                return self._case(points[rows[kept[i]]], environment, constants, kept[i])
+
+            found = self.objective.targets(case_of, len(kept), self.population.setup.rounds)
+            self.skipped.update(x for x in found if isinstance(x, str))
+            targets = [x for x in found if isinstance(x, Target)]
+            kept = kept[[isinstance(x, Target) for x in found]]
+        return rows[kept], [x[rows[kept]] for x in leaves], targets
+
+    def _passing(self, count: int, tests: list[tuple[str, np.ndarray]]) -> np.ndarray:
+        """A candidate is counted under the first test that it fails."""
+        passes = np.ones(count, bool)
+        for reason, holds in tests:
+            if failed := int((passes & ~holds).sum()):
+                self.skipped[reason] += failed
+            passes &= holds
+        return passes
+
+    def _case(self, point: np.ndarray, environment: Record, constants: Constants, row: int) -> Case:
+        own = {
+            group: {n: x.item(row) for n, x in named.items()} for group, named in constants.items()
+        }
+        labels, horizon = self.space.parameters(point), self.population.setup.horizon
+        return Case(labels, horizon, environment, self._policy, **own)

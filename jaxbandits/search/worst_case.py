@@ -1,0 +1,179 @@
+"""`worst_case`: check the request, search, and confirm what was found on new runs."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Executor
+from typing import Literal
+
+import numpy as np
+
+from jaxbandits.core import Environment, Policy
+from jaxbandits.core.checks import as_integer, nonnegative, probability
+from jaxbandits.engine import arguments
+from jaxbandits.engine.backends.context import Context
+from jaxbandits.engine.execute.local import progress_bar
+from jaxbandits.engine.execute.population import Population
+from jaxbandits.engine.memory import check_result_size
+from jaxbandits.engine.mistakes import explaining_mistakes
+from jaxbandits.engine.play.diagnostics import DIAGNOSTICS
+from jaxbandits.engine.play.keys import MAX_INDEX
+from jaxbandits.engine.play.probes import Probe, named_probes
+from jaxbandits.engine.play.stepping import MAX_HORIZON
+from jaxbandits.engine.simulate import simulate
+from jaxbandits.results.describe import describe
+from jaxbandits.results.result import Result
+from jaxbandits.search import budgets
+from jaxbandits.search.found import WorstCase
+from jaxbandits.search.instances import Instances
+from jaxbandits.search.objective import Objective
+from jaxbandits.search.setup import setup_for
+from jaxbandits.search.space import Range, Space
+from jaxbandits.search.stages import search
+from jaxbandits.search.trials import BROKEN, Trials
+from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
+
+_RUNS_AFTER_CTRL_C = 64
+
+
+def worst_case(
+    family: Callable[..., Environment],
+    policy: Policy,
+    *,
+    over: Mapping[str, Range],
+    horizon: int,
+    bound: Callable[..., Values] | Bound | Literal["theorem"] | None = None,
+    holds: Holds = "expectation",
+    delta: float | None = None,
+    variable: str = "regret",
+    seed: int = 0,
+    budget: int | None = None,
+    max_runs: int | None = None,
+    side: Side = "upper",
+    rounds: Iterable[int] | None = None,
+    level: float = 0.01,
+    margin: float = 0.1,
+    preconditions: bool = True,
+    dtype: str = "float64",
+    probes: Mapping[str, Probe] | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    jump: bool = True,
+    backend: Literal["auto", "llvm", "xla"] = "auto",
+) -> WorstCase:
+    """Search a family for the instance with the most regret, or that comes nearest to a bound.
+
+    The answer is rounded as far as its value allows, and then played on runs that the search never
+    saw. Only those are reported, so a "violated" is wrong no more often than `level`. A search can
+    miss: "consistent" speaks of the instance found, and not of the family.
+
+    `holds`, `delta`, `variable`, `side`, `level` and `margin` are as in `check_bound`, and `dtype`,
+    `probes`, `executor`, `progress`, `jump` and `backend` as in `simulate`. Ctrl-C ends the search,
+    and returns the best so far, tested on a few runs.
+
+    Args:
+        family: A function from the names in `over` to an environment, in `jax.numpy`. If it has a
+            parameter named `horizon`, it receives that too.
+        policy: One policy.
+        over: A `Range` for each parameter, with up to 10,000 numbers in all.
+        horizon: The number of rounds.
+        bound: As in `check_bound`, and a function may also name the searched parameters. "theorem"
+            is the policy's own. With None, the mean of `variable` at the horizon is maximised.
+        seed: The same seed and budget repeat a search.
+        budget: The most rounds that the search plays, summed over runs. The default takes some
+            seconds: it is 10**9 for the smallest problems, and less as a run's state grows.
+        max_runs: The most runs on which the answer is tested; by default up to 16,384.
+        rounds: The only rounds at which the bound is to hold; by default all.
+        preconditions: If false, a candidate is not skipped for failing the bound's preconditions.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> def table(costs):
+        ...     return jb.Adversarial(jb.Simplex(2), costs)
+        >>> over = {"costs": jb.Range(0, 1, shape=(16, 2))}
+        >>> found = jb.worst_case(table, jb.FTL(), over=over, horizon=16, bound=lambda t: t**0.5,
+        ...                       budget=10**6)
+        >>> found.verdict.status
+        'violated'
+    """
+    import pandas as pd
+
+    from jaxbandits.search.confirm import confirmations, looks_up_to
+    from jaxbandits.theory.judge import Standard
+
+    space, horizon = Space(over), as_integer("horizon", horizon, 1, MAX_HORIZON)
+    seed, dtype = as_integer("seed", seed, 0, MAX_INDEX), arguments.dtype_name(dtype)
+    check_side(side)
+    for condition in *probability(level=level, delta=delta), *nonnegative(margin=margin):
+        condition.enforce()
+    objective = Objective(bound, holds, delta, side, variable, preconditions)
+    watched, recorded = budgets.rounds_for(horizon, rounds, has_bound=bound is not None)
+    trace = [variable] if variable in (*DIAGNOSTICS, "reward", "earned") else []
+    settings = {"seed": seed, "trace": trace, "dtype": dtype, "jump": jump}
+    context = Context.of(dtype, arguments.backend_name(backend))
+    with context.entered(), explaining_mistakes():
+        instances = Instances(family, space, horizon, backend)
+        options = settings, named_probes(probes), variable, context, backend, executor
+        setup = setup_for(instances, policy, horizon, watched, *options)
+    effort = budgets.effort_for(setup, space, budget, max_runs)
+    check_result_size(8 * effort.max_runs * len(recorded) * len(setup.program.code.outputs))
+
+    population, is_interrupted = Population(setup, executor), False
+    with progress_bar(effort.runs * horizon, 0, progress) as bar:
+        trials = Trials(instances, population, objective, describe(policy), bar.update)
+        try:
+            with context.entered(), population.playing():
+                search(trials, policy, effort.runs, effort.candidates, seed)
+        except KeyboardInterrupt:
+            if trials.leader is None:
+                raise
+            is_interrupted = True
+        bar.total = bar.n  # runs that would all agree are not played
+
+    def played(point: np.ndarray, runs: int) -> Result:
+        options = {"probes": probes, "executor": executor, "progress": progress, "backend": backend}
+        env = instances.at(point)
+        return simulate(
+            env, policy, horizon=horizon, runs=runs, record=recorded, **settings, **options
+        )
+
+    point = _answer(trials, played)
+    parameters, tested = space.parameters(point), None if rounds is None else watched
+    few = [min(_RUNS_AFTER_CTRL_C, effort.max_runs)]
+    confirm = functools.partial(
+        confirmations, functools.partial(played, point), objective, parameters
+    )
+    test = Standard(level, margin), tested, trials.breaks
+    looks = []
+    try:
+        looks.extend(confirm(few if is_interrupted else looks_up_to(effort.max_runs), *test))
+    except KeyboardInterrupt:
+        if is_interrupted:
+            raise
+        is_interrupted, looks = True, looks or [*confirm(few, *test)]
+    result, verdict = looks[-1]
+    history = pd.DataFrame(trials.history)
+    if verdict and verdict.bound and verdict.bound.side == "lower":
+        history["value"] = 2 - history["value"]  # as a tightness, which falls towards 1
+    history.attrs["candidates"] = trials.candidates
+    skipped = dict(trials.skipped.most_common())
+    env = instances.at(point)
+    return WorstCase(parameters, env, result, verdict, history, skipped, variable, is_interrupted)
+
+
+def _answer(trials: Trials, played: Callable[[np.ndarray, int], Result]) -> np.ndarray:
+    """The leader. A NaN is never passed over in silence, as it may be a mistake in the policy."""
+    if trials.first_broken is not None:
+        example = trials.space.parameters(trials.first_broken)
+        if trials.leader is None:
+            played(trials.first_broken, _RUNS_AFTER_CTRL_C)  # which names the round and the cause
+        warnings.warn(
+            f"{trials.skipped[BROKEN]:,} candidates were skipped because {BROKEN}. To see why, "
+            f"simulate the first, {example!s:.400}",
+            UserWarning,
+            stacklevel=3,
+        )
+    if trials.leader is None:
+        reasons = "; ".join(f"{count:,} as {x}" for x, count in trials.skipped.most_common(3))
+        raise ValueError(f"every candidate was skipped: {reasons}")
+    return trials.leader
