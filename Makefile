@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --editable
 
-.PHONY: demo test test-all lint docs benchmark calibration figures
+.PHONY: demo test test-all lint docs benchmark calibration searches figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
@@ -30,6 +30,9 @@ benchmark: $(VENV)/has-benchmarks
 
 calibration: $(VENV)/has-package
 	$(BIN)/python experiments/calibration.py
+
+searches: $(VENV)/has-package
+	$(BIN)/python experiments/searches.py
 
 figures: $(VENV)/has-package
 	$(BIN)/python experiments/build.py

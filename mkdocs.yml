@@ -23,6 +23,8 @@ nav:
       - File formats: formats.md
   - Testing theory:
       - Checking bounds: checking.md
+      - Counterexamples: searching.md
+      - Inside a run: probes.md
       - How a verdict is reached: verdicts.md
       - Errata: errata.md
   - Writing your own: extending.md

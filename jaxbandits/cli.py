@@ -78,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("claims", nargs="*", metavar="CLAIM", help="by default all")
     verify.add_argument("--list", action="store_true", help="name the claims, and stop")
     verify.add_argument("--thorough", action="store_true", help="use 16 times the runs")
+    verify.add_argument("--search", action="store_true", help="also hunt for worst cases")
     verify.add_argument("--seed", type=int, default=0)
     return parser
 
@@ -159,7 +160,7 @@ def _verify(arguments: argparse.Namespace) -> int:
     if arguments.list:
         print("\n".join(f"{claim.name:20}{claim.source}" for claim in claims))
         return 0
-    trial, findings = Trial(arguments.seed, arguments.thorough), []
+    trial, findings = Trial(arguments.seed, arguments.thorough, arguments.search), []
     folder = _folder(arguments.out, "jaxbandits-verify")
     folder.mkdir(parents=True, exist_ok=True)
     for finding in catalogue.findings(claims, trial):

@@ -10,11 +10,13 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from jaxbandits.claims.hunts import HUNTS
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.results.judging import judge_case
 from jaxbandits.results.result import Result
+from jaxbandits.search.found import WorstCase
 from jaxbandits.theory.bound import Formula, Holds, Side, Values
 from jaxbandits.theory.judge import Standard, judge
 from jaxbandits.theory.limits import Scale
@@ -36,8 +38,9 @@ _ANY = -np.inf, np.inf
 class Trial:
     """One pass over the claims: its seed, its number of runs, and the experiments already done."""
 
-    def __init__(self, seed: int = 0, thorough: bool = False) -> None:
+    def __init__(self, seed: int = 0, thorough: bool = False, searches: bool = False) -> None:
         self.seed, self.thorough = as_integer("seed", seed, 0, MAX_INDEX), thorough
+        self.searches = searches
         self._done: dict[Callable, Any] = {}
         self._doing: dict[Callable, threading.Lock] = defaultdict(threading.Lock)
 
@@ -77,12 +80,20 @@ class Claim(NamedTuple):
 
     def tried(self, trial: Trial) -> "Finding":
         with jax.enable_x64(True):
-            return Finding(self, self.experiment(trial))
+            evidence, hunt = self.experiment(trial), HUNTS.get(self.name)
+        found = hunt.search(seed=trial.seed, level=LEVEL) if hunt and trial.searches else None
+        return Finding(self, evidence, found)
 
 
 class Finding(NamedTuple):
     claim: Claim
     evidence: Evidence
+    found: WorstCase | None = None
+
+    @property
+    def searched(self) -> Verdict | None:
+        """The verdict on the worst instance of the claim's family, if that was searched."""
+        return None if self.found is None else self.found.verdict
 
     @property
     def missed(self) -> list[str]:
@@ -91,7 +102,8 @@ class Finding(NamedTuple):
     @property
     def is_sound(self) -> bool:
         statuses = {verdict.status for verdict in self.evidence.tests.values()}
-        return statuses <= {"consistent", "vacuous"} and not self.missed
+        is_broken = self.searched is not None and self.searched.status == "violated"
+        return statuses <= {"consistent", "vacuous"} and not self.missed and not is_broken
 
 
 def claim(name: str, source: str) -> Callable[[Callable[[Trial], Evidence]], Claim]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits.claims.claim import LEVEL, Evidence, Finding, Trial
+from jaxbandits.claims.hunts import HUNTS
 from jaxbandits.results.describe import versions
 from jaxbandits.results.html import write_page
 from jaxbandits.results.plots.style import COLOURS
@@ -21,14 +22,18 @@ _COLUMNS = 3
 def line(finding: Finding) -> str:
     main, controls = _main(finding), len(finding.evidence.controls)
     caught = f"{controls - len(finding.missed)} of {controls} controls caught"
+    if worst := finding.searched:
+        caught += f"  searched: {worst.status}, tightness {_tightness(worst)}"
     flag = "" if finding.is_sound else "  FAILED"
     return f"{finding.claim.name:22}{main.status:14}tightness {_tightness(main):8}{caught}{flag}"
 
 
 def write(path: Path, findings: list[Finding], trial: Trial) -> None:
     options = " --thorough" * trial.thorough + f" --seed {trial.seed}" * bool(trial.seed)
+    options += " --search" * trial.searches
     helpers = {"main": _main, "tightness": _tightness, "figure": _figure, "in_words": IN_WORDS}
     content = {"findings": findings, "options": options, "level": LEVEL, "versions": versions()}
+    content |= {"searches": trial.searches, "hunts": HUNTS}
     write_page(path, "claims.html", title="The claims, by experiment", **content, **helpers)
 
 

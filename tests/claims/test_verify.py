@@ -1,7 +1,11 @@
+import functools
 import re
+
+import pytest
 
 from jaxbandits.claims import catalogue
 from jaxbandits.claims.claim import Evidence
+from jaxbandits.claims.hunts import HUNTS, Hunt
 from jaxbandits.cli import main
 
 
@@ -30,3 +34,19 @@ def test_a_violated_claim_or_a_missed_control_fails_the_command(tmp_path, monkey
         assert "FAILED" in capsys.readouterr().out
     assert main(["verify", "theorem1"]) == 1
     assert "the nearest is 'theorem-1'" in capsys.readouterr().err
+
+
+def test_a_search_is_reported_and_a_violation_fails_the_command(tmp_path, monkeypatch, capsys):
+    assert HUNTS.keys() <= catalogue.CLAIMS.keys()
+    family, search = HUNTS["theorem-3"]
+    for bound, code, status in ("theorem", 0, "consistent"), (lambda t: -1, 1, "violated"):
+        quick = functools.partial(search, bound=bound, budget=10**5)
+        monkeypatch.setitem(HUNTS, "theorem-3", Hunt(family, quick))
+        assert main(["verify", "theorem-3", "--search", "--out", str(tmp_path)]) == code
+        assert f"searched: {status}" in capsys.readouterr().out
+    assert family in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_no_search_breaks_a_claim(tmp_path):
+    assert main(["verify", *HUNTS, "--search", "--out", str(tmp_path)]) == 0

@@ -2,7 +2,6 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats
-import xarray as xr
 from helpers import ARMS, EpsilonGreedy, small_env
 
 import jaxbandits as jb
