@@ -97,20 +97,21 @@ def broad():
     matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
     options = {"over": {"A": matrix, "B": matrix, "omega": vector, "theta": vector}}
     options |= {"horizon": 20_000, "variable": (steady := "steady_state_regret")}
+    options |= {"bound": "theorem", "preconditions": False}  # its bound needs extra_hold=1
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of that very fault
         found, seconds = timed(system, jb.DynLinUCB(), **options)
-        longer = jb.simulate(found.env, jb.DynLinUCB(), horizon=[10**5, 10**6, 10**7], runs=32)
+        longer = jb.simulate(found.env, jb.DynLinUCB(), horizon=[10**4, 10**5, 10**6], runs=32)
     print(found)
     mended = jb.simulate(
-        found.env, jb.DynLinUCB(extra_hold=1), horizon=[10**5, 10**6, 10**7], runs=32
+        found.env, jb.DynLinUCB(extra_hold=1), horizon=[10**4, 10**5, 10**6], runs=32
     )
     printed, held = (
         jb.fit_exponent(x, variable=steady)["exponent"].item() for x in (longer, mended)
     )
-    name = "`DynLinUCB()`, as printed: the most regret in 20,000 rounds, on systems of two states"
+    name = "`DynLinUCB()`, as printed: against its bound, on stable systems of two states"
     outcome = (
-        f"a system of spectral radius {found.env.spectral_radius:.2g}, on which from 10⁵ to 10⁷ "
-        f"rounds the regret grows as T^{printed:.2f}, and with `extra_hold=1` as T^{held:.2f}"
+        f"{found.verdict.status}, at a spectral radius of {found.env.spectral_radius:.2g}. From 10⁴ to "
+        f"10⁶ rounds the regret grows as T^{printed:.2f}, and with `extra_hold=1` as T^{held:.2f}"
     )
     return table([*rows, [name, outcome, f"{seconds:.0f}"]])
 

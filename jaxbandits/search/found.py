@@ -68,7 +68,9 @@ class WorstCase:
 
     def _mean(self) -> str:
         row = self.result.summary(self.variable).iloc[0]
-        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})" * bool(row["sem"] > 0)
+        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})" * bool(
+            row["sem"] > 1e-12 * abs(row["mean"])
+        )
         return (
             f"On {row['runs']:,} new runs, the mean {self.variable} at round {row['round']:,} "
             f"is {row['mean']:,.6g}{spread}."
