@@ -31,6 +31,7 @@ from jaxbandits.engine.replay.replayer import load
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.engine.sweep.grid import Grid, grid
+from jaxbandits.engine.sweep.ranges import Range
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import (
     Adversary,
@@ -92,7 +93,7 @@ from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.replay import Replay
 from jaxbandits.results.result import Result
 from jaxbandits.search.found import WorstCase
-from jaxbandits.search.space import Range
+from jaxbandits.search.tune import tune
 from jaxbandits.search.worst_case import worst_case
 from jaxbandits.studies.confidence import plot_confidence
 from jaxbandits.theory.bound import Bound
@@ -210,6 +211,7 @@ __all__ = [
     "run_key",
     "simulate",
     "theorem",
+    "tune",
     "worst_case",
     "write_table",
 ]

@@ -119,10 +119,10 @@ def _run(arguments: argparse.Namespace) -> None:
     with runner.cluster(arguments.workers, arguments.scheduler) as executor:
         result = runner.run(study, folder, executor)
     variable = main_variable(result)
-    table = result.summary(variable)[["round", "runs", "mean", "sem", "bound"]]
+    table = result._summary_of_played(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=40, float_format="{:,.2f}".format, na_rep="-"))
-    print(f"Wrote result.nc, summary.csv and report.html in {folder}")
+    print(f"Wrote result.nc, summary.csv, table.csv and report.html in {folder}")
 
 
 def _studies(arguments: argparse.Namespace) -> None:

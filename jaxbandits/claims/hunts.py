@@ -13,6 +13,7 @@ from jaxbandits.core import Policy
 from jaxbandits.core.problem import FeedbackKind
 from jaxbandits.engine.play.diagnostics import Step
 from jaxbandits.engine.play.probes import Probe
+from jaxbandits.engine.sweep.ranges import Range
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.environments.stochastic import StochasticLinear
@@ -21,7 +22,6 @@ from jaxbandits.policies.leaders import FPL, BeTheLeader, PerturbedBeTheLeader
 from jaxbandits.policies.linucb import LinUCB
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.search.found import WorstCase
-from jaxbandits.search.space import Range
 from jaxbandits.search.worst_case import worst_case
 
 _ROWS = 32

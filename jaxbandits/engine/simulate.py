@@ -25,7 +25,7 @@ from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.memory import check_memory, check_result_size
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.play.diagnostics import trace_names
-from jaxbandits.engine.play.keys import MAX_INDEX
+from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
 from jaxbandits.engine.play.probes import Probe, named_probes
 from jaxbandits.engine.replay.replayer import Replayer
 from jaxbandits.engine.sweep.cells import make_cells
@@ -33,6 +33,7 @@ from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count
 from jaxbandits.results.result import Result
 from jaxbandits.results.streaming import STATISTICS
+from jaxbandits.results.tuned import Tuned
 
 Environments = Environment | Callable[..., Environment] | Grid
 
@@ -119,6 +120,18 @@ def simulate(
         executor,
         probes,
     )
+    result = played(work, checkpoint, executor, progress)
+    tuning = {"tuning": policy.record} if isinstance(policy, Tuned) and policy.is_intact else {}
+    replayer = Replayer((env, policy), named_probes(probes))
+    return Result(result.data, result.settings | tuning, result.cases, replayer)
+
+
+def played(
+    work: Work,
+    checkpoint: str | os.PathLike[str] | None,
+    executor: Executor | None,
+    progress: bool | None,
+) -> Result:
     with work.context.entered(), contextlib.ExitStack() as stack:
         folder = None if checkpoint is None else stack.enter_context(work.checkpoint_at(checkpoint))
         scheduler = Scheduler(work, folder)
@@ -131,8 +144,7 @@ def simulate(
     played_on = scheduler.played_on()
     settings = work.settings | {"device": played_on.pop("device"), "versions": played_on}
     settings["backend"] = "+".join(sorted(scheduler.backends))
-    replayer = Replayer((env, policy), named_probes(probes))
-    return Result(scheduler.collector.dataset(), settings, cases, replayer)
+    return Result(scheduler.collector.dataset(), settings, cases)
 
 
 def prepare(
@@ -149,6 +161,7 @@ def prepare(
     backend: str = "auto",
     executor: Executor | None = None,
     probes: object = None,
+    first_run: int = 0,
 ) -> Work:
     """Refuse whatever is wrong with a request, and plan its tiles."""
     runs = as_integer("runs", runs, 1, 2**63 - 1)
@@ -164,16 +177,20 @@ def prepare(
     check_result_size(bytes_a_run * runs)
     bytes_a_round = bytes_a_run * (runs if keep == "runs" else len(STATISTICS))
     rounds = arguments.recorded_rounds(record, [end for _, end in horizons.cells], bytes_a_round)
-    as_integer("runs", runs, 1, MAX_INDEX)
+    as_integer("runs", runs, 1, FIRST_PRIVATE_RUN)
     settings = {"seed": seed, "runs": runs, "trace": list(trace), "dtype": dtype}
     settings |= {"keep": keep, "jump": bool(jump), "policy_axes": list(policies.axes)}
+    if first_run:
+        settings["first_run"] = first_run
     if named := named_probes(probes):
         settings["probes"] = {name: probe.keep for name, probe in named}
 
     context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
-        make_family = functools.partial(Family, seed=seed, runs=runs, backend=backend)
-        cells = make_cells(envs, policies, horizons, make_family)
+        make_family = functools.partial(
+            Family, seed=seed, runs=range(first_run, first_run + runs), backend=backend
+        )
+        cells = make_cells(envs, policies, horizons, make_family, first_run)
         platform = context.device.platform if executor is None else platform_of(executor)
         choice = BackendChoice(backend, platform)
         batches = plan(cells, settings, named, context, choice)

@@ -69,6 +69,10 @@ def _latex(table: "pd.DataFrame") -> str:
         return _shown(cell).translate(_LATEX)
 
     alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
-    text = table.astype(object).map(escaped).set_axis(list(map(escaped, table.columns)), axis=1)
+    text = table.astype(object).map(escaped)
+    if "mean" in table and "best" in table and table["best"].dtype == bool:
+        text["mean"] = text["mean"].mask(table["best"], r"\textbf{" + text["mean"] + "}")
+        text["best"] = table["best"].map({True: "yes", False: ""})
+    text = text.set_axis(list(map(escaped, table.columns)), axis=1)
     with pd.option_context("styler.render.max_elements", 2**62):  # or a long table is cut short
         return text.to_latex(index=False, escape=False, column_format=alignment)

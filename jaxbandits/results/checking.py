@@ -9,7 +9,6 @@ import numpy as np
 from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
-from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.conjectures import as_bound
 from jaxbandits.theory.scales import scale_at_horizons
 from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
@@ -101,25 +100,26 @@ def check_order(
         'violated'
     """
     from jaxbandits.results.judging import caveat
+    from jaxbandits.results.played import case_finder
     from jaxbandits.theory.judge import Standard
     from jaxbandits.theory.order import judge_order
 
     conditions = [*probability(level=level), *nonnegative(slack=slack, margin=margin)]
     _check_options(result, variable, side, conditions)
-    sizes, series = _series(result, variable, over, size)
-    claimed = np.array([as_number("what order returns", order(x)) for x in sizes])
-    Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
-    standard, case_at = Standard(level, margin, len(series)), _case_finder(result.cases)
+    series = _series(result, variable, over, size)
+    standard, case_at = Standard(level, margin, len(series)), case_finder(result.cases)
 
-    def one(labels: tuple, ends: "xr.DataArray") -> Verdict:
+    def one(labels: tuple, sizes: np.ndarray, ends: "xr.DataArray") -> Verdict:
+        claimed = np.array([as_number("what order returns", order(x)) for x in sizes])
+        Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
         place = {str(axis): x.item() for axis, x in ends.coords.items() if not x.ndim}
-        cases = [case_at(place | {over: label}) for label in ends[over].values.tolist()]
+        cases = [x for label in ends[over].values.tolist() if (x := case_at(place | {over: label}))]
         scale = scale_at_horizons(cases, variable, ends.values)
         verdict = judge_order(ends.values, sizes, claimed, side, standard, scale, slack)
         evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, labels))
         return dataclasses.replace(verdict, evidence=evidence, variable=variable, cell=cell)
 
-    return overall(one(*item) for item in series.items())
+    return overall(one(labels, *each) for labels, each in series.items())
 
 
 def fit_exponent(
@@ -146,24 +146,12 @@ def fit_exponent(
     from jaxbandits.theory.order import exponent_of
 
     _check_options(result, variable, "upper", probability(level=level))
-    sizes, series = _series(result, variable, over, size)
-    table = pd.DataFrame([exponent_of(x.values, sizes, level) for x in series.values()])
+    series = _series(result, variable, over, size)
+    table = pd.DataFrame([exponent_of(x.values, sizes, level) for sizes, x in series.values()])
     if names := [dim for dim in result[variable].dims[:-2] if dim != over]:
         index = pd.MultiIndex.from_tuples(series, names=names)
         table.index = index if len(names) > 1 else index.get_level_values(0)
     return table
-
-
-def _case_finder(cases: list[Case]) -> Callable[[Record], Case]:
-    """A case has labels only along the axes that it depends on."""
-    by_labels = {frozenset(case.labels.items()): case for case in cases}
-    patterns = {tuple(case.labels) for case in cases}
-
-    def case_at(place: Record) -> Case:
-        keys = (frozenset((axis, place[axis]) for axis in axes) for axes in patterns)
-        return next(by_labels[key] for key in keys if key in by_labels)
-
-    return case_at
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
@@ -184,8 +172,8 @@ def _check_options(result: Result, variable: str, side: str, more: Iterable[Cond
 
 def _series(
     result: Result, variable: str, over: str, size: SizeOfLabel | None
-) -> tuple[np.ndarray, dict]:
-    """The sizes, and for each cell of the other axes the labelled values by run and size."""
+) -> dict[tuple, tuple[np.ndarray, "xr.DataArray"]]:
+    """For each cell of the other axes, the sizes that were played, and the values by run and size."""
     from jaxbandits.results.curves import finals
 
     ends = finals(result[variable])
@@ -205,5 +193,9 @@ def _series(
     ends, series = ends.transpose(..., "run", over), {}
     for place in np.ndindex(ends.shape[:-2]):
         key = tuple(ends[dim].values.tolist()[i] for dim, i in zip(ends.dims, place, strict=False))
-        series[key] = ends[place]
-    return sizes, series
+        is_played = ends[place].notnull().all("run").values
+        if is_played.sum() > 1:
+            series[key] = sizes[is_played], ends[place].isel({over: is_played})
+    if not series:
+        raise ValueError(f"no cell has {variable} at two values of {over!r}")
+    return series

@@ -9,6 +9,8 @@ import xarray as xr
 
 from jaxbandits.core.spelling import one_of
 from jaxbandits.results.curves import check_request, finals, interval_over_runs
+from jaxbandits.results.played import only_played
+from jaxbandits.theory.case import Case
 
 
 def differences(variable: xr.DataArray, over: str, baseline: object, level: float) -> pd.DataFrame:
@@ -29,7 +31,9 @@ def differences(variable: xr.DataArray, over: str, baseline: object, level: floa
     return table.droplevel(-1) if ends.ndim == 2 else table
 
 
-def best(variable: xr.DataArray, over: str | Sequence[str] | None, level: float) -> pd.DataFrame:
+def best(
+    variable: xr.DataArray, cases: list[Case], over: str | Sequence[str] | None, level: float
+) -> pd.DataFrame:
     check_request(variable, level)
     ends = finals(variable)
     axes = [
@@ -43,7 +47,8 @@ def best(variable: xr.DataArray, over: str | Sequence[str] | None, level: float)
     chosen = scoring.isel(places)
     scores = interval_over_runs(chosen.drop_vars(axes), level)
     labels = {f"{x} (axis)" if x in (*scores, "runs") else x: chosen[x] for x in axes}
-    return _table(labels | scores).assign(runs=chosen.sizes["run"])
+    table = _table(labels | scores).assign(runs=chosen.sizes["run"])
+    return only_played(table, dict(zip(axes, labels, strict=True)), cases)
 
 
 def _table(columns: dict[str, xr.DataArray]) -> pd.DataFrame:

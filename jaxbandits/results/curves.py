@@ -16,6 +16,7 @@ from jaxbandits.theory.case import Case
 from jaxbandits.theory.vacuity import is_vacuous, worst_gap
 
 A = TypeVar("A", np.ndarray, xr.DataArray)
+L = TypeVar("L", xr.DataArray, xr.Dataset)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Curves:
         if f"{variable}_curves" in data:
             statistics = data[f"{variable}_curves"].rename(curve_round="round")
             kept = kept.sel(round=[case.horizon]) if by_run else statistics
-        kept = kept.sel(case.labels).sel(round=slice(None, case.horizon))
+        kept = at_case(kept, case).sel(round=slice(None, case.horizon))
         return cls(kept.isel(dict.fromkeys(kept.dims[:-2], 0)), data.sizes["run"])
 
     def at(self, rounds: ArrayLike) -> "Curves":
@@ -75,6 +76,11 @@ class Curves:
 
     def row(self, statistic: str) -> np.ndarray:
         return self.kept.sel(statistic=statistic).values
+
+
+def at_case(labelled: L, case: Case) -> L:
+    """A case keeps its label along an axis that `Result.sel` has taken away."""
+    return labelled.sel({axis: x for axis, x in case.labels.items() if axis in labelled.dims})
 
 
 def check_request(variable: xr.DataArray, level: float = 0.5) -> None:

@@ -63,7 +63,8 @@ class Replay:
 
 def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
     """The one case with those labels. An axis that it does not depend on need not be given."""
-    axes = {str(axis): data[axis].values.tolist() for axis in data["regret"].dims[:-2]}
+    named = (axis for axis in data["regret"].coords if axis not in ("run", "round"))
+    axes = {str(axis): np.ravel(data[axis]).tolist() for axis in named}
     for axis, label in labels.items():
         if axis not in axes:
             raise ValueError(f"this result has the axes {[*axes]}, and none named {axis!r}")
@@ -84,7 +85,8 @@ def recorded_run(data: "xr.Dataset", case: Case, run: int) -> "xr.Dataset":
     """What a result kept of one run, along "round"."""
     others = {axis: 0 for axis in data["regret"].dims[:-2] if axis not in case.labels}
     kept = data[[name for name in data if "run" in data[name].dims]]
-    kept = kept.sel(case.labels).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
+    own = {axis: x for axis, x in case.labels.items() if axis in data.dims}
+    kept = kept.sel(own).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
     # With statistics alone, the columns of the other horizons are empty.
     return kept.isel(round=kept["regret"].notnull().values)
 

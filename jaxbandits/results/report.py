@@ -1,40 +1,30 @@
 """The figures and tables that suit a result, and the page that holds them."""
 
 import contextlib
+import math
 import os
 from collections.abc import Iterator
-from typing import Protocol
 
 import matplotlib.pyplot as plt
 import networkx as nx
-import xarray as xr
 from matplotlib.figure import Figure
 
 from jaxbandits.results.compare import best, differences
 from jaxbandits.results.html import write_page
 from jaxbandits.results.judging import check_theorems
 from jaxbandits.results.plots.at_horizon import against, distribution, heatmap
-from jaxbandits.results.plots.over_rounds import plot
-from jaxbandits.results.plots.routes import MOST_PANELS, network_of, plot_network
+from jaxbandits.results.plots.over_rounds import applicable_bound, plot, plot_tightness
+from jaxbandits.results.plots.panels import MOST_PANELS, Contents
+from jaxbandits.results.plots.routes import network_of, plot_network
+from jaxbandits.results.ranking import ranked
 from jaxbandits.results.summary import summarise
-from jaxbandits.theory.case import Case, Record
+from jaxbandits.results.tuned import table_of
 from jaxbandits.theory.judge import Standard
 
 _LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
 _MOST_CURVES = 256
 _MOST_HEAT_MAPS = 4
-
-
-class Contents(Protocol):
-    """The fields of a `Result`, which imports this module and so cannot be imported here."""
-
-    @property
-    def data(self) -> xr.Dataset: ...
-    @property
-    def settings(self) -> Record: ...
-    @property
-    def cases(self) -> list[Case]: ...
 
 
 def main_variable(result: Contents) -> str:
@@ -55,17 +45,20 @@ def figures_of(
     swept = [axis for axis in axes if axis not in ("policy", "environment")]
     plots = {}
     if len(cases) <= _MOST_CURVES:
-        plots["regret"] = plot(data, variable, cases, None, "runs", 0.9, True, log)
-        plots["distribution"] = distribution(data, variable, cases, None)
+        plots["regret"] = plot(result, variable, None, "runs", 0.9, True, log, adapts_band=True)
+        plots["distribution"] = distribution(result, variable, None)
+        if any(applicable_bound(case, variable) for case in cases):
+            plots["tightness"] = plot_tightness(result, variable, None)
     for axis in swept:
         if len(cases) <= _MOST_CURVES * sizes[axis]:
             name = axis if axis.isidentifier() else axes.index(axis)
-            plots[f"against-{name}"] = against(values, axis, None, _LEVEL, log)
+            plots[f"against-{name}"] = against(result, variable, axis, None, _LEVEL, log)
     if len(swept) == 2 and len(axes) == 2:
         plots["heatmap"] = heatmap(values, swept[0], swept[1], None, {})
     elif len(swept) == 2 and len(axes) == 3:
         [named] = set(axes) - set(swept)
-        for i, label in enumerate(data[named].values.tolist()[:_MOST_HEAT_MAPS], 1):
+        having = dict.fromkeys(x.labels[named] for x in cases if x.labels.keys() >= set(swept))
+        for i, label in enumerate([*having][:_MOST_HEAT_MAPS], 1):
             plots[f"heatmap-{i}"] = heatmap(values, swept[0], swept[1], None, {named: label})
     figures = {name: figure for name, ax in plots.items() if (figure := ax.get_figure(root=True))}
     if "usage" in data and 0 < sum(bool(network_of(case)) for case in cases) <= MOST_PANELS:
@@ -86,7 +79,7 @@ def write_report(
         (
             "At the horizon",
             f"The mean {variable} over runs, its 95% interval, and quantiles of the runs.",
-            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95)),
+            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95), False),
         ),
         (
             "Bounds",
@@ -96,13 +89,23 @@ def write_report(
             check_theorems(data, cases, Standard(0.01)).table(),
         ),
     ]
-    if data.sizes.get("policy", 0) > 1:
+    if any(data.sizes[axis] > 1 for axis in settings["policy_axes"]):
+        note = "Best marks the rows that paired tests, corrected for their number, cannot tell from the lowest."
+        tables.insert(0, ("Which is best", note, ranked(data, variable, cases, settings, _LEVEL)))
+    if tuning := settings.get("tuning"):
+        note = (
+            f"Each policy was chosen from these, by its mean {tuning['variable']} after "
+            f"{tuning['horizon']:,} rounds. Those runs are not used above, and losers got fewer."
+        )
+        tables.append(("Tuning", note, table_of(tuning)))
+    is_once_each = len(cases) == math.prod(data["regret"].shape[:-2])
+    if data.sizes.get("policy", 0) > 1 and is_once_each:
         note = "Paired by run, with 95% intervals. Lower is the share of runs that the first wins."
         tables.append(("Differences", note, differences(data[variable], "policy", None, _LEVEL)))
     if settings["policy_axes"] and settings["runs"] >= 4:
         note = "Chosen on half of the runs, and scored on the other half."
         tables.append(
-            ("The best cell", note, best(data[variable], settings["policy_axes"], _LEVEL))
+            ("The best cell", note, best(data[variable], cases, settings["policy_axes"], _LEVEL))
         )
     content = {"tables": tables, "figures": figures, "settings": settings, "source": source}
     write_page(path, "result.html", title=title, cells=len(cases), most_rows=_MOST_ROWS, **content)

@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from jaxbandits.results.plots.panels import Where
+
 _ROWS_SHOWN = 30
+
+
+class _Default(str):
+    """A default that can be told from the same word given on purpose."""
+
+
+_RUNS_IF_FEW = _Default("runs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +74,7 @@ class Result:
     def _repr_html_(self) -> str:
         from jaxbandits.io.writing import html_table
 
-        summary = self.summary()
+        summary = self._summary_of_played("regret")
         more = f" The first {_ROWS_SHOWN} of {len(summary):,} rows:" * (len(summary) > _ROWS_SHOWN)
         return f"<p>Regret at the horizon.{more}</p>{html_table(summary.head(_ROWS_SHOWN))}"
 
@@ -144,6 +153,36 @@ class Result:
 
         return summarise(self.data, self._named(variable), self.cases, round, level, quantiles)
 
+    def table(self, variable: str = "regret", *, level: float = 0.95) -> "pd.DataFrame":
+        """A paper's table: a row for each configuration that was played, at its horizon.
+
+        The columns are the "mean", its standard error ("sem"), its interval at `level` ("low",
+        "high"), and "best": whether the row cannot be told from the lowest of its environment and
+        horizon. That is decided by paired tests, corrected for their number, so that `level` is
+        the chance that no row as good as the best is left out. `write_table` saves it as CSV, or
+        as LaTeX with those means in bold.
+
+        Examples:
+            >>> import jaxbandits as jb
+            >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+            >>> policies = {"ucb": jb.grid(jb.LinUCB, reg=[1, 100]), "uniform": jb.Uniform()}
+            >>> jb.simulate(env, policies, horizon=1000, runs=64).table()["best"].tolist()
+            [True, False, False]
+        """
+        from jaxbandits.results.ranking import ranked
+
+        return ranked(self.data, self._named(variable), self.cases, self.settings, level)
+
+    def sel(self, **labels: object) -> "Result":
+        """A smaller result, such as `result.sel(policy=["ucb", "ts"], reg=0.1)`.
+
+        A list keeps its axis, and one label takes it away, as in xarray. A cell that does not have
+        the axis is kept, and an axis that no cell is left with is dropped.
+        """
+        from jaxbandits.results.selecting import selected
+
+        return Result(*selected(self.data, self.settings, self.cases, labels), self._replayer)
+
     def differences(
         self,
         baseline: object = None,
@@ -171,53 +210,65 @@ class Result:
         """The lowest cell along `over`, by default the policies' axes, for each of the others.
 
         It is chosen on the even runs and scored on the odd ones, so its luck does not flatter it.
+        An axis that the winner does not have is left empty.
         """
         from jaxbandits.results.compare import best
 
-        return best(self[variable], self.settings["policy_axes"] if over is None else over, level)
+        over = self.settings["policy_axes"] if over is None else over
+        return best(self[variable], self.cases, over, level)
 
     def plot(
         self,
         variable: str = "regret",
         *,
-        ax: "Axes | None" = None,
-        band: Literal["runs", "mean"] | None = "runs",
+        ax: "Where" = None,
+        band: Literal["runs", "mean"] | None = _RUNS_IF_FEW,  # type: ignore[assignment]
         level: float = 0.9,
         bound: bool = True,
         log: bool | None = None,
     ) -> "Axes":
         """Draw each cell's mean against the round, with a band and, dashed, the bound that applies.
 
+        Environments and horizons get a panel each, up to 12, and the first panel is returned.
+
         Args:
             variable: "regret", or another variable with one number a round.
-            ax: The axes to draw on; by default those of a new figure.
+            ax: Axes to draw every curve on, or a list with one for each panel. By default it makes
+                a new figure.
             band: "runs" holds the middle `level` of the runs, "mean" is the mean's confidence
-                interval at `level`, and None draws no band.
+                interval at `level`, and None draws no band. Unless it is given, more than 3 curves
+                get "mean", and more than 12 none.
             level: See `band`.
-            bound: Whether to draw bounds. The legend says why one does not apply.
-            log: Whether both axes are logarithmic. By default they are if a bound would otherwise
-                flatten the curves.
+            bound: Whether to show bounds. One that would flatten the curves is not drawn, and the
+                legend says how far above them it is, or why it does not apply.
+            log: Whether both axes are logarithmic. Every bound is then drawn.
         """
         from jaxbandits.results.plots.over_rounds import plot
 
-        return plot(self.data, self._named(variable), self.cases, ax, band, level, bound, log)
+        return plot(self, self._named(variable), ax, band, level, bound, log, band is _RUNS_IF_FEW)
+
+    def plot_tightness(self, variable: str = "regret", *, ax: "Where" = None) -> "Axes":
+        """Draw each cell's value over its bound, against the round. At 1 the bound is tight."""
+        from jaxbandits.results.plots.over_rounds import plot_tightness
+
+        return plot_tightness(self, self._named(variable), ax)
 
     def plot_against(
         self,
         axis: str,
         variable: str = "regret",
         *,
-        ax: "Axes | None" = None,
+        ax: "Where" = None,
         level: float = 0.95,
         log: bool | None = None,
     ) -> "Axes":
         """Draw the mean at the horizon, with its interval, against a swept axis or "horizon".
 
-        By default an axis is logarithmic if it spans a factor of 20.
+        A policy without that axis is a level line. By default a wide axis is logarithmic.
         """
         from jaxbandits.results.plots.at_horizon import against
 
-        return against(self[variable], axis, ax, level, log)
+        return against(self, self._named(variable), axis, ax, level, log)
 
     def plot_heatmap(
         self,
@@ -233,20 +284,21 @@ class Result:
 
         return heatmap(self[variable], x, y, ax, at or {})
 
-    def plot_distribution(self, variable: str = "regret", *, ax: "Axes | None" = None) -> "Axes":
+    def plot_distribution(self, variable: str = "regret", *, ax: "Where" = None) -> "Axes":
         """Draw each cell's cumulative distribution of the runs' values at the horizon."""
         from jaxbandits.results.plots.at_horizon import distribution
 
-        return distribution(self.data, self._named(variable), self.cases, ax)
+        return distribution(self, self._named(variable), ax)
 
-    def plot_network(self, graph: "nx.Graph | None" = None) -> "Figure":
+    def plot_network(self, graph: "nx.Graph | None" = None, *, ax: "Where" = None) -> "Figure":
         """Draw each cell's network, with edges as wide as they are used. It needs `trace="usage"`.
 
         `graph` places the nodes, by "pos" or by "Longitude" and "Latitude", and adds its own edges.
+        `ax` holds axes to draw on, one for each cell.
         """
         from jaxbandits.results.plots.routes import plot_network
 
-        return plot_network(self.data, self.cases, graph)
+        return plot_network(self.data, self.cases, graph, ax)
 
     def report(self, path: str | os.PathLike[str], *, title: str = "A jaxbandits study") -> None:
         """Write one HTML file with the figures, the summary, the verdicts and the comparisons."""
@@ -260,6 +312,11 @@ class Result:
         from jaxbandits.results.storage import write
 
         write(path, self.data, self.settings, self.cases)
+
+    def _summary_of_played(self, variable: str) -> "pd.DataFrame":
+        from jaxbandits.results.summary import summarise
+
+        return summarise(self.data, variable, self.cases, None, 0.95, (0.05, 0.5, 0.95), False)
 
     def _named(self, variable: str) -> str:
         return str(self[variable].name)

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxbandits.results.curves import Curves, bound_note, check_request
+from jaxbandits.results.played import index_of
 from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bound_for
@@ -20,7 +21,9 @@ def summarise(
     round: int | None,
     level: float,
     quantiles: Sequence[float],
+    repeats: bool = True,
 ) -> pd.DataFrame:
+    """With `repeats`, a case has a row for each label of an axis that it does not have."""
     variable = data[name]
     check_request(variable, level)
     if not all(0 <= q <= 1 for q in quantiles):
@@ -32,6 +35,7 @@ def summarise(
 
     axes = {str(dim): variable[dim].values.tolist() for dim in variable.dims[:-2]}
     rows: dict[tuple, Record] = {}
+    played: dict[Case, Record] = {}
     for case in cases:
         t = case.horizon if round is None else round
         if t > case.horizon:
@@ -40,9 +44,12 @@ def summarise(
         stats = curves.interval(level) | {quantile_name(q): curves.quantile(q) for q in quantiles}
         row = {"round": t, "runs": curves.runs} | {key: x[0] for key, x in stats.items()}
         row |= _bound_columns(case, name, t)
+        played[case] = row
         places = ([case.labels[axis]] if axis in case.labels else axes[axis] for axis in axes)
         rows |= dict.fromkeys(itertools.product(*places), row)
 
+    if not repeats:
+        return pd.DataFrame([*played.values()], index_of([*played], [*axes]))
     order = [place for place in itertools.product(*axes.values()) if place in rows]
     table = pd.DataFrame([rows[place] for place in order])
     if not axes:

@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.results.plots.style import COLOURS, PLAIN, add_legend, new_figure, title_of
+from jaxbandits.results.plots.legends import legend_under
+from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.theory.verdict import Verdict
@@ -21,9 +22,7 @@ def plot(
     variable: str,
     axes: Sequence[Axes] | None,
 ) -> Figure:
-    axes = list(new_figure(10, 5).subplots(1, 2)) if axes is None else axes
-    if isinstance(axes, Axes) or len(axes) != 2:
-        raise TypeError("ax must be a pair of axes: one for the search, and one for the instance")
+    axes = given_axes(new_figure(1.6, 1.05).subplots(1, 2) if axes is None else axes, 2, "panel")
     _progress(axes[0], history, result, verdict, variable)
     _instance(axes[1], result, verdict, variable)
     return axes[0].get_figure(root=True)  # type: ignore[return-value]
@@ -34,7 +33,7 @@ def _progress(
 ) -> None:
     lines = []
     for stage, rows in history.groupby("stage", sort=False):
-        colour = COLOURS[_STAGES.index(stage)]
+        colour = hues()[_STAGES.index(stage) % len(hues())]
         lines += ax.plot(rows["rounds"], rows["value"], ".", color=colour, label=stage)
     if verdict is None:
         measure, confirmed = f"mean {title_of(variable)}", result.summary(variable)["mean"].item()
@@ -45,11 +44,11 @@ def _progress(
         lines.append(ax.axhline(confirmed, color="grey", lw=1, label="the answer, on new runs"))
     ax.set(xlabel="rounds played", title="The search")
     ax.set_ylabel(f"the leader's {measure}", **PLAIN)
-    ax.grid(alpha=0.25)
-    add_legend(ax, lines, "")
+    legend_under(ax, lines)
 
 
 def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) -> None:
+    place = ax.get_position()
     result.plot(variable, ax=ax, bound=False, log=False)
     ax.set_title("The instance" + (f": {verdict.status}" if verdict else ""))
     legend = ax.get_legend()
@@ -61,10 +60,12 @@ def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) 
             verdict.rounds,
             verdict.measured,
             ":",
-            color=COLOURS[1],
+            color=hues()[0],
             marker=marker,
             label="the worst run",
         )
     label = f"{verdict.bound.name}, {IN_WORDS[verdict.holds]}"
     ax.plot(verdict.rounds, verdict.limit, "--", color="black", marker=marker, label=label)
-    add_legend(ax, [*ax.lines], legend.get_title().get_text())
+    ax.set_position(place)  # as it was before room was made for the first legend
+    ax.set_in_layout(True)
+    legend_under(ax, [*ax.lines], legend.get_title().get_text())

@@ -5,7 +5,7 @@ import numpy as np
 from jaxbandits.core import Policy
 from jaxbandits.search.gradient import ascend
 from jaxbandits.search.moves import spread
-from jaxbandits.search.race import race
+from jaxbandits.search.race import halving, race
 from jaxbandits.search.refine import refine
 from jaxbandits.search.shrink import shrink
 from jaxbandits.search.trials import Trials
@@ -48,11 +48,8 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
     if glance > 1 and not trials.score(finalists, glance).is_noisy.any():
         share["race"] = min(share["race"], 8 * _RUNS_IF_EXACT * len(finalists))
         share["shrink"] = min(share["shrink"], 16 * _RUNS_IF_EXACT * (space.size + 1))
-    heats = race(
-        lambda rows, n: trials.score(finalists[rows], n).value,
-        len(finalists),
-        share["race"] - glance * len(finalists),
-    )
+    schedule = halving(len(finalists), share["race"] - glance * len(finalists))
+    heats = race(lambda rows, n: trials.score(finalists[rows], n).value, len(finalists), schedule)
     for leader, value in heats:
         trials.lead("race", finalists[leader], value)
     assert trials.leader is not None

@@ -8,12 +8,12 @@ import numpy as np
 
 from jaxbandits.engine.execute.population import Population
 from jaxbandits.engine.execute.tiles import Constants
+from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective, Scores, Target, scores_of
 from jaxbandits.theory.case import Case, Record
 
-# A search plays the runs from here up. No result of `simulate` that fits in memory reaches them.
-FIRST_RUN, MOST_RUNS = 2**32 - 2**29, 2**29
+MOST_RUNS = MAX_INDEX + 1 - FIRST_PRIVATE_RUN
 BROKEN = "a run gave a NaN, or played outside the actions"
 ROUNDING = 1e-4  # a value past 1 by less is not taken for a break of the bound
 _MOST_AT_ONCE = 2**22  # recorded values
@@ -53,7 +53,7 @@ class Trials:
         self.skipped: Counter[str] = Counter()
         self.history: list[Progress] = []
         self.runs_played = self.candidates = self.breaks = 0
-        self._next_run = FIRST_RUN
+        self._next_run = FIRST_PRIVATE_RUN
 
     def fresh_runs(self, count: int) -> range:
         runs = range(self._next_run, self._next_run + count)

@@ -21,6 +21,7 @@ from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.play.probes import Probe, named_probes
 from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.simulate import simulate
+from jaxbandits.engine.sweep.ranges import Range
 from jaxbandits.results.describe import describe
 from jaxbandits.results.result import Result
 from jaxbandits.search import budgets
@@ -28,7 +29,7 @@ from jaxbandits.search.found import WorstCase
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective
 from jaxbandits.search.setup import setup_for
-from jaxbandits.search.space import Range, Space
+from jaxbandits.search.space import Space
 from jaxbandits.search.stages import search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side

@@ -1,6 +1,6 @@
 """A picture for teaching: the confidence ellipse, the truth and the actions, as rounds pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import jax
@@ -17,6 +17,7 @@ from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.states import on_device
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MAX_ROUNDS = 10**6
@@ -26,10 +27,19 @@ _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 
 
 def plot_confidence(
-    env: Environment, policy: Policy, rounds: Iterable[int] = (1, 10, 100, 1000), seed: int = 0
+    env: Environment,
+    policy: Policy,
+    rounds: Iterable[int] = (1, 10, 100, 1000),
+    seed: int = 0,
+    *,
+    ax: "Sequence[Axes] | None" = None,
 ) -> "Figure":
-    """A figure of run 0 of a UCB policy in two dimensions, with a panel for each round."""
-    from jaxbandits.results.plots.style import COLOURS, new_figure
+    """A figure of run 0 of a UCB policy in two dimensions, with a panel for each round.
+
+    `ax` holds axes to draw on, one for each round; by default those of a new figure.
+    """
+    from jaxbandits.results.plots.legends import legend_of_figure, legend_under
+    from jaxbandits.results.plots.style import given_axes, hues, new_figure
 
     shown = sorted(as_integer("each of rounds", t, 1, _MAX_ROUNDS) for t in rounds)
     as_integer("the number of rounds", len(shown), 1, _MAX_PANELS)
@@ -40,23 +50,31 @@ def plot_confidence(
     if not all(np.isfinite(x).all() for x in history):
         raise FloatingPointError("the run gave a NaN or an infinity: rescale the actions")
     estimates, shapes, truths, actions, outline = history
-    figure = new_figure(3.1 * len(shown) + 0.5, 4)
-    axes = figure.subplots(1, len(shown), sharex=True, sharey=True, squeeze=False)[0]
-    for ax, t in zip(axes, shown, strict=True):
+    figure = new_figure(0.48 * len(shown) + 0.1, 0.85) if ax is None else None
+    axes = given_axes(
+        figure.subplots(1, len(shown), sharey=True) if figure else ax, len(shown), "round"
+    )
+    reach, colours = 2 * max(np.abs(outline).max(), np.abs(truths).max()), [*hues()] * 3
+    for panel, t in zip(axes, shown, strict=True):
         ellipse = estimates[t - 1] + _CIRCLE @ np.linalg.cholesky(shapes[t - 1]).T
         played, counts = np.unique(actions[:t].round(2), axis=0, return_counts=True)
-        ax.fill(*ellipse.T, color=COLOURS[0], alpha=0.25, lw=0, label="confidence set")
-        ax.plot(*estimates[t - 1], "+", color=COLOURS[0], label="estimate")
-        ax.plot(*truths[t - 1], "*", color=COLOURS[1], ms=11, label="truth", zorder=5)
-        ax.plot(*outline[t - 1].T, ".", color="0.45", ms=3, label="extreme actions")
-        ax.scatter(*played.T, 8 + 200 * counts / t, COLOURS[2], alpha=0.5, label="played, by share")
-        ax.plot(*np.transpose([[0, 0], actions[t - 1]]), color="black", label="this round's action")
-        ax.set(title=f"round {t:,}", aspect="equal")
-    reach = 2 * max(np.abs(outline).max(), np.abs(truths).max())
-    axes[0].set(xlim=(-reach, reach), ylim=(-reach, reach))
-    handles, labels = axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
-    return figure
+        panel.fill(*ellipse.T, color=colours[0], alpha=0.25, lw=0, label="confidence set")
+        panel.plot(*estimates[t - 1], "+", color=colours[0], label="estimate")
+        panel.plot(*truths[t - 1], "*", color=colours[1], ms=11, label="truth", zorder=5)
+        panel.plot(*outline[t - 1].T, ".", color="0.45", ms=3, label="extreme actions")
+        panel.scatter(
+            *played.T, 8 + 200 * counts / t, colours[2], alpha=0.5, label="played, by share"
+        )
+        panel.plot(
+            *np.transpose([[0, 0], actions[t - 1]]), color="0.3", label="this round's action"
+        )
+        panel.set(title=f"round {t:,}", aspect="equal", xlim=(-reach, reach), ylim=(-reach, reach))
+    handles, _ = axes[0].get_legend_handles_labels()
+    if figure:
+        legend_of_figure(figure, handles, "")
+    else:
+        legend_under(axes[0], handles)
+    return axes[0].get_figure(root=True)  # type: ignore[return-value]
 
 
 @jitted

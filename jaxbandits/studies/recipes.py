@@ -16,6 +16,7 @@ import jaxbandits
 from jaxbandits.core.spelling import one_of, unknown
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.sweep.grid import grid
+from jaxbandits.engine.sweep.ranges import Range
 from jaxbandits.fitting.fitted import Fit
 from jaxbandits.io.graphs import GRAPH_READERS, read_graph
 from jaxbandits.io.tables import TABLE_SUFFIXES, counts_rows, numbers_of, read_table
@@ -141,6 +142,15 @@ def _check_keys(where: str, factory: Callable[..., object], given: Table) -> Col
     return named
 
 
+def _axis(where: str, values: object) -> object:
+    """A sweep's values: a list, a table from labels to values, or a `Range` for tuning."""
+    if not isinstance(values, dict) or values.get("type") != "Range":
+        return values
+    arguments = {key: value for key, value in values.items() if key != "type"}
+    _check_keys(where, Range, arguments)
+    return Range(**arguments)
+
+
 def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
     for key, value in recipe.items():
         if isinstance(value, dict) and "sweep" in value:
@@ -148,6 +158,6 @@ def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
                 one_of(f"{where}.{key}: the key", option, ("sweep", "name"))
             if key == "type":
                 raise ValueError(f"{where}.type cannot be swept: give each type a table of its own")
-            yield value.get("name", key), value["sweep"]
+            yield value.get("name", key), _axis(f"{where}.{key}.sweep", value["sweep"])
         elif isinstance(value, dict):
             yield from _sweeps(f"{where}.{key}", value)

@@ -6,18 +6,29 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from jaxbandits.engine.execute.estimate import estimated_seconds
+from jaxbandits.engine.execute.work import Work
 from jaxbandits.engine.simulate import prepare, simulate
 from jaxbandits.io.writing import write_table
 from jaxbandits.results.plots.style import save_figure
 from jaxbandits.results.report import figures_of, main_variable, write_report
 from jaxbandits.results.result import Result
+from jaxbandits.search.candidates import Candidate, Candidates
+from jaxbandits.search.tune import tune
 from jaxbandits.studies.study import Study
 
 
 def run(study: Study, folder: Path, executor: Executor | None) -> Result:
-    result = simulate(**study.arguments, checkpoint=folder / "checkpoint", executor=executor)
+    arguments = study.arguments
+    if study.tuning:
+        _planned(study)  # so that a mistake in the comparison is found before the tuning
+        winners = tune(**study.tuning, checkpoint=folder / "tuning", executor=executor)
+        arguments = arguments | {"policy": winners}
+    result = simulate(**arguments, checkpoint=folder / "checkpoint", executor=executor)
     result.save(folder / "result.nc")
     variable = main_variable(result)
+    if study.tuning:
+        write_table(winners.table(), folder / "tuning.csv")
+    write_table(result.table(variable), folder / "table.csv")
     write_table(result.summary(), folder / "summary.csv")
     if variable != "regret":
         write_table(result.summary(variable), folder / f"{variable}.csv")
@@ -26,8 +37,24 @@ def run(study: Study, folder: Path, executor: Executor | None) -> Result:
     return result
 
 
+def _planned(study: Study) -> Work:
+    """The comparison, in which each policy that is yet to be tuned has its first candidate."""
+    if not study.tuning:
+        return prepare(**study.arguments)
+    return prepare(**study.arguments | {"policy": {n: x[0].policy for n, x in _candidates(study)}})
+
+
+def _candidates(study: Study) -> list[tuple[str, list[Candidate]]]:
+    given = study.tuning["policies"] if study.tuning else {}
+    return [(name, Candidates(name, policies).coarse()) for name, policies in given.items()]
+
+
 def dry_run(study: Study) -> str:
-    work = prepare(**study.arguments)
+    work = _planned(study)
+    tuning = ""
+    if study.tuning:
+        count = sum(len(candidates) for _, candidates in _candidates(study))
+        tuning = f"\ntuning: first, {count:,} candidates race, for up to {study.tuning['runs']:,} runs each"
     workers = len(work.context.for_each_worker())
     seconds = estimated_seconds(work)
     unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60)
@@ -36,14 +63,15 @@ def dry_run(study: Study) -> str:
         f"work:   {len(work.cells):,} cells of {work.runs:,} runs, {work.total_rounds:,} rounds\n"
         f"memory: {work.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
         f"{work.tile_bytes / 2**20:,.1f} MiB for each of {workers} workers\n"
-        f"time:   about {time} on this machine"
+        f"time:   about {time} on this machine{tuning}"
     )
 
 
 def draw(result: Result, folder: Path, variable: str | None, log: bool | None) -> list[Path]:
     variable = variable or main_variable(result)
-    written = [folder / "summary.tex"]
+    written = [folder / "summary.tex", folder / "table.tex"]
     write_table(result.summary(variable), written[0])
+    write_table(result.table(variable), written[1])
     with figures_of(result, variable, log=log) as figures:
         for name, figure in figures.items():
             for suffix in "pdf", "png":

@@ -18,6 +18,12 @@ FORMAT_VERSION = 1
 MAX_BYTES = 2**24
 
 
+class _Tuning(pydantic.BaseModel, extra="forbid", strict=True):
+    runs: object = 256
+    horizon: object = None
+    variable: str = "regret"
+
+
 class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
     """The file's layout. The values are checked by `simulate` and by the classes they go to."""
 
@@ -32,6 +38,7 @@ class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
     keep: str = "runs"
     jump: bool = True
     backend: str = "auto"
+    tuning: _Tuning | None = None
     environment: Table | None = None
     environments: dict[str, Table] | None = None
     policy: Table | None = None
@@ -43,6 +50,7 @@ class Study(NamedTuple):
     text: str
     arguments: Table  # of `simulate`
     graph: "nx.Graph | None"  # the network, if there is just one
+    tuning: Table | None  # the arguments of `tune`, if it comes first
 
 
 def built_in() -> dict[str, Path]:
@@ -82,7 +90,14 @@ def read_study(path: Path) -> Study:
     title, _ = fields.pop("title") or path.stem, fields.pop("format")
     same = recipes.graphs and all(g.adj == recipes.graphs[0].adj for g in recipes.graphs)
     graph = recipes.graphs[0] if same else None
-    return Study(title, text, fields | {"env": env, "policy": policy}, graph)
+    tuning = None
+    if asked := fields.pop("tuning"):
+        policy = policy if isinstance(policy, dict) else {content["policy"]["type"]: policy}
+        tuning = {name: fields[name] for name in ("horizon", "seed", "dtype", "jump", "backend")}
+        tuning |= asked.model_dump(exclude_none=True) | {"env": env, "policies": policy}
+        if isinstance(tuning["horizon"], list):
+            raise ValueError(f"{path}: with several horizons, [tuning] needs a horizon of its own")
+    return Study(title, text, fields | {"env": env, "policy": policy}, graph, tuning)
 
 
 def _one_or_named(recipes: Recipes, fields: Table, one: str, many: str) -> object:
@@ -98,9 +113,10 @@ def _explained(error: pydantic.ValidationError) -> str:
     first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     where = ".".join(map(str, first["loc"]))
     if first["type"] == "extra_forbidden":
-        return unknown("the key", where, _Schema.model_fields)
+        known = _Tuning if first["loc"][1:] else _Schema
+        return unknown("the key", first["loc"][-1], known.model_fields)
     if first["type"] == "missing":
         return f"the key {where!r} is needed, above the first table"
-    if first["type"] == "dict_type":
+    if first["type"] in ("dict_type", "model_type"):
         return f"{where} must be a table, such as [environment] or [policies.NAME]"
     return f"{where}: {first['msg'].lower()}, got {first['input']!r:.60}"

@@ -34,8 +34,12 @@ class Case:
     @property
     def name(self) -> str:
         """The policy and the labels, as legends and verdicts show them."""
-        kind = "" if "policy" in self.labels else self.policy["type"].rpartition(":")[2]
-        return ", ".join(filter(None, [kind.rpartition(".")[2], name_of(self.labels)]))
+        return name_with(self, self.labels)
+
+
+def name_with(case: Case, labels: Record) -> str:
+    kind = "" if "policy" in case.labels else case.policy["type"].rpartition(":")[2]
+    return ", ".join(filter(None, [kind.rpartition(".")[2], name_of(labels)]))
 
 
 def stored_name(code: object) -> str:

@@ -10,7 +10,8 @@ from helpers import Always
 
 import jaxbandits as jb
 from jaxbandits.engine.execute.population import Population
-from jaxbandits.search.trials import FIRST_RUN, Trials
+from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
+from jaxbandits.search.trials import Trials
 
 GAP = {"over": {"gap": jb.Range(0, 2)}, "horizon": 50, "budget": 10**5}
 
@@ -144,7 +145,7 @@ def test_a_seed_repeats_a_search_whose_runs_are_its_own(monkeypatch):
     monkeypatch.setattr(Population, "play", lambda *given: played.append(given[3]) or play(*given))
     first = jb.worst_case(two_arms, jb.Uniform(), **GAP, seed=4)
     runs = np.concatenate(played)
-    assert runs.min() >= FIRST_RUN and len(set(runs)) == len(runs)
+    assert runs.min() >= FIRST_PRIVATE_RUN and len(set(runs)) == len(runs)
     same, other = (jb.worst_case(two_arms, jb.Uniform(), **GAP, seed=seed) for seed in (4, 5))
     assert first.history.equals(same.history) and not first.history.equals(other.history)
 

@@ -50,6 +50,7 @@ class Tile(NamedTuple):
         (cells, spans), layout = zip(*self.segments, strict=True), self.layout
         lanes = np.minimum(np.arange(layout.width), self.used - 1)
         runs = np.concatenate([np.arange(span.start, span.stop) for span in spans])[lanes]
+        runs += cells[0].first_run
         owners = np.repeat(np.arange(len(cells)), [len(span) for span in spans])[lanes]
         drawn = iter(cells[0].family.leaves(runs) if cells[0].family else ())
 

@@ -34,7 +34,7 @@ def noting_told_norms(cells: list[Cell], cases: list[Case]) -> list[Case]:
             f"{cells[told[0]].name}: the policy was told each run's own norm of theta, which no "
             "learner knows. To declare one bound for all, give the environment theta_bound",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     return cases
 

@@ -15,6 +15,8 @@ from jaxbandits.core.checks import as_integer
 
 # JAX would silently cut larger seeds and run numbers down to 32 bits.
 MAX_INDEX = 2**32 - 1
+# Tuning and searching play the runs from here up. No result that fits in memory reaches them.
+FIRST_PRIVATE_RUN = 2**32 - 2**29
 
 
 class Stream(enum.IntEnum):

@@ -30,6 +30,7 @@ class Cell:
     family: Family | None
     parameters: list[np.ndarray]
     static: Static
+    first_run: int = 0  # added to each run's number, to make its key
 
     @property
     def name(self) -> str:
@@ -45,7 +46,11 @@ class Cell:
 
 
 def make_cells(
-    envs: Grid, policies: Grid, horizons: Grid, make_family: Callable[..., Family]
+    envs: Grid,
+    policies: Grid,
+    horizons: Grid,
+    make_family: Callable[..., Family],
+    first_run: int = 0,
 ) -> list[Cell]:
     """`make_family` is given a function from a key to an environment, and the horizon."""
     cells = []
@@ -61,7 +66,7 @@ def make_cells(
         for policy_labels, policy in policies.cells:
             labels, split = env_labels | policy_labels | horizon_labels, _split(env, policy)
             case = Case(labels, horizon, environment, describe(policy), {}, {}, {})
-            cells.append(Cell(case, env, policy, family, *split))
+            cells.append(Cell(case, env, policy, family, *split, first_run))
     return cells
 
 
@@ -71,7 +76,10 @@ def single_cell(
     """`env` may be a family, whose runs are then drawn one at a time."""
     envs, policies, horizons = (Grid({}, [({}, x)]) for x in (env, policy, horizon))
     return make_cells(
-        envs, policies, horizons, functools.partial(Family, seed=seed, runs=1, backend=backend)
+        envs,
+        policies,
+        horizons,
+        functools.partial(Family, seed=seed, runs=range(1), backend=backend),
     )[0]
 
 

@@ -15,12 +15,12 @@ class Family(Builder):
     """Its inputs are the seed and the run. `example` is run 0's environment."""
 
     def __init__(
-        self, function: Callable[..., object], horizon: int, seed: int, runs: int, backend: str
+        self, function: Callable[..., object], horizon: int, seed: int, runs: range, backend: str
     ) -> None:
         self._function, self._horizon, self._seed, self._runs = function, horizon, seed, runs
         word = jax.ShapeDtypeStruct((), np.uint32)
         try:
-            super().__init__(self._drawn, (word, word), runs, backend)
+            super().__init__(self._drawn, (word, word), len(runs), backend)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 "env, as a function, is vmapped over keys: it must draw with jax.random and "
@@ -34,8 +34,8 @@ class Family(Builder):
 
     def check(self) -> None:
         """Hold every run's environment to the conditions that a fixed one meets on construction."""
-        for first in range(0, self._runs, self._width):
-            runs = np.arange(first, min(first + self._width, self._runs))
+        for first in self._runs[:: self._width]:
+            runs = np.arange(first, min(first + self._width, self._runs.stop))
             met = self.built(np.full(len(runs), self._seed), runs)[1]
             for demand, holds in zip(self.demands, met, strict=True):
                 demand._replace(holds=holds.all()).enforce(f"env of run {runs[holds.argmin()]}: ")

@@ -5,13 +5,14 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS, TRACES
+from jaxbandits.engine.sweep.ranges import Range
 
 MAX_CELLS = 100_000
 _RESERVED = frozenset(
@@ -33,14 +34,17 @@ class Grid:
 
     axes: dict[str, list[Label]]
     cells: list[tuple[dict[str, Label], Any]]
+    # With a Range for an axis there are no cells yet: `tune` calls the factory on values of its own.
+    _recipe: tuple[Callable[..., object], dict[str, Any]] | None = field(default=None, repr=False)
 
 
-def grid(factory: Callable[..., object], /, **axes: Iterable[object]) -> Grid:
+def grid(factory: Callable[..., object], /, **axes: Iterable[object] | Range) -> Grid:
     """Call `factory` on the product of the axes, each of which becomes a dimension of the result.
 
     An axis is a sequence of values. Numbers and strings label themselves, and other values are
     labelled 0, 1, ...; a dict gives labels of your choice. Fix other arguments with a lambda or
     `functools.partial`. A factory of environments that also takes `key` draws one for each run.
+    For `tune`, an axis may also be a `Range`.
 
     Examples:
         >>> import jaxbandits as jb
@@ -50,7 +54,12 @@ def grid(factory: Callable[..., object], /, **axes: Iterable[object]) -> Grid:
     """
     if not callable(factory):
         raise TypeError(f"factory must be a class or a function, got {factory!r:.60}")
-    labelled = {name: _labelled(name, values) for name, values in axes.items()}
+    ranges = {name: x for name, x in axes.items() if isinstance(x, Range)}
+    labelled = {name: _labelled(name, [0] if name in ranges else x) for name, x in axes.items()}
+    if shaped := [name for name, x in ranges.items() if x.shape]:
+        raise ValueError(f"axis {shaped[0]!r} must be a Range of one number, with no shape")
+    if ranges:
+        return Grid({}, [], (factory, labelled | ranges))
     check_cell_count(math.prod(map(len, labelled.values())))
     per_run = "key" in inspect.signature(factory).parameters and "key" not in axes
     cells = []
@@ -64,6 +73,8 @@ def grid(factory: Callable[..., object], /, **axes: Iterable[object]) -> Grid:
 def as_grid(argument: object, dimension: str) -> Grid:
     """One value, a grid, or a dict of either, whose names run along `dimension`."""
     if isinstance(argument, Grid):
+        if argument._recipe:
+            raise ValueError("a grid with a Range is for tune: give simulate lists of values")
         return argument
     if not isinstance(argument, Mapping):
         return Grid({}, [({}, argument)])
@@ -76,13 +87,24 @@ def as_grid(argument: object, dimension: str) -> Grid:
             raise TypeError(f"{dimension} {name!r} is itself a dict: name each entry at the top")
         inner = as_grid(entry, dimension)
         for axis, labels in inner.axes.items():
-            if set(axes.setdefault(axis, labels)) != set(labels):
-                raise ValueError(
-                    f"axis {axis!r} is {labels} for {dimension} {name!r} but {axes[axis]} for an "
-                    "earlier one: give both the same values, or give the axes different names"
-                )
+            axes[axis] = _union(axis, axes.get(axis, labels), labels)
         cells += [({dimension: name} | labels, value) for labels, value in inner.cells]
     return Grid(axes, cells)
+
+
+def _union(axis: str, earlier: list[Label], labels: list[Label]) -> list[Label]:
+    """Entries may give one axis different values. Each is played only at its own."""
+    if set(earlier) == set(labels):
+        return earlier
+    joined = list(dict.fromkeys([*earlier, *labels]))
+    if all(isinstance(label, str) for label in joined):
+        return joined
+    if any(isinstance(label, str | bool) for label in [*earlier, *labels]):
+        raise ValueError(
+            f"axis {axis!r} has labels of two kinds, {earlier} and {labels}: "
+            "give the axes different names"
+        )
+    return np.sort(joined).tolist()
 
 
 def check_cell_count(count: int) -> None:

@@ -5,42 +5,51 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxbandits.core.spelling import one_of
-from jaxbandits.results.curves import Curves, check_request, finals, interval_over_runs
-from jaxbandits.results.plots.style import PLAIN, add_legend, axes_or_new, palette, title_of
+from jaxbandits.results.curves import Curves, check_request, finals
+from jaxbandits.results.plots.panels import Contents, Panels, Where
+from jaxbandits.results.plots.style import PLAIN, new_figure, spaced_markers, title_of
 from jaxbandits.theory.case import Case, Record, name_of
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
+_WIDE_SWEEP = 10
 _MOST_TICKS = 16
 _POINTS = 1001
 
 
 def against(
-    variable: xr.DataArray, axis: str, ax: Axes | None, level: float, log: bool | None
+    result: Contents, name: str, axis: str, ax: Where, level: float, log: bool | None
 ) -> Axes:
-    check_request(variable, level)
-    ends = finals(variable)
-    labels = ends[one_of("axis", axis, ends.dims[:-1])].values
-    numeric = labels.dtype.kind in "if"
-    ends = (ends.sortby(axis) if numeric else ends).transpose(..., axis, "run")
-    stats, x = interval_over_runs(ends, level), ends[axis].values if numeric else range(len(labels))
-    ax, lines, places = axes_or_new(ax), [], list(np.ndindex(ends.shape[:-2]))
-    for place, colour in zip(places, palette(len(places)), strict=True):
-        curve = {name: values[place] for name, values in stats.items()}
-        labelled = {str(dim): curve["mean"].coords[dim].item() for dim in ends.dims[:-2]}
-        label = name_of(labelled) or "all runs"
-        lines += ax.plot(x, curve["mean"], "o-", color=colour, label=label)
-        ax.vlines(x, curve["low"], curve["high"], color=colour)
-    if not numeric:
-        ax.set_xticks(x, labels, **PLAIN)
-    elif labels.min() > 0 and (_is_wide(labels) if log is None else log):
-        ax.set_xscale("log")
-    if _is_wide(stats["mean"].values) if log is None else log:
-        ax.set_yscale("log")
-    ax.set_xlabel(axis, **PLAIN)
-    ax.set_ylabel(f"{title_of(variable.name)} at the horizon", **PLAIN)
-    ax.grid(alpha=0.25)
-    add_legend(ax, lines, f"mean of {ends.sizes['run']:,} runs, with its {level:.0%} interval")
-    return ax
+    """A policy that does not have the axis is a level line."""
+    check_request(variable := result.data[name], level)
+    labels = variable[one_of("axis", axis, variable.dims[:-2])].values
+    numeric, ends = labels.dtype.kind in "if", _finals_of(result, name)
+    places = {label: label if numeric else i for i, label in enumerate(labels.tolist())}
+    panels = Panels(result, [*ends], ax, along=axis)
+    for panel, curves in panels:
+        heights = []
+        for curve in curves:
+            cases = sorted(curve.cases, key=lambda case: places.get(case.labels.get(axis), 0))
+            stats = [ends[case].interval(level) for case in cases]
+            mean, low, high = (
+                np.concatenate([x[n] for x in stats]) for n in ("mean", "low", "high")
+            )
+            if axis in cases[0].labels:
+                x = [places[case.labels[axis]] for case in cases]
+                [line] = panel.plot(x, mean, "-", **curve.look)
+                panel.vlines(x, low, high, color=curve.look["color"])
+            else:
+                line = panel.axhline(mean[0], ls=":", **curve.look)
+            panels.name(panel, line, curve)
+            heights += mean.tolist()
+        if not numeric:
+            panel.set_xticks([*places.values()], labels, **PLAIN)
+        elif labels.min() > 0 and (_is_wide(labels, _WIDE_SWEEP) if log is None else log):
+            panel.set_xscale("log")
+        if _is_wide(np.array(heights)) if log is None else log:
+            panel.set_yscale("log")
+        panel.set_xlabel(axis, **PLAIN)
+        panel.set_ylabel(f"{title_of(name)} at the horizon", **PLAIN)
+    return panels.finish(f"mean of {variable.sizes['run']:,} runs, with its {level:.0%} interval")
 
 
 def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record) -> Axes:
@@ -53,8 +62,10 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
     if spare := [dim for dim in means.dims if dim not in (x, y) and means.sizes[dim] > 1]:
         raise ValueError(f"a heat map shows two axes: choose a value of {spare[0]!r} with at")
     means = means.squeeze([dim for dim in means.dims if dim not in (x, y)]).transpose(y, x)
-    ax, norm = axes_or_new(ax), "log" if _is_wide(means.values) else None
-    image = ax.imshow(means, origin="lower", aspect="auto", cmap="viridis", norm=norm)
+    means = means.dropna(x, how="all").dropna(y, how="all")  # labels of other policies
+    ax = new_figure().add_subplot() if ax is None else ax
+    norm = "log" if _is_wide(means.values) else None
+    image = ax.imshow(means, origin="lower", aspect="auto", norm=norm)
     for ticks, name in (ax.xaxis, x), (ax.yaxis, y):
         places = range(0, means.sizes[name], -(-means.sizes[name] // _MOST_TICKS))
         labels = means[name].values[places]
@@ -68,22 +79,32 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
     return ax
 
 
-def distribution(data: xr.Dataset, variable: str, cases: list[Case], ax: Axes | None) -> Axes:
-    check_request(data[variable])
-    ax, lines, runs = axes_or_new(ax), [], data.sizes["run"]
+def distribution(result: Contents, variable: str, ax: Where) -> Axes:
+    check_request(result.data[variable])
+    ends, runs = _finals_of(result, variable), result.data.sizes["run"]
     ranks = np.unique(np.linspace(0, runs - 1, _POINTS).round().astype(int))
-    for case, colour in zip(cases, palette(len(cases)), strict=True):
-        ends = np.sort(Curves.of(data, variable, case, by_run=True).kept.values[:, -1])
-        steps = np.r_[ends[0], ends[ranks]], np.r_[0, ranks + 1] / runs
-        lines += ax.step(*steps, where="post", color=colour, label=case.name)
-    if _is_wide(np.concatenate([line.get_xdata() for line in lines])):
-        ax.set_xscale("log")
-    ax.set_xlabel(f"{title_of(variable)} at the horizon", **PLAIN)
-    ax.set_ylabel("share of runs at or below")
-    ax.grid(alpha=0.25)
-    add_legend(ax, lines, f"{runs:,} runs")
-    return ax
+    panels = Panels(result, [*ends], ax)
+    for panel, curves in panels:
+        for place, curve in enumerate(curves):
+            values = np.sort(ends[curve.cases[0]].kept.values[:, 0])
+            steps = np.r_[values[0], values[ranks]], np.r_[0, ranks + 1] / runs
+            look = curve.look | spaced_markers(place, len(curves), len(ranks))
+            panels.name(panel, *panel.step(*steps, "-", where="post", **look), curve)
+        if _is_wide(np.concatenate([ends[curve.cases[0]].kept.values for curve in curves])):
+            panel.set_xscale("log")
+        panel.set_xlabel(f"{title_of(variable)} at the horizon", **PLAIN)
+        panel.set_ylabel("share of runs at or below")
+    return panels.finish(f"{runs:,} runs")
 
 
-def _is_wide(values: np.ndarray) -> bool:
-    return bool(0 < _WIDE * np.nanmin(values) <= np.nanmax(values))
+def _finals_of(result: Contents, variable: str) -> dict[Case, Curves]:
+    ends = {
+        x: Curves.of(result.data, variable, x, by_run=True).at([x.horizon]) for x in result.cases
+    }
+    if not (kept := {case: x for case, x in ends.items() if not np.isnan(x.mean).all()}):
+        raise ValueError(f"no cell of this result has {variable}")
+    return kept
+
+
+def _is_wide(values: np.ndarray, factor: float = _WIDE) -> bool:
+    return bool(0 < factor * np.nanmin(values) <= np.nanmax(values))

@@ -1,62 +1,126 @@
-"""A result's curves as a figure."""
+"""Figures against the round: a result's curves, and how near they come to their bounds."""
+
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxbandits.results.curves import Curves, bound_note, check_request
-from jaxbandits.results.plots.style import PLAIN, add_legend, axes_or_new, palette, title_of
-from jaxbandits.theory.bound import Bound
+from jaxbandits.results.plots.legends import MOST_ENTRIES
+from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where
+from jaxbandits.results.plots.style import PLAIN, spaced_markers, title_of
+from jaxbandits.theory.bound import Bound, evaluate
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import bound_for
 
-_DWARFS = 8  # a bound this many times the highest curve calls for logarithmic axes
+_FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
+_MOST_BANDS = 3  # of runs; more would merge
+_MOST_NOTES = 4
+
+
+class _Note(NamedTuple):
+    """What the legend says of a bound. `line` is None if it is not drawn."""
+
+    policy: str | None
+    text: str
+    line: Line2D | None
+    times: float | None  # how far above its curve it ends, if that is why
 
 
 def plot(
-    data: xr.Dataset,
+    result: Contents,
     variable: str,
-    cases: list[Case],
-    ax: Axes | None,
+    ax: Where,
     band: str | None,
     level: float,
     show_bounds: bool,
     log: bool | None,
+    adapts_band: bool = False,
 ) -> Axes:
-    check_request(data[variable], level)
+    """With `adapts_band`, many curves get the means' intervals, and very many get no band."""
+    check_request(result.data[variable], level)
     if band not in ("runs", "mean", None):
         raise ValueError(f"band must be 'runs', 'mean' or None, got {band!r}")
-    ax = axes_or_new(ax)
-    peaks, ceilings, entries = [], [0.0], []
-    for case, colour in zip(cases, palette(len(cases)), strict=True):
-        curves = Curves.of(data, variable, case)
-        if np.isnan(curves.mean).all():  # a metric that only other cells of the sweep have
-            continue
-        rounds, marker = curves.rounds, "o" if len(curves.rounds) == 1 else None
-        entries += ax.plot(rounds, curves.mean, color=colour, marker=marker, label=case.name)
-        peaks.append(curves.mean.max())
-        if band is not None:
-            ax.fill_between(rounds, *_edges(curves, band, level), color=colour, alpha=0.2, lw=0)
-        bounds = (bound_for(case, variable), lower_bound(case, variable)) if show_bounds else ()
-        for bound in filter(None, bounds):
-            line = _draw_bound(ax, bound, rounds, colour)
-            line.set_label(bound_note(case, variable, bound, case.horizon))
-            ceilings.append(np.max(line.get_ydata(), initial=0))
-            entries.append(line)
-
-    if min(peaks) > 0 and max(ceilings) > _DWARFS * max(peaks) if log is None else log:
-        ax.set(xscale="log", yscale="log")
-    ax.set_xlabel("round")
-    ax.set_ylabel(title_of(variable), **PLAIN)
-    ax.grid(alpha=0.25)
-    runs = data.sizes["run"]
+    kept = _curves_of(result, variable)
+    panels, runs, notes = Panels(result, [*kept], ax), result.data.sizes["run"], []
+    if adapts_band and panels.most_curves > _MOST_BANDS:
+        band = "mean" if panels.most_curves <= MOST_ENTRIES else None
+    for panel, curves in panels:
+        means = np.concatenate([kept[curve.cases[0]].mean for curve in curves])
+        ceiling = np.inf if log else _FAR * np.abs(means[np.isfinite(means)]).max(initial=0)
+        found = []
+        for place, curve in enumerate(curves):
+            [case], colour = curve.cases, curve.look["color"]
+            own = kept[case]
+            markers = spaced_markers(place, len(curves), len(own.rounds))
+            panels.name(
+                panel, *panel.plot(own.rounds, own.mean, "-", **curve.look, **markers), curve
+            )
+            if band is not None:
+                panel.fill_between(
+                    own.rounds, *_edges(own, band, level), color=colour, alpha=0.2, lw=0
+                )
+            bounds = (bound_for(case, variable), lower_bound(case, variable)) if show_bounds else ()
+            found += [
+                _drawn(panel, x, variable, curve, own, ceiling or np.inf) for x in bounds if x
+            ]
+        notes.append(_entries(found))
+        if log:
+            panel.set(xscale="log", yscale="log")
+        panel.set_xlabel("round")
+        panel.set_ylabel(title_of(variable), **PLAIN)
     title = f"mean of {runs:,} runs" if runs > 1 else "one run"
     if band is not None and runs > 1:
         title += f"; band: {level:.0%} " + ("of runs" if band == "runs" else "interval of the mean")
-    add_legend(ax, entries, title)
-    return ax
+    return panels.finish(title, notes)
+
+
+def plot_tightness(result: Contents, variable: str, ax: Where) -> Axes:
+    check_request(result.data[variable])
+    kept = _curves_of(result, variable)
+    bounds = {case: x for case in kept if (x := applicable_bound(case, variable))}
+    if not bounds:
+        raise ValueError(f"no bound on {variable} applies to this result: check() says why")
+    panels = Panels(result, [*bounds], ax)
+    for panel, curves in panels:
+        for place, curve in enumerate(curves):
+            [case], bound = curve.cases, bounds[curve.cases[0]]
+            own = kept[case] if bound.every_round else kept[case].at([case.horizon])
+            markers = spaced_markers(place, len(curves), len(own.rounds))
+            [line] = panel.plot(own.rounds, _tightness(own, bound), "-", **curve.look, **markers)
+            panels.name(panel, line, curve._replace(name=f"{curve.name}: {bound.name}"))
+        panel.axhline(1, color="0.5", ls="--", lw=1)
+        panel.set_xlabel("round")
+        panel.set_ylabel(f"{title_of(variable)} over its bound", **PLAIN)
+        if any((np.asarray(line.get_ydata()) > 0).any() for line in panel.lines[:-1]):
+            panel.set_yscale("log")
+    return panels.finish("the mean, or for a bound on single runs, the worst run")
+
+
+def applicable_bound(case: Case, variable: str) -> Bound | None:
+    bounds = bound_for(case, variable), lower_bound(case, variable)
+    return next((bound for bound in bounds if bound and not bound.unmet), None)
+
+
+def _curves_of(result: Contents, variable: str) -> dict[Case, Curves]:
+    """A metric may be one that only some cells of the sweep have."""
+    curves = {case: Curves.of(result.data, variable, case) for case in result.cases}
+    if not (kept := {case: x for case, x in curves.items() if not np.isnan(x.mean).all()}):
+        raise ValueError(f"no cell of this result has {variable}")
+    return kept
+
+
+def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
+    limit = evaluate(bound.formula, curves.rounds).T
+    limit, is_lower = np.where(limit > 0, limit, np.nan), bound.side == "lower"
+    if bound.holds == "expectation":
+        return curves.mean / limit.mean(axis=0)
+    if not curves.has_runs:
+        return curves.extremes[not is_lower] / limit.mean(axis=0)
+    return (np.min if is_lower else np.max)(curves.kept.values / limit, axis=0)
 
 
 def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndarray]:
@@ -65,9 +129,44 @@ def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndar
     return curves.interval(level)["low"], curves.interval(level)["high"]
 
 
-def _draw_bound(ax: Axes, bound: Bound, rounds: np.ndarray, colour: str) -> Line2D:
+def _drawn(
+    ax: Axes, bound: Bound, variable: str, curve: Curve, own: Curves, ceiling: float
+) -> _Note:
+    [case] = curve.cases
+    policy, text = case.labels.get("policy"), bound_note(case, variable, bound, case.horizon)
     if bound.unmet:
-        return ax.plot([], [], " ")[0]
-    rounds = rounds if bound.every_round else rounds[-1:]
+        return _Note(policy, text, None, None)
+    rounds = own.rounds if bound.every_round else own.rounds[-1:]
+    values = bound.at(rounds)
+    if values[-1] > ceiling:
+        return _Note(policy, text, None, values[-1] / own.mean[-1] if own.mean[-1] > 0 else np.inf)
     marker = None if len(rounds) > 1 else "^" if bound.side == "lower" else "v"
-    return ax.plot(rounds, bound.at(rounds), "--", color=colour, marker=marker)[0]
+    [line] = ax.plot(rounds, values, "--", color=curve.look["color"], marker=marker, label=text)
+    return _Note(policy, text, line, None)
+
+
+def _entries(notes: list[_Note]) -> list[Line2D]:
+    """One for all of a policy's curves of which the same is said."""
+    alike = defaultdict(list)
+    for note in notes:
+        alike[note.policy, note.text, note.line is None, note.times is None].append(note)
+    entries = []
+    for same in alike.values():
+        policy, text, line, times = same[0]
+        if times is not None:
+            ends = dict.fromkeys(_rounded(f(x.times or 0 for x in same)) for f in (min, max))
+            text += f": {' to '.join(ends)} times the mean"
+        look = (
+            {"ls": "--", "color": line.get_color(), "marker": line.get_marker()}
+            if line
+            else {"ls": ""}
+        )
+        entries.append(Line2D([], [], label=f"{policy}: {text}" if policy else text, **look))
+    if len(entries) > _MOST_NOTES:
+        rest = f"and {len(entries) - _MOST_NOTES + 1} more bounds, which summary() lists"
+        entries[_MOST_NOTES - 1 :] = [Line2D([], [], ls="", label=rest)]
+    return entries
+
+
+def _rounded(times: float) -> str:
+    return f"{float(f'{times:.2g}'):,g}"

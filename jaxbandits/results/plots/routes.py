@@ -8,10 +8,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.results.plots.style import COLOURS, PLAIN, new_figure
+from jaxbandits.results.curves import at_case
+from jaxbandits.results.plots.panels import MOST_PANELS, Where
+from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure
 from jaxbandits.theory.case import Case, Record
 
-MOST_PANELS = 12
 _MOST_NAMES = 60
 _THICKEST = 7
 
@@ -22,23 +23,27 @@ def network_of(case: Case) -> Record | None:
     return actions["arguments"]["network"]["arguments"] if is_paths else None
 
 
-def plot_network(data: xr.Dataset, cases: list[Case], graph: nx.Graph | None) -> Figure:
+def plot_network(
+    data: xr.Dataset, cases: list[Case], graph: nx.Graph | None, ax: Where = None
+) -> Figure:
     networks = [(case, network) for case in cases if (network := network_of(case))]
     if "usage" not in data or not 0 < len(networks) <= MOST_PANELS:
         raise ValueError(
             f"a network figure needs trace='usage', on Paths, in 1 to {MOST_PANELS} cells"
         )
-    columns = min(len(networks), 2)
-    rows = -(-len(networks) // columns)
-    figure = new_figure(5.5 * columns, 3.6 * rows + 0.4)
-    for place, (case, network) in enumerate(networks, 1):
-        usage = data["usage"].sel(case.labels).sel(round=case.horizon)
-        shares = usage.mean(usage.dims[:-1]).values / case.horizon
-        ax = figure.add_subplot(rows, columns, place)
-        _draw(ax, network, shares, graph)
-        ax.set_title(case.name, fontsize=10, **PLAIN)
-    figure.supxlabel("An edge's width is the share of rounds in which it is used.", fontsize=9)
-    return figure
+    if ax is None:
+        columns = min(len(networks), 2)
+        rows = -(-len(networks) // columns)
+        figure = new_figure(0.86 * columns, 0.75 * rows + 0.1)
+        figure.supxlabel(
+            "An edge's width is the share of rounds in which it is used.", size="small"
+        )
+        ax = [figure.add_subplot(rows, columns, place + 1) for place in range(len(networks))]
+    for panel, (case, network) in zip(given_axes(ax, len(networks), "cell"), networks, strict=True):
+        usage = at_case(data["usage"], case).sel(round=case.horizon)
+        _draw(panel, network, usage.mean(usage.dims[:-1]).values / case.horizon, graph)
+        panel.set_title(case.name, size="medium", **PLAIN)
+    return panel.get_figure(root=True)  # type: ignore[return-value]
 
 
 def _draw(ax: Axes, network: Record, shares: np.ndarray, graph: nx.Graph | None) -> None:
@@ -51,14 +56,19 @@ def _draw(ax: Axes, network: Record, shares: np.ndarray, graph: nx.Graph | None)
         ax.plot(*np.transpose([places[u], places[v]]), color="0.8", lw=0.6)
     for (u, v), share in zip(edges, shares, strict=True):
         width = _THICKEST * min(share, 1)
-        ax.plot(*np.transpose([places[u], places[v]]), color=COLOURS[0], lw=width)
+        ax.plot(*np.transpose([places[u], places[v]]), color=hues()[0], lw=width)
     ends = _node(network["source"]), _node(network["target"])
     for node, place in places.items():
         ax.plot(
-            *place, "o", color=COLOURS[1] if node in ends else "0.3", ms=8 if node in ends else 3
+            *place,
+            "o",
+            color=hues()[1 % len(hues())] if node in ends else "0.3",
+            ms=8 if node in ends else 3,
         )
         if node in ends or len(places) <= _MOST_NAMES:
-            ax.annotate(str(node), place, (4, 5), textcoords="offset points", fontsize=7, **PLAIN)
+            ax.annotate(
+                str(node), place, (4, 5), textcoords="offset points", size="x-small", **PLAIN
+            )
     ax.margins(0.12)
     ax.set_axis_off()
 

@@ -1,57 +1,83 @@
-"""What all figures share."""
+"""What all figures share. Sizes, fonts and grids are left to the user's Matplotlib style."""
 
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from jaxbandits.io.files import replacing
+from jaxbandits.theory.case import Record
 
 # Okabe and Ito's colours, which stay distinct under colour blindness, less the faint yellow.
 COLOURS: tuple[str, ...]
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 COLOURS += "#882255", "#999933", "#888888"  # Paul Tol's wine and olive, and a grey
-LEGEND_ENTRIES = 12
+MARKERS = "os^DvPX*<"  # one fewer than the colours, so that no pair of the two soon repeats
 PLAIN: dict[str, Any] = {"parse_math": False}  # names are the user's text, dollar signs and all
+_LIGHTEST, _DARKEST = 0.55, -0.45  # the share of white, or if negative of black, in a shade
 
 
-def new_figure(width: float = 7, height: float = 5.5) -> Figure:
+def new_figure(width: float = 1, height: float = 1) -> Figure:
+    """Its size is in units of the style's."""
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(width, height), layout="constrained")
+    size = np.multiply(matplotlib.rcParams["figure.figsize"], [width, height])
+    return plt.figure(figsize=tuple(size), layout="constrained")
 
 
-def axes_or_new(ax: Axes | None) -> Axes:
-    return new_figure().add_subplot() if ax is None else ax
+def given_axes(ax: object, count: int, what: str) -> list[Axes]:
+    axes = list(np.ravel(np.array(ax, object)))
+    if len(axes) != count or not all(isinstance(x, Axes) for x in axes):
+        raise ValueError(f"ax must hold {count} axes, one for each {what}; got {ax!r:.60}")
+    return axes
 
 
-def palette(count: int) -> list:
-    if count <= len(COLOURS):
-        return list(COLOURS[:count])
-    return list(matplotlib.colormaps["viridis"](np.linspace(0, 0.95, count)))
+def hues() -> Sequence:
+    """The style's colours if it has its own, and otherwise ours."""
+    cycle = matplotlib.rcParams["axes.prop_cycle"]
+    is_default = cycle == matplotlib.rcParamsDefault["axes.prop_cycle"]
+    return COLOURS if is_default else cycle.by_key().get("color", COLOURS)
+
+
+def looks(curves: list[Record], policies: list[str]) -> list[dict[str, Any]]:
+    """The colour and marker of each curve, from its labels.
+
+    A policy's place in `policies` fixes its hue and its marker, which tells it apart in greyscale.
+    Its curves go from light to dark. If it is the only policy, each has a marker of its own.
+    """
+    shades: dict[object, dict] = defaultdict(dict)
+    for labels in curves:
+        own = shades[labels.get("policy")]
+        own.setdefault(tuple(labels.items()), len(own))
+    palette = hues()
+
+    def look(labels: Record) -> dict[str, Any]:
+        place = policies.index(labels["policy"]) if "policy" in labels else 0
+        own = shades[labels.get("policy")]
+        rank = own[tuple(labels.items())]
+        reach = min(len(own) - 1, 3) / 3  # two shades need not be as far apart as ten
+        white = reach * np.interp(rank, [0, max(len(own) - 1, 1)], [_LIGHTEST, _DARKEST])
+        colour = np.array(to_rgb(palette[place % len(palette)])) * (1 - abs(white)) + max(white, 0)
+        marker = MARKERS[(place if len(policies) > 1 else rank) % len(MARKERS)]
+        return {"color": tuple(colour.tolist()), "marker": marker}
+
+    return [look(labels) for labels in curves]
+
+
+def spaced_markers(place: int, count: int, points: int) -> dict[str, Any]:
+    """A few markers on a curve, out of step with those of the other curves."""
+    size = 0.8 * matplotlib.rcParams["lines.markersize"]
+    return {"markersize": size, "markevery": (0.2 * (place + 1) / count, 0.2) if points > 12 else 1}
 
 
 def title_of(variable: object) -> str:
     return str(variable).replace("steady_state", "steady-state").replace("_", " ")
-
-
-def add_legend(ax: Axes, lines: list, title: str) -> None:
-    if len(lines) > LEGEND_ENTRIES:
-        curves = [line for line in lines if line.get_linestyle() == "-"]
-        lines = curves[:: -(-len(curves) // LEGEND_ENTRIES)]
-        title += f"\n{len(lines)} of {len(curves)} curves named; any dashed line is a bound"
-    # Only a constrained layout makes room under the axes, where the legend hides no curve.
-    below = {"loc": "upper left", "bbox_to_anchor": (0, -0.14), "frameon": False}
-    place: dict = below if ax.figure.get_constrained_layout() else {}
-    labels = [line.get_label() for line in lines]
-    legend = ax.legend(
-        lines, labels, title=title, fontsize=9, title_fontsize=9, alignment="left", **place
-    )
-    for text in legend.get_texts():
-        text.set(**PLAIN)
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:

@@ -1,0 +1,80 @@
+"""Legends, which always lie outside the axes, and so cover no data."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import matplotlib
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
+
+from jaxbandits.results.plots.style import PLAIN
+
+MOST_ENTRIES = 12
+_CHARACTERS_AN_INCH, _HANDLE_CHARACTERS = 15, 8
+
+
+def thinned(lines: list[Line2D], policies: list[object]) -> tuple[list[Line2D], str]:
+    """One line for each name. Of too many, every policy keeps a few, from light to dark."""
+    named: dict[object, dict[object, Line2D]] = defaultdict(dict)
+    for line, policy in zip(lines, policies, strict=True):
+        named[policy].setdefault(line.get_label(), line)
+    total, kept = sum(map(len, named.values())), []
+    each = total if total <= MOST_ENTRIES else min(max(MOST_ENTRIES // len(named), 1), 4)
+    for own in ([*x.values()] for x in named.values()):
+        count = min(each, len(own))
+        kept += [own[i * (len(own) - 1) // max(count - 1, 1)] for i in range(count)]
+    return kept, f"; {len(kept)} of {total} curves are named" * (len(kept) < total)
+
+
+def legend_under(ax: Axes, lines: Sequence[Artist], title: str = "") -> None:
+    if not lines:
+        return
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    # It hangs a fixed distance below the axes: the height of the tick labels and the axis label.
+    drop = 3.3 * matplotlib.rcParams["font.size"]
+    anchor = offset_copy(ax.transAxes, figure, y=-drop, units="points")
+    inches = ax.get_position().width * figure.get_figwidth()
+    place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": anchor}
+    legend = _plain(
+        ax.legend(**_entries(lines, title, inches), **place, borderaxespad=0, borderpad=0)
+    )
+    if figure.get_layout_engine() is None:  # nothing else will make room for it
+        box, height = ax.get_position(), legend.get_window_extent().height / figure.bbox.height
+        height = min(height, box.height / 2)
+        ax.set_position((box.x0, box.y0 + height, box.width, box.height - height))
+        ax.set_in_layout(True)
+
+
+def legend_of_figure(figure: Figure, lines: Sequence[Artist], title: str) -> None:
+    _plain(
+        figure.legend(**_entries(lines, title, figure.get_figwidth()), loc="outside lower center")
+    )
+
+
+def _entries(lines: Sequence[Artist], title: str, inches: float) -> dict:
+    labels = [str(line.get_label()) for line in lines]
+    per_inch = _CHARACTERS_AN_INCH * 10 / matplotlib.rcParams["font.size"]
+    columns = int(inches * per_inch // (max(map(len, labels)) + _HANDLE_CHARACTERS))
+    size = matplotlib.rcParams["legend.fontsize"]
+    size = "small" if size == matplotlib.rcParamsDefault["legend.fontsize"] else size
+    return {
+        "handles": lines,
+        "labels": labels,
+        "title": title,
+        "ncols": min(max(columns, 1), 4),
+        "fontsize": size,
+        "title_fontsize": size,
+        "alignment": "left",
+        "frameon": False,
+    }
+
+
+def _plain(legend: Legend) -> Legend:
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+    return legend

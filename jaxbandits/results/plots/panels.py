@@ -1,0 +1,116 @@
+"""Laying curves out: a panel for each environment and horizon, and a look for each policy."""
+
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from jaxbandits.results.plots.legends import legend_of_figure, legend_under, thinned
+from jaxbandits.results.plots.style import PLAIN, given_axes, looks, new_figure
+from jaxbandits.theory.case import Case, Record, name_of, name_with
+
+MOST_PANELS = 12
+Where = Axes | Sequence[Axes] | np.ndarray | None
+
+
+class Contents(Protocol):
+    """The fields of a `Result`, which imports the figures and so cannot be imported by them."""
+
+    @property
+    def data(self) -> xr.Dataset: ...
+    @property
+    def settings(self) -> Record: ...
+    @property
+    def cases(self) -> list[Case]: ...
+
+
+class Curve(NamedTuple):
+    cases: list[Case]  # one, or if an axis runs along the curve, one for each of its points
+    name: str
+    look: dict[str, Any]
+
+
+class Panels:
+    """On one given `Axes`, or with too many settings for panels, all curves lie together.
+
+    Attributes:
+        axes: One for each panel.
+    """
+
+    def __init__(
+        self, result: Contents, cases: list[Case], ax: Where, along: str | None = None
+    ) -> None:
+        """`along` is an axis of the sweep that is drawn as x, and so tells no curves apart."""
+        data, own = result.data, result.settings["policy_axes"]
+        varying = [axis for axis in map(str, data["regret"].dims[:-2]) if data.sizes[axis] > 1]
+        split = [axis for axis in varying if axis not in own and axis != along]
+        settings = list(dict.fromkeys(_labels(case, split) for case in cases))
+        if isinstance(ax, Axes) or len(settings) > MOST_PANELS:
+            split, settings = [], [()]
+        self._is_ours = ax is None
+        self.axes = (
+            _new_axes(len(settings))
+            if ax is None
+            else given_axes(ax, len(settings), "environment and horizon")
+        )
+        for panel, setting in zip(self.axes, settings, strict=True) if split else ():
+            panel.set_title(textwrap.fill(name_of(dict(setting)), 40), **PLAIN)
+
+        shown = [axis for axis in (*varying, "policy") if axis not in split and axis != along]
+        curves = defaultdict(list)
+        for case in cases:
+            curves[settings.index(_labels(case, split)), _labels(case, shown)].append(case)
+        policies = np.ravel(data["policy"]).tolist() if "policy" in data.coords else []
+        styles = looks([dict(x) for _, x in curves], result.settings.get("policies", policies))
+        self._curves: list[list[Curve]] = [[] for _ in self.axes]
+        for ((panel, labels), members), look in zip(curves.items(), styles, strict=True):
+            kinds = {case.policy["type"] for case in members}
+            name = name_with(members[0], dict(labels)) if len(kinds) == 1 else name_of(dict(labels))
+            self._curves[panel].append(Curve(members, name or "all policies", look))
+        self._lines: list[list[tuple[Line2D, object]]] = [[] for _ in self.axes]
+
+    def __iter__(self) -> Iterator[tuple[Axes, list[Curve]]]:
+        return zip(self.axes, self._curves, strict=True)
+
+    @property
+    def most_curves(self) -> int:
+        return max(map(len, self._curves))
+
+    def name(self, ax: Axes, line: Line2D, curve: Curve) -> None:
+        """Enter a line in the legend."""
+        line.set_label(curve.name)
+        self._lines[self.axes.index(ax)].append((line, curve.cases[0].labels.get("policy")))
+
+    def finish(self, title: str, notes: Sequence[list[Line2D]] | None = None) -> Axes:
+        """Add the legends, with each panel's `notes`, and give the first panel."""
+        is_shared = self._is_ours and len(self.axes) > 1
+        for ax, entries, more in zip(
+            self.axes, self._lines, notes or [[]] * len(self.axes), strict=True
+        ):
+            lines, remark = ([], "") if is_shared else _thinned(entries)
+            legend_under(ax, [*lines, *more], "" if is_shared else title + remark)
+        if is_shared and (figure := self.axes[0].get_figure(root=True)):
+            lines, remark = _thinned([entry for entries in self._lines for entry in entries])
+            legend_of_figure(figure, lines, title + remark)
+        return self.axes[0]
+
+
+def _thinned(entries: list[tuple[Line2D, object]]) -> tuple[list[Line2D], str]:
+    return thinned([line for line, _ in entries], [policy for _, policy in entries])
+
+
+def _labels(case: Case, axes: list[str]) -> tuple:
+    return tuple((axis, label) for axis, label in case.labels.items() if axis in axes)
+
+
+def _new_axes(count: int) -> list[Axes]:
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = new_figure(0.3 + 0.7 * columns, 0.3 + 0.8 * rows)
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]

@@ -1,0 +1,112 @@
+"""The policies that `tune` tries under one name: a grid's cells, or samples of its Ranges."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits.core import Policy
+from jaxbandits.engine.sweep.grid import Grid, Label, grid
+from jaxbandits.engine.sweep.ranges import Range
+from jaxbandits.search.space import Space
+
+_POINTS = {1: 9, 2: 5}  # along each Range, by the number of Ranges; with more, 3
+_MOST_RANGES = 5
+
+
+class Candidate(NamedTuple):
+    labels: dict[str, Label]
+    policy: Policy
+
+
+class Candidates:
+    """A Range is tried at evenly spaced values, and then more finely around the winner."""
+
+    def __init__(self, name: str, given: object) -> None:
+        self._name, self._given = name, given
+        recipe = given._recipe if isinstance(given, Grid) else None
+        self._factory, self._axes = recipe or (None, {})
+        self.ranges = {axis: x for axis, x in self._axes.items() if isinstance(x, Range)}
+        if len(self.ranges) > _MOST_RANGES:
+            raise ValueError(
+                f"policy {name!r} has {len(self.ranges)} Ranges, and the limit is {_MOST_RANGES}"
+            )
+        self._points = _POINTS.get(len(self.ranges), 3)
+        self._whole = self._whole_axes(self._factory) if self._factory else set()
+
+    def coarse(self) -> list[Candidate]:
+        if not self.ranges:
+            return self._checked(
+                self._given.cells if isinstance(self._given, Grid) else [({}, self._given)]
+            )
+        return self._sampled({axis: np.linspace(0, 1, self._points) for axis in self.ranges})
+
+    def around(self, winner: Candidate) -> list[Candidate]:
+        """The winner, and points up to the coarse spacing from it, with its other axes fixed."""
+        steps = np.linspace(-1, 1, self._points + 2)[1:-1] / (self._points - 1)
+        units = {
+            axis: np.clip(Space({axis: box}).unit(np.array([winner.labels[axis]])) + steps, 0, 1)
+            for axis, box in self.ranges.items()
+        }
+        fixed = {n: x for n, x in winner.labels.items() if n not in self.ranges}
+        near = [x for x in self._sampled(units) if fixed.items() <= x.labels.items()]
+        return [winner, *(x for x in near if x.labels != winner.labels)]
+
+    def _sampled(self, units: dict[str, np.ndarray]) -> list[Candidate]:
+        assert self._factory is not None
+        values = {
+            axis: self._values(axis, unit, axis in self._whole) for axis, unit in units.items()
+        }
+        return self._checked(grid(self._factory, **self._axes | values).cells)
+
+    def _values(self, axis: str, unit: np.ndarray, is_whole: bool) -> list[float]:
+        """To three digits, so that the winner can be written down."""
+        space = Space({axis: self.ranges[axis]})
+        values = space.values(unit[:, None])[:, 0]
+        if is_whole:
+            ends = np.ceil(space.low), np.floor(space.high)
+            return np.unique(np.clip(values.round(), *ends)).astype(int).tolist()
+        digits = 3 + max(int(np.log10(np.abs(values).max() / (np.ptp(values) or np.inf) + 1e-9)), 0)
+        rounded = [float(f"{x:.{digits}g}") for x in values]
+        return np.unique(np.clip(rounded, space.low, space.high)).tolist()
+
+    def _whole_axes(self, factory: Callable[..., object]) -> set[str]:
+        """A Range is of whole numbers if the factory refuses a fraction there."""
+        middle = {axis: self._values(axis, np.array([0.5]), True) for axis in self.ranges}
+        firsts = {
+            n: [next(iter(x.values()))] for n, x in self._axes.items() if n not in self.ranges
+        }
+        whole = set()
+        for axis in self.ranges:
+            with contextlib.suppress(
+                ValueError
+            ):  # a value that is out of range, and not a fraction
+                try:
+                    grid(factory, **firsts | middle | {axis: [middle[axis][0] + 0.5]})
+                except TypeError as error:
+                    whole |= (
+                        {axis} if "whole number" in str(error) or "integer" in str(error) else set()
+                    )
+        return whole
+
+    def _checked(self, cells: list) -> list[Candidate]:
+        for _, policy in cells:
+            if not isinstance(policy, Policy):
+                raise TypeError(
+                    f"policy {self._name!r} must be a Policy, such as LinUCB() with its "
+                    f"parentheses, or a grid of them; got {policy!r:.60}"
+                )
+        return [Candidate(*cell) for cell in cells]
+
+    def edges(self, winner: Candidate, tried: list[Candidate]) -> list[str]:
+        """Each axis of numbers on which the winner has the least or the greatest value tried."""
+        found = []
+        for axis, label in winner.labels.items():
+            values = {x.labels[axis] for x in tried}
+            is_ordered = len(values) > 1 and not any(isinstance(x, str | bool) for x in values)
+            if is_ordered and label in (min(values), max(values)):
+                found.append(
+                    f"{axis}={label:g} is the {'least' if label == min(values) else 'greatest'} tried"
+                )
+        return found
