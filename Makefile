@@ -33,6 +33,7 @@ calibration: $(VENV)/has-package
 
 searches: $(VENV)/has-package
 	$(BIN)/python experiments/searches.py
+	$(BIN)/python experiments/tuning.py
 
 figures: $(VENV)/has-package
 	$(BIN)/python experiments/build.py

@@ -17,6 +17,7 @@ nav:
   - Running experiments:
       - Simulating: simulating.md
       - Results: results.md
+      - Tuning: tuning.md
       - Study files: studies.md
       - Clusters and accelerators: clusters.md
       - What repeats: repeatability.md

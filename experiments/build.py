@@ -55,7 +55,16 @@ def rates():
     figure.savefig(HERE / "rates.png", dpi=100)
 
 
+def drifting():
+    """Each setting is a study of its own, since the policies are tuned to its drift."""
+    figure, axes = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
+    for ax, setting in zip(axes, ("abrupt", "slow"), strict=True):
+        run(f"drift_{setting}").plot(ax=ax, bound=False).set_title(f"The {setting} drift")
+    figure.savefig(HERE / "drift.png", dpi=100)
+
+
 if __name__ == "__main__":
     runpy.run_path(str(HERE / "paper.py"))
     misstated_radius()
     rates()
+    drifting()

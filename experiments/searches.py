@@ -110,8 +110,9 @@ def broad():
     )
     name = "`DynLinUCB()`, as printed: against its bound, on stable systems of two states"
     outcome = (
-        f"{found.verdict.status}, at a spectral radius of {found.env.spectral_radius:.2g}. From 10⁴ to "
-        f"10⁶ rounds the regret grows as T^{printed:.2f}, and with `extra_hold=1` as T^{held:.2f}"
+        f"{found.verdict.status}, at a spectral radius of {found.env.spectral_radius:.2g}. "
+        f"From 10⁴ to 10⁶ rounds the regret grows as T^{printed:.2f}, "
+        f"and with `extra_hold=1` as T^{held:.2f}"
     )
     return table([*rows, [name, outcome, f"{seconds:.0f}"]])
 

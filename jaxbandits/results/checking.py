@@ -173,7 +173,7 @@ def _check_options(result: Result, variable: str, side: str, more: Iterable[Cond
 def _series(
     result: Result, variable: str, over: str, size: SizeOfLabel | None
 ) -> dict[tuple, tuple[np.ndarray, "xr.DataArray"]]:
-    """For each cell of the other axes, the sizes that were played, and the values by run and size."""
+    """For each cell of the other axes, the sizes played, and the values by run and size."""
     from jaxbandits.results.curves import finals
 
     ends = finals(result[variable])

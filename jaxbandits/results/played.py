@@ -1,4 +1,4 @@
-"""Tables that show only what was played. A result's arrays repeat a case along axes that it lacks."""
+"""Tables of only what was played, though a result repeats a case along axes that it lacks."""
 
 from collections.abc import Callable
 

@@ -90,7 +90,9 @@ def write_report(
         ),
     ]
     if any(data.sizes[axis] > 1 for axis in settings["policy_axes"]):
-        note = "Best marks the rows that paired tests, corrected for their number, cannot tell from the lowest."
+        note = (
+            "Best marks what paired tests, corrected for their number, cannot tell from the best."
+        )
         tables.insert(0, ("Which is best", note, ranked(data, variable, cases, settings, _LEVEL)))
     if tuning := settings.get("tuning"):
         note = (

@@ -106,7 +106,6 @@ class Candidates:
             values = {x.labels[axis] for x in tried}
             is_ordered = len(values) > 1 and not any(isinstance(x, str | bool) for x in values)
             if is_ordered and label in (min(values), max(values)):
-                found.append(
-                    f"{axis}={label:g} is the {'least' if label == min(values) else 'greatest'} tried"
-                )
+                end = "least" if label == min(values) else "greatest"
+                found.append(f"{axis}={label:g} is the {end} tried")
         return found

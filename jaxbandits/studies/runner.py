@@ -54,7 +54,7 @@ def dry_run(study: Study) -> str:
     tuning = ""
     if study.tuning:
         count = sum(len(candidates) for _, candidates in _candidates(study))
-        tuning = f"\ntuning: first, {count:,} candidates race, for up to {study.tuning['runs']:,} runs each"
+        tuning = f"\ntuning: first, {count:,} candidates of up to {study.tuning['runs']} runs each"
     workers = len(work.context.for_each_worker())
     seconds = estimated_seconds(work)
     unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60)

@@ -1,4 +1,5 @@
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.stats
@@ -36,7 +37,7 @@ def test_one_run_of_one_round_has_a_mean_and_a_mark_but_no_error():
 
 
 def test_plot_draws_each_case_once_with_its_band_and_bound(result):
-    ax = result.plot()
+    ax = result.plot(ax=plt.subplots()[1], log=True)
     ax.figure.canvas.draw()
     curves = [line for line in ax.lines if line.get_linestyle() == "-"]
     bounds = [line for line in ax.lines if line.get_linestyle() == "--"]
@@ -51,7 +52,7 @@ def test_plot_draws_each_case_once_with_its_band_and_bound(result):
 def test_plot_of_a_large_sweep_thins_its_legend():
     swept = jb.simulate(small_env(), jb.grid(jb.LinUCB, reg=range(1, 41)), horizon=9, runs=2)
     ax = swept.plot(band="mean", bound=False, log=False)
-    assert len(ax.lines) == 40 and len(ax.get_legend().get_texts()) == 10
+    assert len(ax.lines) == 40 and len(ax.get_legend().get_texts()) == 4
 
 
 @pytest.mark.parametrize(

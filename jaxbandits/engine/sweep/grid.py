@@ -34,7 +34,7 @@ class Grid:
 
     axes: dict[str, list[Label]]
     cells: list[tuple[dict[str, Label], Any]]
-    # With a Range for an axis there are no cells yet: `tune` calls the factory on values of its own.
+    # With a Range for an axis there are no cells yet: `tune` calls the factory on its own values.
     _recipe: tuple[Callable[..., object], dict[str, Any]] | None = field(default=None, repr=False)
 
 

@@ -1,0 +1,116 @@
+import warnings
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.special
+import scipy.stats
+from helpers import Always, assert_mean, small_env
+
+import jaxbandits as jb
+from jaxbandits.cli import main
+from jaxbandits.engine.execute import local
+
+TWO_ARMS = jb.StochasticLinear(np.eye(2), [1, 0])
+pytestmark = pytest.mark.filterwarnings("ignore:.*edge of its grid")
+
+
+def commit(m):
+    return jb.ExploreThenCommit(m)
+
+
+def exact(m, horizon=200):
+    return m + (horizon - 2 * m) * scipy.special.ndtr(-np.sqrt(m / 2))
+
+
+def test_it_picks_the_best_for_under_half_the_rounds():
+    pulls = np.array([1, 2, 3, 10, 24, 40, 60, 90])
+    policies = {"commit": jb.grid(commit, m=pulls)}
+    tables = [jb.tune(TWO_ARMS, policies, horizon=200, seed=seed).table() for seed in range(40)]
+    right = sum(table["chosen"].argmax() == exact(pulls).argmin() for table in tables)
+    assert right >= scipy.stats.binom.ppf(0.001, 40, 0.95)
+    assert all(x["runs"].max() <= 256 and x["runs"].mean() < 128 for x in tables)
+
+
+class Coin(Always):
+    """Each `arm` is the same policy, with random numbers of its own."""
+
+    def select(self, state, actions, t, noise):
+        heads = jax.random.bernoulli(jax.random.fold_in(noise, self.arm))
+        return actions.action(heads.astype(int)), state
+
+
+def test_the_winner_among_equals_is_flattered_by_tuning_and_not_afterwards():
+    policies, seen, later = {"coin": jb.grid(lambda k: Coin(k), k=range(50))}, [], []
+    for seed in range(12):
+        best = jb.tune(TWO_ARMS, policies, horizon=20, runs=16, seed=seed)
+        seen += best.table().query("chosen")["mean"].tolist()
+        later += [jb.simulate(TWO_ARMS, best, horizon=20, runs=16, seed=seed).regret[..., -1]]
+    assert_mean(later, 10)
+    assert scipy.stats.ttest_1samp(seen, 10, alternative="less").pvalue < 1e-4
+
+
+def test_ranges_of_whole_numbers_and_of_fractions_beside_other_axes_and_environments():
+    def mix(share, copy):
+        return jb.Constant(np.array([1, 0]) + min(abs(np.log(share / 0.37)), 1) * np.array([-1, 1]))
+
+    policies = {
+        "commit": jb.grid(commit, m=jb.Range(1, 90, log=True)),
+        "mix": jb.grid(mix, share=jb.Range(0.01, 10, log=True), copy=["a", "b"]),
+        "fixed": (fixed := jb.Uniform()),
+    }
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        best = jb.tune({"one": TWO_ARMS, "same": TWO_ARMS}, policies, horizon=200, runs=1024)
+    chosen = best.table().query("chosen").reset_index().set_index("policy")
+    assert exact(chosen["m"]["commit"]) < 1.1 * exact(np.arange(1, 91)).min()
+    assert abs(np.log(chosen["share"]["mix"] / 0.37)) < np.log(1000) / 8 / 10 + 0.01
+    assert best["fixed"] is fixed and best.table()["runs"].max() <= 1024
+    assert (
+        abs(chosen["mean"]["commit"] - exact(chosen["m"]["commit"])) < 4 * chosen["sem"]["commit"]
+    )
+
+
+def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
+    policies = {"arm": jb.grid(lambda k: Always(k), k=[0, 1])}
+    with pytest.warns(UserWarning, match="arm won at the edge of its grid: k=. is the") as caught:
+        table = jb.tune(jb.random_instance, policies, horizon=1, runs=4).table()
+    swept = jb.simulate(jb.random_instance, policies, horizon=1, runs=4).summary()
+    assert len(caught) == 1 and not np.isclose(table["mean"], swept["mean"]).any()
+
+
+def test_a_study_tunes_first_and_resumes_through_it(tmp_path, monkeypatch):
+    (study := tmp_path / "s.toml").write_text(
+        "horizon = 100\nruns = 8\n[tuning]\nruns = 32\n"
+        '[environment]\ntype = "StochasticLinear"\nactions = [[1, 0], [0, 1]]\ntheta = [1, 0]\n'
+        '[policies.a]\ntype = "LinUCB"\nreg = { sweep = [1, 1000] }\n'
+        '[policies.b]\ntype = "LinUCB"\nreg = { sweep = { type = "Range", low = 2, high = 50 } }\n'
+    )
+    command = ["run", str(study), "--out", str(tmp_path)]
+    assert main([*command, "--dry-run"]) == main(command) == 0
+    first, tried = jb.load(tmp_path / "result.nc"), pd.read_csv(tmp_path / "tuning.csv")
+    assert [case.tuned["reg"] for case in first.cases] == tried.query("chosen")["reg"].tolist()
+    first.report(tmp_path / "again.html")
+    assert "<h2>Tuning</h2>" in (tmp_path / "again.html").read_text(encoding="utf-8")
+    monkeypatch.setattr(local, "play", lambda *_, **__: pytest.fail("a run was played again"))
+    assert main(command) == 0
+    assert jb.load(tmp_path / "result.nc").data.identical(first.data)
+
+
+@pytest.mark.parametrize(
+    "call, cause",
+    [
+        (lambda: jb.tune(TWO_ARMS, jb.LinUCB(), horizon=9), "must be a dict"),
+        (lambda: jb.tune(TWO_ARMS, {"a": jb.LinUCB}, horizon=9), "with its parentheses"),
+        (lambda: jb.tune(TWO_ARMS, {"a": jb.FTL()}, horizon=9), "needs full feedback"),
+        (lambda: jb.tune(TWO_ARMS, {"a": Always()}, horizon=9, variable="x"), "variable must be"),
+        (lambda: jb.grid(jb.LinUCB, reg=jb.Range(1, 2, (2,))), "one number"),
+        (
+            lambda: jb.simulate(small_env(), jb.grid(commit, m=jb.Range(1, 9)), horizon=9, runs=1),
+            "is for tune",
+        ),
+    ],
+)
+def test_bad_requests(call, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        call()
