@@ -116,7 +116,7 @@ def test_a_far_bound_is_named_and_sets_no_scale_and_no_legend_covers_data(result
         assert ax.get_ylim()[1] < 2 * part.table()["mean"].max() and ax.get_yscale() == "linear"
         row = part.summary().loc["c"].iloc[0]
         times = float(f"{row['bound'] / row['mean']:.2g}")
-        assert f"c: {row['bound_note']}: {times:g} times the mean" in [x.get_text() for x in texts]
+        assert f"c: Theorem 12 (vacuous) is {times:g} times above" in [x.get_text() for x in texts]
         line = curves_of(ax)["c"]
         assert (line.get_color(), line.get_linewidth()) == ((0, 0, 1), 3)
     assert "interval of the mean" in axes[0].get_legend().get_title().get_text()

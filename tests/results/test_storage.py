@@ -84,8 +84,8 @@ def test_an_axis_of_any_name_works_everywhere(name, tmp_path):
         result.save(tmp_path / "r.nc")
         loaded = jb.load(tmp_path / "r.nc")
         assert loaded.data.identical(result.data)
-        for table in jb.Result.best, jb.Result.summary, jb.Result.differences:
-            assert table(loaded).values.tolist() == table(plain).values.tolist()
+        for table in jb.Result.best, jb.Result.summary, jb.Result.differences, jb.Result.table:
+            np.testing.assert_equal(table(loaded).values.tolist(), table(plain).values.tolist())
             jb.write_table(table(loaded), tmp_path / "t.csv")
             header = (tmp_path / "t.csv").read_text().splitlines()[0].split(",")
             assert len(set(header)) == len(header)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from matplotlib.transforms import offset_copy
 from jaxbandits.results.plots.style import PLAIN
 
 MOST_ENTRIES = 12
-_CHARACTERS_AN_INCH, _HANDLE_CHARACTERS = 15, 8
+_CHARACTERS_AN_INCH, _HANDLE_CHARACTERS, _MOST_COLUMNS = 18, 7, 4
 
 
 def thinned(lines: list[Line2D], policies: list[object]) -> tuple[list[Line2D], str]:
@@ -59,14 +60,20 @@ def legend_of_figure(figure: Figure, lines: Sequence[Artist], title: str) -> Non
 def _entries(lines: Sequence[Artist], title: str, inches: float) -> dict:
     labels = [str(line.get_label()) for line in lines]
     per_inch = _CHARACTERS_AN_INCH * 10 / matplotlib.rcParams["font.size"]
-    columns = int(inches * per_inch // (max(map(len, labels)) + _HANDLE_CHARACTERS))
+    widths = [max(map(len, label.split("\n"))) + _HANDLE_CHARACTERS for label in labels]
+
+    def fits(columns: int) -> bool:
+        return sum(x.max(initial=0) for x in np.array_split(widths, columns)) <= inches * per_inch
+
+    columns = next(filter(fits, range(min(len(labels), _MOST_COLUMNS), 0, -1)), 1)
     size = matplotlib.rcParams["legend.fontsize"]
     size = "small" if size == matplotlib.rcParamsDefault["legend.fontsize"] else size
     return {
         "handles": lines,
         "labels": labels,
         "title": title,
-        "ncols": min(max(columns, 1), 4),
+        "ncols": columns,
+        "columnspacing": 1,
         "fontsize": size,
         "title_fontsize": size,
         "alignment": "left",

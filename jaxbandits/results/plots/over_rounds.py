@@ -1,5 +1,6 @@
 """Figures against the round: a result's curves, and how near they come to their bounds."""
 
+import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from jaxbandits.theory.theorems import bound_for
 
 _FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
 _MOST_BANDS = 3  # of runs; more would merge
-_MOST_NOTES = 4
+_MOST_NOTES, _NOTE_WIDTH = 4, 42
 
 
 class _Note(NamedTuple):
@@ -139,6 +140,7 @@ def _drawn(
     rounds = own.rounds if bound.every_round else own.rounds[-1:]
     values = bound.at(rounds)
     if values[-1] > ceiling:
+        text = bound.name + " (vacuous)" * text.endswith("(vacuous)")
         return _Note(policy, text, None, values[-1] / own.mean[-1] if own.mean[-1] > 0 else np.inf)
     marker = None if len(rounds) > 1 else "^" if bound.side == "lower" else "v"
     [line] = ax.plot(rounds, values, "--", color=curve.look["color"], marker=marker, label=text)
@@ -155,13 +157,14 @@ def _entries(notes: list[_Note]) -> list[Line2D]:
         policy, text, line, times = same[0]
         if times is not None:
             ends = dict.fromkeys(_rounded(f(x.times or 0 for x in same)) for f in (min, max))
-            text += f": {' to '.join(ends)} times the mean"
+            text += f" is {' to '.join(ends)} times above"
         look = (
             {"ls": "--", "color": line.get_color(), "marker": line.get_marker()}
             if line
             else {"ls": ""}
         )
-        entries.append(Line2D([], [], label=f"{policy}: {text}" if policy else text, **look))
+        label = textwrap.fill(f"{policy}: {text}" if policy else text, _NOTE_WIDTH)
+        entries.append(Line2D([], [], label=label, **look))
     if len(entries) > _MOST_NOTES:
         rest = f"and {len(entries) - _MOST_NOTES + 1} more bounds, which summary() lists"
         entries[_MOST_NOTES - 1 :] = [Line2D([], [], ls="", label=rest)]
