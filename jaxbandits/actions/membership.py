@@ -71,7 +71,8 @@ def _is_in_ellipsoid(axes: Array, x: Vector) -> Array:
     reach = jnp.where(reach > 0, reach, reach.max() / 100)
     axes, x = axes / reach[:, None], x / reach
     spectrum, basis = jnp.linalg.eigh(axes @ axes.T)
-    return (jnp.square(x @ basis) / (spectrum + 1e-5 * spectrum[-1])).sum() <= 1 + 2 * _ROUNDING
+    squares: Array = jnp.square(x @ basis) / (spectrum + 1e-5 * spectrum[-1])
+    return squares.sum() <= 1 + 2 * _ROUNDING
 
 
 def _between(low: np.ndarray | int, x: Vector, high: np.ndarray | int) -> Array:

@@ -47,7 +47,7 @@ def _on_signs(policy: Policy, feedback: FeedbackKind = "full", **options: object
 
 
 def _on_arms(**options: object) -> Hunt:
-    def four_arms(arms: Array, theta: Array, noise_std: Array) -> StochasticLinear:
+    def four_arms(arms: Array, theta: Array, noise_std: float) -> StochasticLinear:
         return StochasticLinear(arms, theta, noise_std)
 
     over = {"arms": Range(-1, 1, (4, 2)), "theta": Range(-1, 1, (2,)), "noise_std": Range(0, 1)}

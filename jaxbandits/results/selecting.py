@@ -1,8 +1,8 @@
 """Taking part of a result, with its cases and settings kept in step."""
 
 from collections.abc import Iterable
+from typing import TypeGuard
 
-import numpy as np
 import xarray as xr
 
 from jaxbandits.core.spelling import one_of
@@ -45,13 +45,13 @@ def selected(
 
 def _listed(axis: str, given: object, labels: list) -> list:
     """The labels asked for, as the axis has them."""
-    asked = np.asarray(list(given), object).tolist() if _is_many(given) else [given]  # type: ignore[call-overload]
+    asked = list(given) if _is_many(given) else [given]
     if not asked:
         raise ValueError(f"{axis} needs at least one label")
     return list(dict.fromkeys(labels[labels.index(one_of(axis, x, labels))] for x in asked))
 
 
-def _is_many(given: object) -> bool:
+def _is_many(given: object) -> TypeGuard[Iterable]:
     return (
         isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
     )

@@ -24,7 +24,7 @@ def _closest_run(data: xr.Dataset, case: Case, verdict: Verdict) -> int:
     if bound is None or not len(verdict.rounds):
         raise ValueError(f"this verdict tested no run. {verdict.evidence}")
     curves = Curves.of(data, verdict.variable, case, by_run=True)
-    if bound.holds == "expectation" and verdict.round in curves.rounds:
+    if bound.holds == "expectation" and verdict.round and verdict.round in curves.rounds:
         curves = curves.at([verdict.round])
     elif bound.holds != "expectation" and verdict.round is not None:
         raise ValueError(

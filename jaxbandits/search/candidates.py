@@ -26,7 +26,7 @@ class Candidates:
     def __init__(self, name: str, given: object) -> None:
         self._name, self._given = name, given
         recipe = given._recipe if isinstance(given, Grid) else None
-        self._factory, self._axes = recipe or (None, {})
+        self._factory, self._axes = (recipe[0], recipe[1]) if recipe else (None, {})
         self.ranges = {axis: x for axis, x in self._axes.items() if isinstance(x, Range)}
         if len(self.ranges) > _MOST_RANGES:
             raise ValueError(

@@ -60,9 +60,12 @@ class WorstCase:
         lines = [f"The worst of {self.history.attrs['candidates']:,} candidates{cut}:"]
         for name, value in self.parameters.items():
             start = f"  {name} = "
-            numbers = {"float_kind": "{:.12g}".format}
-            options = {"threshold": _ENTRIES_SHOWN, "separator": ", ", "prefix": start}
-            lines.append(start + np.array2string(np.asarray(value), formatter=numbers, **options))
+            with np.printoptions(
+                formatter={"float_kind": "{:.12g}".format}, threshold=_ENTRIES_SHOWN
+            ):
+                lines.append(
+                    start + np.array2string(np.asarray(value), separator=", ", prefix=start)
+                )
         lines += [f"Skipped {count:,}: {reason}." for reason, count in self.skipped.items()]
         return "\n".join([*lines, self._mean() if self.verdict is None else repr(self.verdict)])
 

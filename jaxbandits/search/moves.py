@@ -56,7 +56,7 @@ def _rearranged(array: np.ndarray, origin: np.ndarray, rng: np.random.Generator)
     elif kind < 0.65:
         stretch[:] = np.roll(stretch, rng.choice([1, -1]), axis=0)
     elif kind < 0.8:
-        stretch[:] = np.flip(stretch, axis=rng.integers(array.ndim)).copy()
+        stretch[:] = np.flip(stretch, axis=int(rng.integers(array.ndim))).copy()
     else:
         return origin + max(rng.uniform(-0.4, 1.6), 0) * (array - origin)
     return array

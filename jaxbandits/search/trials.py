@@ -112,7 +112,11 @@ class Trials:
             return rows, [x[rows] for x in leaves], None
 
         constants, review = self.population.start([x[rows] for x in leaves], len(rows))
-        tests = [(demand, holds) for (_, demand, fatal), (holds, _) in review.items() if fatal]
+        tests = [
+            (demand, np.asarray(holds))
+            for (_, demand, fatal), (holds, _) in review.items()
+            if fatal
+        ]
         kept, targets = np.flatnonzero(self._passing(len(rows), tests)), None
         if len(kept) and self.objective.bound is not None:
 

@@ -33,6 +33,7 @@ from jaxbandits.search.space import Space
 from jaxbandits.search.stages import search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
+from jaxbandits.theory.verdict import Verdict
 
 _RUNS_AFTER_CTRL_C = 64
 
@@ -110,7 +111,7 @@ def worst_case(
     objective = Objective(bound, holds, delta, side, variable, preconditions)
     watched, recorded = budgets.rounds_for(horizon, rounds, has_bound=bound is not None)
     trace = [variable] if variable in (*DIAGNOSTICS, "reward", "earned") else []
-    settings = {"seed": seed, "trace": trace, "dtype": dtype, "jump": jump}
+    settings: dict = {"seed": seed, "trace": trace, "dtype": dtype, "jump": jump}
     context = Context.of(dtype, arguments.backend_name(backend))
     with context.entered(), explaining_mistakes():
         instances = Instances(family, space, horizon, backend)
@@ -132,7 +133,12 @@ def worst_case(
         bar.total = bar.n  # runs that would all agree are not played
 
     def played(point: np.ndarray, runs: int) -> Result:
-        options = {"probes": probes, "executor": executor, "progress": progress, "backend": backend}
+        options: dict = {
+            "probes": probes,
+            "executor": executor,
+            "progress": progress,
+            "backend": backend,
+        }
         env = instances.at(point)
         return simulate(
             env, policy, horizon=horizon, runs=runs, record=recorded, **settings, **options
@@ -145,7 +151,7 @@ def worst_case(
         confirmations, functools.partial(played, point), objective, parameters
     )
     test = Standard(level, margin), tested, trials.breaks
-    looks = []
+    looks: list[tuple[Result, Verdict | None]] = []
     try:
         looks.extend(confirm(few if is_interrupted else looks_up_to(effort.max_runs), *test))
     except KeyboardInterrupt:

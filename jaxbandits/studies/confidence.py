@@ -63,7 +63,12 @@ def plot_confidence(
         panel.plot(*truths[t - 1], "*", color=colours[1], ms=11, label="truth", zorder=5)
         panel.plot(*outline[t - 1].T, ".", color="0.45", ms=3, label="extreme actions")
         panel.scatter(
-            *played.T, 8 + 200 * counts / t, colours[2], alpha=0.5, label="played, by share"
+            played[:, 0],
+            played[:, 1],
+            8 + 200 * counts / t,
+            color=colours[2],
+            alpha=0.5,
+            label="played, by share",
         )
         panel.plot(
             *np.transpose([[0, 0], actions[t - 1]]), color="0.3", label="this round's action"

@@ -41,7 +41,8 @@ def _planned(study: Study) -> Work:
     """The comparison, in which each policy that is yet to be tuned has its first candidate."""
     if not study.tuning:
         return prepare(**study.arguments)
-    return prepare(**study.arguments | {"policy": {n: x[0].policy for n, x in _candidates(study)}})
+    firsts = {name: candidates[0].policy for name, candidates in _candidates(study)}
+    return prepare(**dict(study.arguments, policy=firsts))
 
 
 def _candidates(study: Study) -> list[tuple[str, list[Candidate]]]:

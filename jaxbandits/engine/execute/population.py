@@ -41,7 +41,7 @@ class Population:
     """A candidate is a row of `leaves`, which hold the parameters that the program varies."""
 
     def __init__(self, setup: Setup, executor: Executor | None) -> None:
-        self.setup, self._submit = setup, executor and submitter(executor)
+        self.setup, self._submit = setup, submitter(executor) if executor else None
         self._contexts = setup.context.for_each_worker()
         self._pool = ThreadPoolExecutor(_SENT_AT_ONCE if executor else len(self._contexts))
         self._cancelled, self._compiling = threading.Event(), threading.Lock()
@@ -81,7 +81,7 @@ class Population:
 
         tiles = self._pool.map(one, range(math.ceil(lanes / layout.width)))
         values, broken = (np.concatenate(x)[:lanes] for x in zip(*tiles, strict=True))
-        return values.reshape(count, len(runs), -1), broken.reshape(count, -1).any(axis=1)
+        return values.reshape(count, len(runs), -1), np.any(broken.reshape(count, -1), axis=1)
 
     def _chunks(self, job: Job, layout: Layout, context: Context) -> Iterator[Chunk]:
         if self._submit is None:

@@ -119,5 +119,6 @@ def _kept(keep: Keep, total: Sum, value: Array) -> Sum:
         # An infinite sum is legal, but its rounding error would be a NaN.
         is_finite = jnp.isfinite(total.value)
         return Sum(total.value, jax.tree.map(lambda x: jnp.where(is_finite, x, 0), total.lost))
-    combine = {"last": lambda old, new: new, "max": jnp.maximum, "min": jnp.minimum}[keep]
-    return total._replace(value=combine(total.value, value))
+    if keep == "last":
+        return total._replace(value=value)
+    return total._replace(value=(jnp.maximum if keep == "max" else jnp.minimum)(total.value, value))

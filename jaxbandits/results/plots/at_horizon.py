@@ -89,7 +89,7 @@ def distribution(result: Contents, variable: str, ax: Where) -> Axes:
             values = np.sort(ends[curve.cases[0]].kept.values[:, 0])
             steps = np.r_[values[0], values[ranks]], np.r_[0, ranks + 1] / runs
             look = curve.look | spaced_markers(place, len(curves), len(ranks))
-            panels.name(panel, *panel.step(*steps, "-", where="post", **look), curve)
+            panels.name(panel, panel.step(*steps, "-", where="post", **look)[0], curve)
         if _is_wide(np.concatenate([ends[curve.cases[0]].kept.values for curve in curves])):
             panel.set_xscale("log")
         panel.set_xlabel(f"{title_of(variable)} at the horizon", **PLAIN)

@@ -40,7 +40,7 @@ def legend_under(ax: Axes, lines: Sequence[Artist], title: str = "") -> None:
     drop = 3.3 * matplotlib.rcParams["font.size"]
     anchor = offset_copy(ax.transAxes, figure, y=-drop, units="points")
     inches = ax.get_position().width * figure.get_figwidth()
-    place = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": anchor}
+    place: dict = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": anchor}
     legend = _plain(
         ax.legend(**_entries(lines, title, inches), **place, borderaxespad=0, borderpad=0)
     )

@@ -57,9 +57,8 @@ def plot(
             [case], colour = curve.cases, curve.look["color"]
             own = kept[case]
             markers = spaced_markers(place, len(curves), len(own.rounds))
-            panels.name(
-                panel, *panel.plot(own.rounds, own.mean, "-", **curve.look, **markers), curve
-            )
+            [line] = panel.plot(own.rounds, own.mean, "-", **curve.look, **markers)
+            panels.name(panel, line, curve)
             if band is not None:
                 panel.fill_between(
                     own.rounds, *_edges(own, band, level), color=colour, alpha=0.2, lw=0

@@ -69,10 +69,10 @@ class Panels:
         policies = np.ravel(data["policy"]).tolist() if "policy" in data.coords else []
         styles = looks([dict(x) for _, x in curves], result.settings.get("policies", policies))
         self._curves: list[list[Curve]] = [[] for _ in self.axes]
-        for ((panel, labels), members), look in zip(curves.items(), styles, strict=True):
+        for ((place, labels), members), look in zip(curves.items(), styles, strict=True):
             kinds = {case.policy["type"] for case in members}
             name = name_with(members[0], dict(labels)) if len(kinds) == 1 else name_of(dict(labels))
-            self._curves[panel].append(Curve(members, name or "all policies", look))
+            self._curves[place].append(Curve(members, name or "all policies", look))
         self._lines: list[list[tuple[Line2D, object]]] = [[] for _ in self.axes]
 
     def __iter__(self) -> Iterator[tuple[Axes, list[Curve]]]:
