@@ -122,7 +122,8 @@ def simulate(
     )
     result = played(work, checkpoint, executor, progress)
     tuning = {"tuning": policy.record} if isinstance(policy, Tuned) and policy.is_intact else {}
-    replayer = Replayer((env, policy), named_probes(probes))
+    original = tuple(dict(x) if isinstance(x, Mapping) else x for x in (env, policy))
+    replayer = Replayer(original, named_probes(probes))
     return Result(result.data, result.settings | tuning, result.cases, replayer)
 
 

@@ -63,7 +63,9 @@ def check_bound(
 
     conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
     _check_options(result, variable, side, conditions)
-    bounds = [as_bound(bound, case, holds, delta, side) for case in result.cases]
+    searched = result.settings.get("searched", {})  # by `worst_case`
+    named = (dataclasses.replace(case, labels=case.labels | searched) for case in result.cases)
+    bounds = [as_bound(bound, case, holds, delta, side) for case in named]
     rounds = None if rounds is None else np.asarray(list(rounds))
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):

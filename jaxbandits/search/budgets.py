@@ -18,7 +18,7 @@ _BYTES_TOUCHED, _MOST_ROUNDS = 2 * 10**11, 10**9
 _FEWEST_DEFAULT_RUNS, _MOST_DEFAULT_RUNS = 2**11, 2**21
 _CANDIDATES_A_COORDINATE, _MOST_CANDIDATES, _MOST_NUMBERS = 1000, 60_000, 2 * 10**7
 _MOST_CONFIRMING_RUNS, _FEWEST_CONFIRMING_RUNS = 2**14, 2**8
-_RECORDED, _WATCHED = 200, 32
+_RECORDED, _WATCHED = 200, 100
 
 
 class Effort(NamedTuple):
@@ -51,8 +51,8 @@ def rounds_for(
             raise TypeError(f"rounds must list at least one round, got {rounds!r:.60}")
         watched = np.unique([as_integer("each of rounds", t, 1, horizon) for t in listed])
     elif has_bound and horizon > _WATCHED:
-        early = np.geomspace(1, horizon, _WATCHED // 2).round().astype(int)
-        watched = np.union1d(early, recorded_rounds(_WATCHED // 2, [horizon], 0))
+        early = np.geomspace(1, horizon, _WATCHED // 2 - 2).round().astype(int)
+        watched = np.union1d(early, recorded_rounds(_WATCHED // 2 - 2, [horizon], 0))
     else:
         watched = np.arange(1 if has_bound else horizon, horizon + 1)
     return watched, np.union1d(watched, recorded_rounds(_RECORDED, [horizon], 0))

@@ -26,7 +26,8 @@ class Candidates:
     def __init__(self, name: str, given: object) -> None:
         self._name, self._given = name, given
         recipe = given._recipe if isinstance(given, Grid) else None
-        self._factory, self._axes = (recipe[0], recipe[1]) if recipe else (None, {})
+        self._factory: Callable[..., object] | None = recipe[0] if recipe else None
+        self._axes = recipe[1] if recipe else {}
         self.ranges = {axis: x for axis, x in self._axes.items() if isinstance(x, Range)}
         if len(self.ranges) > _MOST_RANGES:
             raise ValueError(

@@ -18,8 +18,8 @@ _NEGLIGIBLE = 1e-9  # a bound this small counts as 0, so that no ratio is one of
 class Scores(NamedTuple):
     """For each candidate. One that was skipped has the value -inf.
 
-    Against a bound, the value is 1 plus the share by which the bound is broken, where it comes
-    closest. For a positive upper bound that is the tightness.
+    Against a bound, a value above 1 means that the bound is broken, and one below is the tightness,
+    or for a lower bound its inverse.
     """
 
     value: np.ndarray
@@ -111,14 +111,17 @@ def _closeness(
 ) -> tuple[np.ndarray, np.ndarray]:
     if holds == "expectation":
         values = values.mean(axis=1, keepdims=True, dtype=float)
-    sizes = np.abs(limits[:, None])
-    largest = np.nanmax(sizes, axis=2, keepdims=True)
+    sizes, is_zero = np.abs(limits[:, None]), np.abs(limits[:, None]) <= _NEGLIGIBLE
     excess = np.max([sign * (values - limits[:, None]) for sign in SIGNS[side]], axis=0)
-    share = excess / np.where(
-        sizes > _NEGLIGIBLE, sizes, np.where(largest > _NEGLIGIBLE, largest, 1)
-    )
-    # Meeting a bound in a round where it is 0 would look perfectly tight, and hide all others.
-    is_trivial = (sizes <= _NEGLIGIBLE) & (largest > _NEGLIGIBLE) & (excess <= _NEGLIGIBLE)
-    share = np.where(is_trivial | np.isnan(share), -np.inf, share)
-    by_run = np.quantile(share.max(axis=2), 1 - (delta or 0), axis=1, method="higher")
-    return 1 + by_run, share.max(axis=1).argmax(axis=1)
+    share = excess / np.where(is_zero, 1, sizes)
+    closeness = np.where((side == "lower") & (share < 0), 1 / (1 + np.abs(share)), 1 + share)
+    # Meeting a bound of 0 would look perfectly tight, and draw the search to instances of no size.
+    closeness = np.where(is_zero & (excess <= _NEGLIGIBLE), np.minimum(excess, 0), closeness)
+    closeness = np.where(np.isnan(closeness), -np.inf, closeness)
+    by_run, column = closeness.max(axis=2), closeness.max(axis=1).argmax(axis=1)
+    value = np.quantile(by_run, 1 - (delta or 0), axis=1, method="higher")
+    if delta is None:
+        return value, column
+    # What refutes such a bound is how many runs fail. By how much only breaks ties.
+    failing = (by_run > 1).mean(axis=1) - delta + 1e-3 * np.tanh(value - 1)
+    return np.where(value > 1, 1 + np.maximum(failing, 0), value), column

@@ -34,13 +34,19 @@ def _progress(
     lines = []
     for stage, rows in history.groupby("stage", sort=False):
         colour = hues()[_STAGES.index(stage) % len(hues())]
-        lines += ax.plot(rows["rounds"], rows["value"], ".", color=colour, label=stage)
+        lines += ax.plot(
+            rows["rounds"],
+            rows["value"].where(rows["value"].abs() < 1e100),
+            ".",
+            color=colour,
+            label=stage,
+        )
     if verdict is None:
         measure, confirmed = f"mean {title_of(variable)}", result.summary(variable)["mean"].item()
     else:
         measure, confirmed = "tightness", verdict.tightness
         lines.append(ax.axhline(1, color="black", ls="--", lw=1, label="the bound"))
-    if confirmed is not None:
+    if confirmed is not None and abs(confirmed) < 1e100:
         lines.append(ax.axhline(confirmed, color="grey", lw=1, label="the answer, on new runs"))
     ax.set(xlabel="rounds played", title="The search")
     ax.set_ylabel(f"the leader's {measure}", **PLAIN)

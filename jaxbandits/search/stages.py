@@ -31,6 +31,10 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
         count = max(min(int(part * candidates), share[stage] // _FEWEST_RUNS_EACH), 1)
         return count, max(share[stage] // count, 1)
 
+    if share["fill"] > 1000:  # a first glance, so that an early Ctrl-C has something to return
+        sample = spread(space, 16, rng)
+        _best(trials, "fill", sample, trials.score(space.values(sample), 4).value)
+        share["fill"] -= trials.runs_played
     starts = _filled(trials, *split("fill", 0.2), rng)
     if not len(starts):
         return
@@ -59,11 +63,12 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
 def _filled(trials: Trials, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:
     """The best points of a sample of the whole box, in which about `count` could be played."""
     points, values, size = np.zeros((0, trials.space.size)), np.zeros(0), count
+    before = trials.runs_played
     for _ in range(_FILLS):
         sample = spread(trials.space, size, rng)
         points = np.vstack([points, sample])
         values = np.append(values, trials.score(trials.space.values(sample), runs).value)
-        size = count - trials.runs_played // runs
+        size = count - (trials.runs_played - before) // runs
         if 2 * size < count:
             break
     return _best(trials, "fill", points, values)

@@ -85,7 +85,8 @@ def worst_case(
         budget: The most rounds that the search plays, summed over runs. The default takes some
             seconds: it is 10**9 for the smallest problems, and less as a run's state grows.
         max_runs: The most runs on which the answer is tested; by default up to 16,384.
-        rounds: The only rounds at which the bound is to hold; by default all.
+        rounds: The only rounds at which the bound is to hold; by default all. Of more than 100,
+            the search then watches up to 96, and the answer is tested at some 200 more.
         preconditions: If false, a candidate is not skipped for failing the bound's preconditions.
 
     Examples:
@@ -159,9 +160,11 @@ def worst_case(
             raise
         is_interrupted, looks = True, looks or [*confirm(few, *test)]
     result, verdict = looks[-1]
+    result.settings["searched"] = parameters  # so that a conjecture may name them there too
     history = pd.DataFrame(trials.history)
     if verdict and verdict.bound and verdict.bound.side == "lower":
-        history["value"] = 2 - history["value"]  # as a tightness, which falls towards 1
+        value = history["value"]  # as a tightness, which falls towards 1
+        history["value"] = (1 / value.where(value > 0)).where(value < 1, 2 - value)
     history.attrs["candidates"] = trials.candidates
     skipped = dict(trials.skipped.most_common())
     env = instances.at(point)

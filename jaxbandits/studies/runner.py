@@ -42,7 +42,8 @@ def _planned(study: Study) -> Work:
     if not study.tuning:
         return prepare(**study.arguments)
     firsts = {name: candidates[0].policy for name, candidates in _candidates(study)}
-    return prepare(**dict(study.arguments, policy=firsts))
+    arguments: dict = study.arguments | {"policy": firsts}
+    return prepare(**arguments)
 
 
 def _candidates(study: Study) -> list[tuple[str, list[Candidate]]]:

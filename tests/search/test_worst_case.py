@@ -95,6 +95,25 @@ def test_each_option_leads_to_the_known_instance(options, gap, status):
     assert found.verdict.status == status
 
 
+def test_a_bound_with_probability_is_broken_by_many_runs_and_not_by_much():
+    options = {"bound": lambda t, gap: 5 * gap + 1, "holds": "probability", "delta": 0.1}
+    found = jb.worst_case(two_arms, jb.ExploreThenCommit(5), **GAP | {"budget": 10**6}, **options)
+    assert found.verdict.status == "violated" and found.verdict.interval[0] > 0.2
+
+
+def test_an_instance_of_no_size_is_not_taken_for_tight():
+    def scaled(scale, costs):
+        return table(scale * costs)
+
+    def bound(t, scale):
+        return 1.2 * scale * t**0.5
+
+    over = {"scale": jb.Range(0, 1), "costs": jb.Range(0, 1, (10, 2))}
+    found = jb.worst_case(scaled, jb.FTL(), over=over, horizon=10, bound=bound, budget=10**6)
+    assert found.verdict.status == jb.check_bound(found.result, bound, holds="expectation").status
+    assert found.verdict.status == "violated"
+
+
 def test_refused_instances_and_unmet_preconditions_are_never_counterexamples():
     class Second(Always):
         pass

@@ -120,5 +120,7 @@ def _kept(keep: Keep, total: Sum, value: Array) -> Sum:
         is_finite = jnp.isfinite(total.value)
         return Sum(total.value, jax.tree.map(lambda x: jnp.where(is_finite, x, 0), total.lost))
     if keep == "last":
-        return total._replace(value=value)
+        return total._replace(
+            value=jnp.where(jnp.isnan(total.value), jnp.nan, value)
+        )  # a NaN stays
     return total._replace(value=(jnp.maximum if keep == "max" else jnp.minimum)(total.value, value))

@@ -70,7 +70,7 @@ class Replayer:
         rows = _rows(player, recorded["round"].values, until)
         mismatch = first_mismatch(recorded, _dataset(rows), case)
         if mismatch:
-            warnings.warn(f"{case.name}, run {run}: {mismatch}", UserWarning, stacklevel=3)
+            warnings.warn(f"{case.name}, run {run}: {mismatch}", UserWarning, stacklevel=4)
         is_shown = rows[IS_PLAYED] & (rows["round"] <= until)
         data = _dataset({name: x[is_shown] for name, x in rows.items()})
         state = functools.partial(_state_after, player, data["round"].values, until)

@@ -96,13 +96,13 @@ def test_a_pair_that_jumps_needs_jump_false():
 
 
 def test_infinity_is_kept_and_a_nan_is_named():
-    def play(function):
-        probes = {"x": jb.Probe(function, "sum")}
+    def play(function, keep="sum"):
+        probes = {"x": jb.Probe(function, keep)}
         return jb.simulate(small_env(), jb.Uniform(), **OPTIONS, dtype="float32", probes=probes)
 
     assert play(lambda step: 1 / (step.t - 9.0) ** 2)["x"].values[0, -1] == np.inf
     with pytest.raises(FloatingPointError, match="round 10 of run 0, the probe 'x' is a NaN"):
-        play(lambda step: jnp.sqrt(9.0 - step.t))
+        play(lambda step: jnp.where(step.t == 10, jnp.nan, 0), "last")
 
 
 @pytest.mark.parametrize(
