@@ -72,7 +72,7 @@ def _is_in_ellipsoid(axes: Array, x: Vector) -> Array:
     axes, x = axes / reach[:, None], x / reach
     spectrum, basis = jnp.linalg.eigh(axes @ axes.T)
     squares: Array = jnp.square(x @ basis) / (spectrum + 1e-5 * spectrum[-1])
-    return jnp.sum(squares) <= 1 + 2 * _ROUNDING
+    return jnp.less_equal(squares.sum(), 1 + 2 * _ROUNDING)
 
 
 def _between(low: np.ndarray | int, x: Vector, high: np.ndarray | int) -> Array:

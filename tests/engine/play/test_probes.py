@@ -101,7 +101,7 @@ def test_infinity_is_kept_and_a_nan_is_named():
         return jb.simulate(small_env(), jb.Uniform(), **OPTIONS, dtype="float32", probes=probes)
 
     assert play(lambda step: 1 / (step.t - 9.0) ** 2)["x"].values[0, -1] == np.inf
-    with pytest.raises(FloatingPointError, match="round 10 of run 0, the probe 'x' is a NaN"):
+    with pytest.raises(FloatingPointError, match=r"round 10 of run \d, the probe 'x' is a NaN"):
         play(lambda step: jnp.where(step.t == 10, jnp.nan, 0), "last")
 
 
