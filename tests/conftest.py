@@ -40,7 +40,7 @@ def compilations(monkeypatch):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
-    jax.monitoring.unregister_event_duration_listener(listen)
+    jax.monitoring.clear_event_listeners()
 
 
 @pytest.fixture(autouse=True)

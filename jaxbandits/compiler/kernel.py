@@ -31,8 +31,8 @@ class Kernel:
     ) -> None:
         self._graph, self._interface, self._lanes = graph, interface, lanes
         self._function = function_of(graph, interface, target, lanes, runs_once)
-        self._engine = target.machine_code(self._function.text, lanes == 1 and not runs_once)
-        self._entry = _SIGNATURE(self._engine.get_function_address(NAME))  # it releases the GIL
+        engine = target.machine_code(self._function.text, lanes == 1 and not runs_once, self)
+        self._entry = _SIGNATURE(engine.get_function_address(NAME))  # it releases the GIL
 
     @property
     def heap_bytes(self) -> int:

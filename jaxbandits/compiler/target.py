@@ -1,6 +1,7 @@
 """A processor to compile for, and the calls to LLVM."""
 
 import functools
+import weakref
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -39,10 +40,14 @@ class Target(NamedTuple):
     def registers(self) -> int:
         return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
 
-    def machine_code(self, text: str, vectorise: bool) -> llvm.ExecutionEngine:
-        """An execution engine, which owns the code and must outlive every call of it."""
-        engine = llvm.create_mcjit_compiler(*self._optimised(text, vectorise))
+    def machine_code(self, text: str, vectorise: bool, owner: object) -> llvm.ExecutionEngine:
+        """An execution engine, whose code lives as long as `owner`."""
+        module, machine = self._optimised(text, vectorise)
+        engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
+        # Left to the garbage collector, a module's context may be freed before its engine, and
+        # LLVM then crashes. The finalizer holds the engine, and so the context, until it is closed.
+        weakref.finalize(owner, lambda module: engine.close(), module).atexit = False
         return engine
 
     def assembly(self, text: str, vectorise: bool) -> str:

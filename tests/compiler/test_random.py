@@ -77,6 +77,7 @@ def test_a_million_normal_draws_differ_from_xlas_only_in_their_last_places():
     assert_same(compiled(drawn, seeds, lanes=16), [np.asarray(jax.vmap(drawn)(seeds))], ulps=4)
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="JAX itself refuses it")
 def test_a_key_read_out_of_range_is_filled_as_in_jax():
     def read(i):
         return jax.random.key_data(jnp.take(jax.random.split(jax.random.key(0), 3), i))

@@ -1,6 +1,8 @@
+import gc
 import platform
 import subprocess
 import sys
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +66,16 @@ def test_arrays_of_the_wrong_form_never_reach_the_machine_code(x64):
     for groups, bad in (3, good), (2, good.astype(np.float32)), (2, good[::-1]), (0, good[:0]):
         with pytest.raises(ValueError, match="argument 0 must be"):
             kernel(groups, [bad])
+
+
+def test_kernels_are_freed_safely_from_inside_a_reference_cycle(x64):
+    """The collector finalises a cycle in an order of its own, which LLVM may not survive."""
+    for _ in range(20):
+        kernel = compiler.Kernel(*traced(lambda x: x + 1, [np.zeros((1, 3))]), HOST, 4)
+        kernel.itself, freed = kernel, weakref.ref(kernel)
+    del kernel
+    gc.collect()
+    assert freed() is None
 
 
 def test_it_works_beside_numba():
