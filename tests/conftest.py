@@ -10,6 +10,7 @@ from jaxbandits import compiler
 from jaxbandits.engine.backends import batch
 
 gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
+jax.config.update("jax_traceback_in_locations_limit", 0)  # debug labels, which change no code
 matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

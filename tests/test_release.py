@@ -109,6 +109,15 @@ def test_a_result_of_format_1_opens_whole(stored):
     assert result.check().status != "violated"
 
 
+def test_a_result_of_format_2_opens_whole():
+    result = jb.load(FIXTURES / "format-2" / "result.nc")
+    table = pd.read_csv(FIXTURES / "format-2" / "summary.csv")
+    for column in "mean", "sem", "q50", "bound":
+        np.testing.assert_allclose(result.summary()[column], table[column], rtol=1e-9)
+    assert result["arm"].dims == ("a/b", "policy", "reg", "run", "round") and len(result.cases) == 8
+    assert result.cases[-1].environment["arguments"]["theta"].tolist() == [0.5, 0.25]
+
+
 def test_a_checkpoint_of_format_1_resumes_without_playing(stored, monkeypatch):
     before = jb.load(stored / "result.nc")
     monkeypatch.setattr(local, "play", lambda *_, **__: pytest.fail("a run was played again"))
