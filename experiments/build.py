@@ -29,7 +29,8 @@ def run(study):
 
 def misstated_radius():
     ax = run("misstated_radius").plot_against("rho", REGRET, log=False)
-    ax.set(yscale="log", xlabel="the radius that DynLin-UCB is told")
+    for panel in ax.figure.axes:
+        panel.set(yscale="log", xlabel="the radius that DynLin-UCB is told")
     ax.figure.savefig(HERE / "misstated_radius.png", dpi=100)
 
 

@@ -12,6 +12,7 @@ import jax
 from jaxbandits import __version__, load
 from jaxbandits.core.checks import as_integer
 from jaxbandits.core.spelling import one_of
+from jaxbandits.theory.case import name_of
 
 _INTERRUPTED = 130
 _MAX_WORKERS = 1024
@@ -122,6 +123,9 @@ def _run(arguments: argparse.Namespace) -> None:
     table = result._summary_of_played(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=40, float_format="{:,.2f}".format, na_rep="-"))
+    for row in result.settings.get("tuning", {}).get("tried", []):
+        if row["chosen"] and row["labels"]:
+            print(f"{row['policy']} was tuned to {name_of(row['labels'])}, as tuning.csv shows")
     print(f"Wrote result.nc, summary.csv, table.csv and report.html in {folder}")
 
 

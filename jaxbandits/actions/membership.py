@@ -78,7 +78,7 @@ def _is_in_ellipsoid(axes: Array, x: Vector) -> Array:
 def _between(low: np.ndarray | int, x: Vector, high: np.ndarray | int) -> Array:
     size = np.maximum(np.abs(low), np.abs(high))
     slack = _ROUNDING * np.where(size > 0, size, size.max() / 100)
-    return ((low - slack <= x) & (x <= high + slack)).all()
+    return jnp.asarray(((low - slack <= x) & (x <= high + slack)).all())
 
 
 def _sums_to(x: Vector, least: float, most: float, size: float) -> Array:

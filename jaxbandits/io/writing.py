@@ -10,6 +10,7 @@ from jaxbandits.io.files import replacing
 if TYPE_CHECKING:
     import pandas as pd
 
+_ESTIMATES = ["mean", "sem", "low", "high"]
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -68,11 +69,20 @@ def _latex(table: "pd.DataFrame") -> str:
         """pandas' own escaping leaves < > | [ ] and * as they are."""
         return _shown(cell).translate(_LATEX)
 
-    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
     text = table.astype(object).map(escaped)
-    if "mean" in table and "best" in table and table["best"].dtype == bool:
-        text["mean"] = text["mean"].mask(table["best"], r"\textbf{" + text["mean"] + "}")
-        text["best"] = table["best"].map({True: "yes", False: ""})
+    if {*_ESTIMATES, "best"} <= set(table.columns) and table["best"].dtype == bool:
+        text, table = _as_ranking(text, table), table.drop(columns="best")
+    alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
     text = text.set_axis(list(map(escaped, table.columns)), axis=1)
     with pd.option_context("styler.render.max_elements", 2**62):  # or a long table is cut short
         return text.to_latex(index=False, escape=False, column_format=alignment)
+
+
+def _as_ranking(text: "pd.DataFrame", table: "pd.DataFrame") -> "pd.DataFrame":
+    """The best means in bold, and as many decimals as give a typical error two digits."""
+    error = table["sem"][table["sem"] > 1e-9 * table["mean"].abs()].median()
+    if 0 < error < math.inf:
+        shown = f"{{:,.{max(1 - math.floor(math.log10(error)), 0)}f}}".format
+        text[_ESTIMATES] = table[_ESTIMATES].map(lambda x: "" if math.isnan(x) else shown(x))
+    text["mean"] = text["mean"].mask(table["best"], r"\textbf{" + text["mean"] + "}")
+    return text.drop(columns="best")

@@ -25,7 +25,7 @@ def differences(variable: xr.DataArray, over: str, baseline: object, level: floa
     tables = {}
     for pair in pairs:
         first, second = (ends.sel({over: label}, drop=True) for label in pair)
-        lower = (first < second).mean("run").where(first.notnull().all("run"))
+        lower = (first < second).mean("run").where((first - second).notnull().all("run"))
         tables[pair] = _table(interval_over_runs(first - second, level) | {"lower": lower})
     table = pd.concat(tables, names=[over, "minus"])
     return table.droplevel(-1) if ends.ndim == 2 else table

@@ -32,21 +32,28 @@ def case_finder(cases: list[Case]) -> Callable[[Record], Case | None]:
 
 
 def only_played(table: pd.DataFrame, columns: dict[str, str], cases: list[Case]) -> pd.DataFrame:
-    """Blank the labels that a row's case does not have, and drop the rows that then repeat.
+    """A table of winners, without the labels that were not played, or the rows that then repeat.
 
-    A row's labels are in the index, and in the column that `columns` gives for each other axis.
+    Each row is a contest, whose place is in the index. `columns` gives, for each other axis, the
+    column that holds the winner's label.
     """
     levels, case_at = [name for name in table.index.names if name], case_finder(cases)
-    places = table.index.to_frame(index=False).to_dict("list") if levels else {}
-    places |= {axis: table[column].tolist() for axis, column in columns.items()}
-    found = [case_at({axis: xs[row] for axis, xs in places.items()}) for row in range(len(table))]
+    places = table.index.to_frame(index=False).to_dict("records") if levels else [{}]
+    chosen = table[[*columns.values()]].set_axis([*columns], axis=1).to_dict("records")
+    winners = [case_at(place | own) for place, own in zip(places, chosen, strict=True)]
     for axis, column in columns.items():
-        table[column] = table[column].where([x is None or axis in x.labels for x in found])
-    first_rows = {case: row for row, case in reversed([*enumerate(found)]) if case}
-    if len(first_rows) == len(table):
+        table[column] = table[column].where([x is None or axis in x.labels for x in winners])
+
+    entered = {frozenset((n, x) for n, x in case.labels.items() if n in levels) for case in cases}
+    patterns, contests = {frozenset(dict(labels)) for labels in entered}, dict[tuple, int]()
+    for row, place in enumerate(places):
+        rivals = [axes for axes in patterns if frozenset((n, place[n]) for n in axes) in entered]
+        if rivals:  # an axis belongs to a contest if any of its rivals has it
+            labels = (place[n] if any(n in axes for axes in rivals) else np.nan for n in levels)
+            contests.setdefault(tuple(labels), row)
+    if len(contests) == len(table):
         return table
-    kept = sorted(first_rows, key=first_rows.__getitem__)
-    return table.iloc[[first_rows[case] for case in kept]].set_axis(index_of(kept, levels))
+    return table.iloc[[*contests.values()]].set_axis(_index([*map(list, contests)], levels))
 
 
 def _index(rows: list[list], axes: list[str]) -> pd.Index:

@@ -236,7 +236,7 @@ class Result:
             ax: Axes to draw every curve on, or a list with one for each panel. By default it makes
                 a new figure.
             band: "runs" holds the middle `level` of the runs, "mean" is the mean's confidence
-                interval at `level`, and None draws no band. Unless it is given, more than 3 curves
+                interval at `level`, and None draws no band. Unless it is given, more than 2 curves
                 get "mean", and more than 12 none.
             level: See `band`.
             bound: Whether to show bounds. One that would flatten the curves is not drawn, and the

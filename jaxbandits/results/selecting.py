@@ -38,6 +38,7 @@ def selected(
     order = [
         (n, {x: i for i, x in enumerate(data[n].values.tolist())}) for n in axes if n in data.dims
     ]
+    order.sort(key=lambda pair: pair[0] != "horizon")  # as `simulate` lists them
     cases.sort(key=lambda case: [places.get(case.labels.get(n), 0) for n, places in order])
     own = [axis for axis in settings["policy_axes"] if axis in data.dims]
     return data, settings | {"policy_axes": own}, cases

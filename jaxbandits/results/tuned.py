@@ -21,6 +21,12 @@ class Tuned(dict[str, Policy]):
         super().__init__(winners)
         self.record, self._winners = record, dict(winners)
 
+    def __or__(self, other: dict) -> "Tuned":  # type: ignore[override]
+        joined = Tuned(self._winners, self.record)
+        joined.clear()
+        joined.update({**self, **other})
+        return joined
+
     @property
     def is_intact(self) -> bool:
         """Whether the record still describes it: no winner has been replaced."""

@@ -1,6 +1,7 @@
 """The policies that `tune` tries under one name: a grid's cells, or samples of its Ranges."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -61,35 +62,34 @@ class Candidates:
         }
         return self._checked(grid(self._factory, **self._axes | values).cells)
 
-    def _values(self, axis: str, unit: np.ndarray, is_whole: bool) -> list[float]:
-        """To three digits, so that the winner can be written down."""
+    def _values(self, axis: str, unit: np.ndarray, is_whole: bool, digits: int = 3) -> list[float]:
+        """To a few digits, so that the winner can be written down."""
         space = Space({axis: self.ranges[axis]})
         values = space.values(unit[:, None])[:, 0]
         if is_whole:
             ends = np.ceil(space.low), np.floor(space.high)
             return np.unique(np.clip(values.round(), *ends)).astype(int).tolist()
-        digits = 3 + max(int(np.log10(np.abs(values).max() / (np.ptp(values) or np.inf) + 1e-9)), 0)
+        digits += max(int(np.log10(np.abs(values).max() / (np.ptp(values) or np.inf) + 1e-9)), 0)
         rounded = [float(f"{x:.{digits}g}") for x in values]
         return np.unique(np.clip(rounded, space.low, space.high)).tolist()
 
     def _whole_axes(self, factory: Callable[..., object]) -> set[str]:
-        """A Range is of whole numbers if the factory refuses a fraction there."""
-        middle = {axis: self._values(axis, np.array([0.5]), True) for axis in self.ranges}
+        """The fewest Ranges that must be of whole numbers for the factory to accept them."""
         firsts = {
             n: [next(iter(x.values()))] for n, x in self._axes.items() if n not in self.ranges
         }
-        whole = set()
-        for axis in self.ranges:
-            with contextlib.suppress(
-                ValueError
-            ):  # a value that is out of range, and not a fraction
-                try:
-                    grid(factory, **firsts | middle | {axis: [middle[axis][0] + 0.5]})
-                except TypeError as error:
-                    whole |= (
-                        {axis} if "whole number" in str(error) or "integer" in str(error) else set()
+        possible = [n for n, x in self.ranges.items() if np.ceil(x.low) <= np.floor(x.high)]
+        inside = np.array([2**-0.5])  # which is a fraction in any Range of round numbers
+        for count in range(len(possible) + 1):
+            for whole in itertools.combinations(possible, count):
+                with contextlib.suppress(TypeError):
+                    grid(
+                        factory,
+                        **firsts,
+                        **{n: self._values(n, inside, n in whole, 12) for n in self.ranges},
                     )
-        return whole
+                    return set(whole)
+        return set()
 
     def _checked(self, cells: list) -> list[Candidate]:
         for _, policy in cells:
@@ -106,7 +106,14 @@ class Candidates:
         for axis, label in winner.labels.items():
             values = {x.labels[axis] for x in tried}
             is_ordered = len(values) > 1 and not any(isinstance(x, str | bool) for x in values)
-            if is_ordered and label in (min(values), max(values)):
+            # Objects are labelled 0, 1 and so on. And few parameters may go below 0.
+            is_numbered = values == set(range(len(values))) and not hasattr(winner.policy, axis)
+            if (
+                is_ordered
+                and not is_numbered
+                and label != 0
+                and label in (min(values), max(values))
+            ):
                 end = "least" if label == min(values) else "greatest"
                 found.append(f"{axis}={label:g} is the {end} tried")
         return found

@@ -54,7 +54,6 @@ def _progress(
 
 
 def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) -> None:
-    place = ax.get_position()
     result.plot(variable, ax=ax, bound=False, log=False)
     ax.set_title("The instance" + (f": {verdict.status}" if verdict else ""))
     legend = ax.get_legend()
@@ -72,6 +71,4 @@ def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) 
         )
     label = f"{verdict.bound.name}, {IN_WORDS[verdict.holds]}"
     ax.plot(verdict.rounds, verdict.limit, "--", color="black", marker=marker, label=label)
-    ax.set_position(place)  # as it was before room was made for the first legend
-    ax.set_in_layout(True)
     legend_under(ax, [*ax.lines], legend.get_title().get_text())

@@ -1,7 +1,6 @@
 """`tune`: race each policy's candidates, on runs that no comparison of the winners will meet."""
 
 import contextlib
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -136,7 +135,8 @@ def _tuned(
         values[best] = np.append(values[best], again)
         best = len(candidates) + place - 1 if place else best
         candidates, values = candidates + finer[1:], values + more
-    if edges := source.edges(candidates[best], candidates):
+    is_tied = sum(np.array_equal(x, values[best]) for x in values) > 1
+    if not is_tied and (edges := source.edges(candidates[best], candidates)):
         advice = "A better value may lie beyond it"
         warnings.warn(
             f"{name} won at the edge of its grid: {', '.join(edges)}. {advice}", stacklevel=3
@@ -184,7 +184,7 @@ def _heats(entrants: int, runs: int) -> list[Heat]:
     heats, done = [], 0
     for share, surviving in _SCHEDULE:
         if (total := int(share * runs)) >= min(_FEWEST_RUNS, runs):
-            heats.append(Heat(total - done, max(math.ceil(surviving * entrants), 2)))
+            heats.append(Heat(total - done, max(int(surviving * entrants), 2)))
             done = total
     return heats
 

@@ -44,6 +44,15 @@ def test_tables_have_a_row_for_each_configuration_played(result):
     assert len(result.best("reg")) == 12 and len(jb.fit_exponent(result, "reg")) == 12
 
 
+def test_contests_and_differences_are_among_those_played(result, tmp_path):
+    part = result.sel(environment="loud", horizon=200)
+    assert part.best(["policy", "multiplier"]).index.tolist() == [0.1, 1, 5, 30]
+    against_b = part.differences("b").reset_index().query("policy == 'a'")
+    assert against_b["lower"].notna().tolist() == (against_b["reg"] == 1).tolist()
+    jb.write_table(table := part.table(), tmp_path / "t.tex")
+    assert (tmp_path / "t.tex").read_text().count("textbf") == table["best"].sum()
+
+
 def test_equals_are_told_apart_no_more_often_than_the_level():
     samples = np.random.default_rng(0).normal(size=(2000, 6, 20))
     wrong = sum(not _as_good_as_the_best(x, 0.95).all() for x in samples)
@@ -109,6 +118,8 @@ def test_a_far_bound_is_named_and_sets_no_scale_and_no_legend_covers_data(result
     part = result.sel(environment="loud", horizon=200)
     with plt.rc_context({"axes.prop_cycle": plt.cycler(color="rgb"), "lines.linewidth": 3}):
         axes = part.plot(), part.plot(ax=plt.subplots()[1])
+        height = axes[1].get_position().height
+        assert part.plot(ax=axes[1]).get_position().height == pytest.approx(height)
     for ax in axes:
         ax.figure.canvas.draw()
         box, texts = ax.get_legend().get_window_extent(), ax.get_legend().get_texts()
@@ -116,7 +127,9 @@ def test_a_far_bound_is_named_and_sets_no_scale_and_no_legend_covers_data(result
         assert ax.get_ylim()[1] < 2 * part.table()["mean"].max() and ax.get_yscale() == "linear"
         row = part.summary().loc["c"].iloc[0]
         times = float(f"{row['bound'] / row['mean']:.2g}")
-        assert f"c: Theorem 12 (vacuous) is {times:g} times above" in [x.get_text() for x in texts]
+        assert f"c: Theorem 12 (vacuous): {times:g}× above the curve" in [
+            x.get_text() for x in texts
+        ]
         line = curves_of(ax)["c"]
         assert (line.get_color(), line.get_linewidth()) == ((0, 0, 1), 3)
     assert "interval of the mean" in axes[0].get_legend().get_title().get_text()

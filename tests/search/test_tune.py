@@ -71,8 +71,18 @@ def test_ranges_of_whole_numbers_and_of_fractions_beside_other_axes_and_environm
     )
 
 
+def test_a_range_of_fractions_beside_one_of_whole_numbers_stays_inside_its_ends():
+    def policy(a, m):
+        assert 0.1 <= a <= 0.9
+        return commit(m)
+
+    policies = {"p": jb.grid(policy, a=jb.Range(0.1, 0.9), m=jb.Range(11, 50))}
+    best = jb.tune(TWO_ARMS, policies, horizon=200, runs=16)
+    assert (best | {"other": jb.Uniform()}).table().equals(best.table()) and best["p"].repeats < 20
+
+
 def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
-    policies = {"arm": jb.grid(lambda k: Always(k), k=[0, 1])}
+    policies = {"arm": jb.grid(lambda k: Always(k), k=[1, 2])}
     with pytest.warns(UserWarning, match="arm won at the edge of its grid: k=. is the") as caught:
         table = jb.tune(jb.random_instance, policies, horizon=1, runs=4).table()
     swept = jb.simulate(jb.random_instance, policies, horizon=1, runs=4).summary()

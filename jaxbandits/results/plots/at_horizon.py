@@ -38,7 +38,9 @@ def against(
                 [line] = panel.plot(x, mean, "-", **curve.look)
                 panel.vlines(x, low, high, color=curve.look["color"])
             else:
-                line = panel.axhline(mean[0], ls=":", **curve.look)
+                line = panel.axhline(mean[0], ls=":", **curve.look, clip_on=False)
+                if np.isfinite([low, high]).all():
+                    panel.axhspan(low[0], high[0], color=curve.look["color"], alpha=0.12, lw=0)
             panels.name(panel, line, curve)
             heights += mean.tolist()
         if not numeric:

@@ -1,5 +1,6 @@
 """Legends, which always lie outside the axes, and so cover no data."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
@@ -32,22 +34,31 @@ def thinned(lines: list[Line2D], policies: list[object]) -> tuple[list[Line2D], 
 
 
 def legend_under(ax: Axes, lines: Sequence[Artist], title: str = "") -> None:
-    if not lines:
+    if not lines and not title:
         return
+    if not lines:  # a legend must have an entry
+        lines, title = [Line2D([], [], ls="", label=title)], ""
     figure = ax.get_figure(root=True)
     assert figure is not None
     # It hangs a fixed distance below the axes: the height of the tick labels and the axis label.
-    drop = 3.3 * matplotlib.rcParams["font.size"]
+    drop = 1.3 * sum(_points(x) for x in ("xtick.labelsize", "axes.labelsize")) + 10
     anchor = offset_copy(ax.transAxes, figure, y=-drop, units="points")
     inches = ax.get_position().width * figure.get_figwidth()
     place: dict = {"loc": "upper left", "bbox_to_anchor": (0, 0), "bbox_transform": anchor}
     legend = _plain(
         ax.legend(**_entries(lines, title, inches), **place, borderaxespad=0, borderpad=0)
     )
-    if figure.get_layout_engine() is None:  # nothing else will make room for it
-        box, height = ax.get_position(), legend.get_window_extent().height / figure.bbox.height
-        height = min(height, box.height / 2)
-        ax.set_position((box.x0, box.y0 + height, box.width, box.height - height))
+    if figure.get_layout_engine() is None and (cell := ax.get_subplotspec()):
+        # Nothing else will make room for it. Starting from its cell, a second call takes no more.
+        box, height = (
+            cell.get_position(figure),
+            legend.get_window_extent().height / figure.bbox.height,
+        )
+        height += 0 if cell.is_last_row() else drop / 72 / figure.get_figheight()
+        height = min(height, 0.6 * box.height)
+        ax.set_position(
+            (ax.get_position().x0, box.y0 + height, ax.get_position().width, box.height - height)
+        )
         ax.set_in_layout(True)
 
 
@@ -58,8 +69,9 @@ def legend_of_figure(figure: Figure, lines: Sequence[Artist], title: str) -> Non
 
 
 def _entries(lines: Sequence[Artist], title: str, inches: float) -> dict:
-    labels = [str(line.get_label()) for line in lines]
     per_inch = _CHARACTERS_AN_INCH * 10 / matplotlib.rcParams["font.size"]
+    longest = max(int(inches * per_inch) - _HANDLE_CHARACTERS, 20)
+    labels = [textwrap.fill(str(line.get_label()), longest) for line in lines]
     widths = [max(map(len, label.split("\n"))) + _HANDLE_CHARACTERS for label in labels]
 
     def fits(columns: int) -> bool:
@@ -71,7 +83,7 @@ def _entries(lines: Sequence[Artist], title: str, inches: float) -> dict:
     return {
         "handles": lines,
         "labels": labels,
-        "title": title,
+        "title": textwrap.fill(title, max(int(inches * per_inch), 20)),
         "ncols": columns,
         "columnspacing": 1,
         "fontsize": size,
@@ -79,6 +91,10 @@ def _entries(lines: Sequence[Artist], title: str, inches: float) -> dict:
         "alignment": "left",
         "frameon": False,
     }
+
+
+def _points(setting: str) -> float:
+    return FontProperties(size=matplotlib.rcParams[setting]).get_size_in_points()  # type: ignore[index]
 
 
 def _plain(legend: Legend) -> Legend:

@@ -1,6 +1,5 @@
 """Figures against the round: a result's curves, and how near they come to their bounds."""
 
-import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -18,8 +17,8 @@ from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import bound_for
 
 _FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
-_MOST_BANDS = 3  # of runs; more would merge
-_MOST_NOTES, _NOTE_WIDTH = 4, 42
+_MOST_BANDS = 2  # of runs; more would merge
+_MOST_NOTES = 4
 
 
 class _Note(NamedTuple):
@@ -156,13 +155,13 @@ def _entries(notes: list[_Note]) -> list[Line2D]:
         policy, text, line, times = same[0]
         if times is not None:
             ends = dict.fromkeys(_rounded(f(x.times or 0 for x in same)) for f in (min, max))
-            text += f" is {' to '.join(ends)} times above"
+            text += f": {' to '.join(ends)}× above the curve"
         look = (
             {"ls": "--", "color": line.get_color(), "marker": line.get_marker()}
             if line
             else {"ls": ""}
         )
-        label = textwrap.fill(f"{policy}: {text}" if policy else text, _NOTE_WIDTH)
+        label = f"{policy}: {text}" if policy else text
         entries.append(Line2D([], [], label=label, **look))
     if len(entries) > _MOST_NOTES:
         rest = f"and {len(entries) - _MOST_NOTES + 1} more bounds, which summary() lists"

@@ -53,7 +53,6 @@ class Panels:
         settings = list(dict.fromkeys(_labels(case, split) for case in cases))
         if isinstance(ax, Axes) or len(settings) > MOST_PANELS:
             split, settings = [], [()]
-        self._is_ours = ax is None
         self.axes = (
             _new_axes(len(settings))
             if ax is None
@@ -67,12 +66,20 @@ class Panels:
         for case in cases:
             curves[settings.index(_labels(case, split)), _labels(case, shown)].append(case)
         policies = np.ravel(data["policy"]).tolist() if "policy" in data.coords else []
-        styles = looks([dict(x) for _, x in curves], result.settings.get("policies", policies))
+        # Shades are shared out among all cases, so that those left out of a figure shift none.
+        every = list(dict.fromkeys(_labels(case, shown) for case in result.cases))
+        styles = dict(
+            zip(
+                every,
+                looks([*map(dict, every)], result.settings.get("policies", policies)),
+                strict=True,
+            )
+        )
         self._curves: list[list[Curve]] = [[] for _ in self.axes]
-        for ((place, labels), members), look in zip(curves.items(), styles, strict=True):
+        for (place, labels), members in curves.items():
             kinds = {case.policy["type"] for case in members}
             name = name_with(members[0], dict(labels)) if len(kinds) == 1 else name_of(dict(labels))
-            self._curves[place].append(Curve(members, name or "all policies", look))
+            self._curves[place].append(Curve(members, name or "all policies", styles[labels]))
         self._lines: list[list[tuple[Line2D, object]]] = [[] for _ in self.axes]
 
     def __iter__(self) -> Iterator[tuple[Axes, list[Curve]]]:
@@ -89,15 +96,23 @@ class Panels:
 
     def finish(self, title: str, notes: Sequence[list[Line2D]] | None = None) -> Axes:
         """Add the legends, with each panel's `notes`, and give the first panel."""
-        is_shared = self._is_ours and len(self.axes) > 1
+        figure = self.axes[0].get_figure(root=True)
+        assert figure is not None
+        is_shared = len(self.axes) > 1 and set(figure.axes) == set(self.axes)
+        if is_shared and figure.get_layout_engine() is None:
+            figure.set_layout_engine("constrained")  # which alone makes room for a figure's legend
+        is_shared = is_shared and figure.get_constrained_layout()
         for ax, entries, more in zip(
             self.axes, self._lines, notes or [[]] * len(self.axes), strict=True
         ):
-            lines, remark = ([], "") if is_shared else _thinned(entries)
-            legend_under(ax, [*lines, *more], "" if is_shared else title + remark)
-        if is_shared and (figure := self.axes[0].get_figure(root=True)):
+            if is_shared:
+                legend_under(ax, more, title * (ax is self.axes[0]))
+            else:
+                lines, remark = _thinned(entries)
+                legend_under(ax, [*lines, *more], title + remark)
+        if is_shared:
             lines, remark = _thinned([entry for entries in self._lines for entry in entries])
-            legend_of_figure(figure, lines, title + remark)
+            legend_of_figure(figure, lines, remark.removeprefix("; "))
         return self.axes[0]
 
 

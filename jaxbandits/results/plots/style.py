@@ -61,7 +61,7 @@ def looks(curves: list[Record], policies: list[str]) -> list[dict[str, Any]]:
         place = policies.index(labels["policy"]) if "policy" in labels else 0
         own = shades[labels.get("policy")]
         rank = own[tuple(labels.items())]
-        reach = min(len(own) - 1, 3) / 3  # two shades need not be as far apart as ten
+        reach = min(len(own) / 4, 1) * (len(own) > 1)  # two shades need not be as far apart as ten
         white = reach * np.interp(rank, [0, max(len(own) - 1, 1)], [_LIGHTEST, _DARKEST])
         colour = np.array(to_rgb(palette[place % len(palette)])) * (1 - abs(white)) + max(white, 0)
         marker = MARKERS[(place if len(policies) > 1 else rank) % len(MARKERS)]
