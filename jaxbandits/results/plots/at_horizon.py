@@ -12,19 +12,22 @@ from jaxbandits.theory.case import Case, Record, name_of
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _WIDE_SWEEP = 10
-_MOST_TICKS = 16
+_MOST_TICKS, _MOST_LEVELS = 16, 4
 _POINTS = 1001
 
 
 def against(
     result: Contents, name: str, axis: str, ax: Where, level: float, log: bool | None
 ) -> Axes:
-    """A policy that does not have the axis is a level line."""
+    """A policy that does not have the axis is a level line, unless such lines would be many."""
     check_request(variable := result.data[name], level)
     labels = variable[one_of("axis", axis, variable.dims[:-2])].values
     numeric, ends = labels.dtype.kind in "if", _finals_of(result, name)
     places = {label: label if numeric else i for i, label in enumerate(labels.tolist())}
-    panels = Panels(result, [*ends], ax, along=axis)
+    own = result.settings["policy_axes"]
+    levels = {tuple(x.labels.get(n) for n in own) for x in ends if axis not in x.labels}
+    shown = [x for x in ends if axis in x.labels or len(levels) <= _MOST_LEVELS]
+    panels = Panels(result, shown or [*ends], ax, along=axis)
     for panel, curves in panels:
         heights = []
         for curve in curves:
