@@ -91,30 +91,27 @@ def system(A, B, omega, theta):
 def broad():
     leader, seconds = timed(two_experts, jb.FTL(), **TABLES, bound=lambda t: 2 * t**0.5)
     outcome = f"{leader.verdict.status}, with tightness {leader.verdict.tightness:.2f}"
-    rows = [["search", "outcome", "time (s)"], ["---"] * 3]
+    rows = [["search", "outcome", "longest (s)"], ["---"] * 3]
     rows.append(["`FTL()` against 2√t, on those tables", outcome, f"{seconds:.0f}"])
 
     matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
     options = {"over": {"A": matrix, "B": matrix, "omega": vector, "theta": vector}}
     options |= {"horizon": 20_000, "variable": (steady := "steady_state_regret")}
     options |= {"bound": "theorem", "preconditions": False}  # its bound needs extra_hold=1
+    horizons = {"horizon": [10**4, 10**5, 10**6], "runs": 32}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of that very fault
-        found, seconds = timed(system, jb.DynLinUCB(), **options)
-        longer = jb.simulate(found.env, jb.DynLinUCB(), horizon=[10**4, 10**5, 10**6], runs=32)
-    print(found)
-    mended = jb.simulate(
-        found.env, jb.DynLinUCB(extra_hold=1), horizon=[10**4, 10**5, 10**6], runs=32
-    )
-    printed, held = (
-        jb.fit_exponent(x, variable=steady)["exponent"].item() for x in (longer, mended)
-    )
-    name = "`DynLinUCB()`, as printed: against its bound, on stable systems of two states"
+        searches = [timed(system, jb.DynLinUCB(), **options, seed=seed) for seed in SEEDS]
+        broken = [found for found, _ in searches if found.verdict.status == "violated"]
+        print(first := broken[0])
+        results = [jb.simulate(first.env, jb.DynLinUCB(extra_hold=x), **horizons) for x in (0, 1)]
+    printed, held = (jb.fit_exponent(x, variable=steady)["exponent"].item() for x in results)
+    name = "`DynLinUCB()`, as printed, against its bound, on stable systems of two states"
     outcome = (
-        f"{found.verdict.status}, at a spectral radius of {found.env.spectral_radius:.2g}. "
-        f"From 10⁴ to 10⁶ rounds the regret grows as T^{printed:.2f}, "
-        f"and with `extra_hold=1` as T^{held:.2f}"
+        f"violated on {len(broken)} of {len(SEEDS)} seeds. The first has a spectral radius of "
+        f"{first.env.spectral_radius:.2g}, and from 10⁴ to 10⁶ rounds its regret grows as "
+        f"T^{printed:.2f}, or with `extra_hold=1` as T^{held:.2f}"
     )
-    return table([*rows, [name, outcome, f"{seconds:.0f}"]])
+    return table([*rows, [name, outcome, f"{max(x for _, x in searches):.0f}"]])
 
 
 def level():

@@ -23,8 +23,13 @@ class Scores(NamedTuple):
     """
 
     value: np.ndarray
+    at_end: np.ndarray  # the same, at the last round alone
     is_noisy: np.ndarray  # whether its runs differ
     column: np.ndarray  # of the recorded round that gave the value
+
+
+def joined(parts: list[Scores]) -> Scores:
+    return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Target(NamedTuple):
@@ -94,16 +99,18 @@ def scores_of(values: np.ndarray, targets: list[Target] | None) -> Scores:
     """`values` has the axes (candidate, run, round)."""
     is_noisy = (values != values[:, :1]).any(axis=(1, 2))
     value, column = np.empty(len(values)), np.full(len(values), values.shape[2] - 1)
-    alike = defaultdict(list)
+    at_end, alike = value if targets is None else value.copy(), defaultdict(list)
     for row, target in enumerate(targets or ()):
         alike[target[1:]].append(row)
     with np.errstate(invalid="ignore"):  # a probe may be infinite
         if targets is None:
-            value = values[..., -1].mean(axis=1, dtype=float)
+            value[:] = values[..., -1].mean(axis=1, dtype=float)
         for claim, rows in alike.items():
             limits = np.stack([targets[row].limit for row in rows if targets])
             value[rows], column[rows] = _closeness(values[rows], limits, *claim)
-    return Scores(np.nan_to_num(value, nan=-np.inf, neginf=-np.inf), is_noisy, column)
+            at_end[rows] = _closeness(values[rows, :, -1:], limits[:, -1:], *claim)[0]
+    value, at_end = (np.nan_to_num(x, nan=-np.inf, neginf=-np.inf) for x in (value, at_end))
+    return Scores(value, at_end, is_noisy, column)
 
 
 def _closeness(

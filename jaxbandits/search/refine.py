@@ -1,7 +1,8 @@
 """Climbing from several starts at once, by mutation and by CMA-ES.
 
 Neither serves alone. Mutation reaches the corners where tables of costs are hardest, and CMA-ES
-follows a narrow ridge and averages out noise.
+follows a narrow ridge and averages out noise. Every second chain looks at the last round alone,
+since a bound that is nearly tight in the first rounds would hide a regret that grows too fast.
 """
 
 import math
@@ -32,27 +33,31 @@ def refine(
     if not brood:
         return parents
     strategy, is_noisy, retired = _Strategy(starts[0], sampled, rng), True, []
-    weakest = len(parents) - 1
+    weakest, is_late = len(parents) - 1, chains % 2 == 1
     for generation in range(generations):
         children = np.stack([mutants(space, parent, brood, rng) for parent in parents])
         samples = strategy.ask()
         points = np.vstack([*children, np.clip(samples, 0, 1)])
-        values = trials.score(space.values(points), runs if is_noisy else 1).value
-        by_chain, of_samples = np.split(values, [len(parents) * brood])
-        by_chain = by_chain.reshape(len(parents), brood)
+        scores, count = (
+            trials.score(space.values(points), runs if is_noisy else 1),
+            brood * len(parents),
+        )
+        by_chain = np.where(is_late.repeat(brood), scores.at_end[:count], scores.value[:count])
+        by_chain, of_samples = by_chain.reshape(len(parents), brood), scores.value[count:]
         challengers = children[chains, by_chain.argmax(axis=1)]
         if sampled:
             strategy.tell(samples, of_samples, starts[rng.integers(len(starts))])
-            if of_samples.max() > by_chain[weakest].max():
-                challengers[weakest] = np.clip(samples[of_samples.argmax()], 0, 1)
+            rivals = (scores.at_end if is_late[weakest] else scores.value)[count:]
+            if rivals.max() > by_chain[weakest].max():
+                challengers[weakest] = np.clip(samples[rivals.argmax()], 0, 1)
 
         # The best of a brood is partly the luckiest, so it meets its parent again on new runs.
         affordable = max(runs * (generations - bred - sampled) // (2 * len(parents)), 1)
         duel_runs = affordable if is_noisy else min(affordable, _RUNS_TO_SEE_NOISE)
         duel = trials.score(space.values(np.vstack([parents, challengers])), duel_runs)
-        old, new = duel.value.reshape(2, -1)
+        old, new = np.where(is_late, duel.at_end.reshape(2, -1), duel.value.reshape(2, -1))
         wins = (new >= old) & (new > -np.inf)  # a tie wins, so that a chain drifts over a plateau
-        parents[wins], values = challengers[wins], np.maximum(old, new)
+        parents[wins], values = challengers[wins], np.choose(wins, duel.value.reshape(2, -1))
         weakest, is_noisy = int(values.argmin()), bool(duel.is_noisy.any()) or duel_runs == 1
         trials.lead("refine", space.values(parents[values.argmax()]), values.max())
         if generation >= generations // 2:

@@ -5,6 +5,7 @@ import numpy as np
 from jaxbandits.core import Policy
 from jaxbandits.search.gradient import ascend
 from jaxbandits.search.moves import spread
+from jaxbandits.search.objective import Scores, joined
 from jaxbandits.search.race import halving, race
 from jaxbandits.search.refine import refine
 from jaxbandits.search.shrink import shrink
@@ -33,7 +34,7 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
 
     if share["fill"] > 1000:  # a first glance, so that an early Ctrl-C has something to return
         sample = spread(space, 16, rng)
-        _best(trials, "fill", sample, trials.score(space.values(sample), 4).value)
+        _best(trials, "fill", sample, trials.score(space.values(sample), 4))
         share["fill"] -= trials.runs_played
     starts = _filled(trials, *split("fill", 0.2), rng)
     if not len(starts):
@@ -42,7 +43,7 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
     if (climbed := ascend(trials, policy, starts, share["gradient"] // 2, sign)) is not None:
         both = np.vstack([climbed, starts])
         each = min(max(share["gradient"] // 2 // len(both), 1), 4096)
-        starts = _best(trials, "gradient", both, trials.score(space.values(both), each).value)
+        starts = _best(trials, "gradient", both, trials.score(space.values(both), each))
     refined = refine(trials, starts, *split("refine", 0.8), rng)
 
     entrants = np.vstack([refined, starts])
@@ -62,19 +63,23 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
 
 def _filled(trials: Trials, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:
     """The best points of a sample of the whole box, in which about `count` could be played."""
-    points, values, size = np.zeros((0, trials.space.size)), np.zeros(0), count
-    before = trials.runs_played
+    samples, parts, size, before = [], [], count, trials.runs_played
     for _ in range(_FILLS):
-        sample = spread(trials.space, size, rng)
-        points = np.vstack([points, sample])
-        values = np.append(values, trials.score(trials.space.values(sample), runs).value)
+        samples.append(spread(trials.space, size, rng))
+        parts.append(trials.score(trials.space.values(samples[-1]), runs))
         size = count - (trials.runs_played - before) // runs
         if 2 * size < count:
             break
-    return _best(trials, "fill", points, values)
+    return _best(trials, "fill", np.vstack(samples), joined(parts))
 
 
-def _best(trials: Trials, stage: str, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-    order = np.argsort(-values, kind="stable")[:_STARTS]
-    trials.lead(stage, trials.space.values(points[order[0]]), values[order[0]])
-    return points[order[values[order] > -np.inf]]
+def _best(trials: Trials, stage: str, points: np.ndarray, scores: Scores) -> np.ndarray:
+    """In turn, the best of those left, and the best at the last round, as `refine` wants them."""
+    orders = [
+        np.argsort(-x, kind="stable")[:_STARTS].tolist() for x in (scores.value, scores.at_end)
+    ]
+    rows: list[int] = []
+    for place in range(min(_STARTS, len(points))):
+        rows.append(next(row for row in orders[place % 2] if row not in rows))
+    trials.lead(stage, trials.space.values(points[rows[0]]), scores.value[rows[0]])
+    return points[[row for row in rows if scores.value[row] > -np.inf]]

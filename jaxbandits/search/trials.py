@@ -10,7 +10,7 @@ from jaxbandits.engine.execute.population import Population
 from jaxbandits.engine.execute.tiles import Constants
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
 from jaxbandits.search.instances import Instances
-from jaxbandits.search.objective import Objective, Scores, Target, scores_of
+from jaxbandits.search.objective import Objective, Scores, Target, joined, scores_of
 from jaxbandits.theory.case import Case, Record
 
 MOST_RUNS = MAX_INDEX + 1 - FIRST_PRIVATE_RUN
@@ -65,7 +65,7 @@ class Trials:
         numbers, recorded = self.fresh_runs(runs), len(self.population.setup.rounds)
         step = max(1, _MOST_AT_ONCE // (runs * recorded))
         parts = [self._scored(points[i : i + step], numbers) for i in range(0, len(points), step)]
-        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(parts)
 
     def lead(self, stage: str, point: np.ndarray, value: float) -> None:
         if value > -np.inf:
@@ -79,7 +79,12 @@ class Trials:
 
     def _scored(self, points: np.ndarray, runs: range) -> Scores:
         count = len(points)
-        scores = Scores(np.full(count, -np.inf), np.zeros(count, bool), np.zeros(count, int))
+        scores = Scores(
+            np.full(count, -np.inf),
+            np.full(count, -np.inf),
+            np.zeros(count, bool),
+            np.zeros(count, int),
+        )
         self.candidates += count
         rows, leaves, targets = self._screened(points)
         if not len(rows):
