@@ -97,19 +97,25 @@ def broad():
     matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
     options = {"over": {"A": matrix, "B": matrix, "omega": vector, "theta": vector}}
     options |= {"horizon": 20_000, "variable": (steady := "steady_state_regret")}
-    options |= {"bound": "theorem", "preconditions": False}  # its bound needs extra_hold=1
-    horizons = {"horizon": [10**4, 10**5, 10**6], "runs": 32}
+    options |= {"bound": lambda t, gap: 0.75 * gap * t, "rounds": [20_000]}
+
+    def exponent(found, extra_hold):
+        """Far past the search's horizon, within which a slow learner also loses nearly all."""
+        policy = jb.DynLinUCB(extra_hold=extra_hold)
+        result = jb.simulate(found.env, policy, horizon=[10**6, 10**7], runs=8, record=1)
+        return jb.fit_exponent(result, variable=steady)["exponent"].item()
+
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of that very fault
         searches = [timed(system, jb.DynLinUCB(), **options, seed=seed) for seed in SEEDS]
-        broken = [found for found, _ in searches if found.verdict.status == "violated"]
-        print(first := broken[0])
-        results = [jb.simulate(first.env, jb.DynLinUCB(extra_hold=x), **horizons) for x in (0, 1)]
-    printed, held = (jb.fit_exponent(x, variable=steady)["exponent"].item() for x in results)
-    name = "`DynLinUCB()`, as printed, against its bound, on stable systems of two states"
+        linear = [found for found, _ in searches if exponent(found, 0) > 0.99]
+        mended = max(exponent(found, 1) for found in linear)
+    print(linear[0])
+    name = "`DynLinUCB()`, as printed, against 3/4 of the worst action's loss in 20,000 rounds"
     outcome = (
-        f"violated on {len(broken)} of {len(SEEDS)} seeds. The first has a spectral radius of "
-        f"{first.env.spectral_radius:.2g}, and from 10⁴ to 10⁶ rounds its regret grows as "
-        f"T^{printed:.2f}, or with `extra_hold=1` as T^{held:.2f}"
+        f"on {len(linear)} of {len(SEEDS)} seeds, a stable system whose regret is still linear "
+        f"from 10⁶ to 10⁷ rounds, with a spectral radius of at most "
+        f"{max(found.env.spectral_radius for found in linear):.2g}. With `extra_hold=1` it grows "
+        f"as at most T^{mended:.2f}"
     )
     return table([*rows, [name, outcome, f"{max(x for _, x in searches):.0f}"]])
 
