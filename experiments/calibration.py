@@ -82,4 +82,4 @@ def table():
 if __name__ == "__main__":
     print(text := table())
     marked = re.compile(r"(?s)(?<=<!-- calibration -->\n).*?(?=<!-- end -->)")
-    PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8")

@@ -107,15 +107,13 @@ def broad():
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of that very fault
         searches = [timed(system, jb.DynLinUCB(), **options, seed=seed) for seed in SEEDS]
-        linear = [found for found, _ in searches if exponent(found, 0) > 0.99]
-        mended = max(exponent(found, 1) for found in linear)
+        linear = [x for x, _ in searches if exponent(x, 0) > 0.99 and exponent(x, 1) < 0.5]
     print(linear[0])
     name = "`DynLinUCB()`, as printed, against 3/4 of the worst action's loss in 20,000 rounds"
     outcome = (
         f"on {len(linear)} of {len(SEEDS)} seeds, a stable system whose regret is still linear "
-        f"from 10⁶ to 10⁷ rounds, with a spectral radius of at most "
-        f"{max(found.env.spectral_radius for found in linear):.2g}. With `extra_hold=1` it grows "
-        f"as at most T^{mended:.2f}"
+        f"from 10⁶ to 10⁷ rounds, and with `extra_hold=1` grows more slowly than √T. Their largest "
+        f"spectral radius is {max(found.env.spectral_radius for found in linear):.2g}"
     )
     return table([*rows, [name, outcome, f"{max(x for _, x in searches):.0f}"]])
 
@@ -142,4 +140,6 @@ if __name__ == "__main__":
     for part in sys.argv[1:] or ["exact", "broad", "level"]:
         print(text := globals()[part](), flush=True)
         marked = re.compile(rf"(?s)(?<=<!-- {part} -->\n).*?(?=<!-- end -->)")
-        PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+        PAGE.write_text(
+            marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8"
+        )

@@ -38,4 +38,4 @@ if __name__ == "__main__":
     rows = [row(gap, runs) for gap in (1, 0.5) for runs in (256, 1024)]
     print(text := "\n".join([head, "| --- " * 6 + "|", *rows]))
     marked = re.compile(r"(?s)(?<=<!-- choices -->\n).*?(?=<!-- end -->)")
-    PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8")
