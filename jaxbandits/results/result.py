@@ -165,7 +165,7 @@ class Result:
         Examples:
             >>> import jaxbandits as jb
             >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
-            >>> policies = {"ucb": jb.grid(jb.LinUCB, reg=[1, 100]), "uniform": jb.Uniform()}
+            >>> policies = {"ucb": jb.grid(jb.LinUCB, multiplier=[1, 5]), "blind": jb.Uniform()}
             >>> jb.simulate(env, policies, horizon=1000, runs=64).table()["best"].tolist()
             [True, False, False]
         """

@@ -82,8 +82,10 @@ MISTAKES = [
         lambda: simulate(jb.grid(small_env, noise_std=[1]), jb.grid(jb.LinUCB, noise_std=[1])),
     ),
     (
-        "axis 'reg' is",
-        lambda: simulate(policy={name: jb.grid(jb.LinUCB, reg=[int(name)]) for name in "12"}),
+        "axis 'reg' has labels of two kinds",
+        lambda: simulate(
+            policy={"a": jb.grid(jb.LinUCB, reg=[1]), "b": jb.grid(jb.LinUCB, reg={"low": 1})}
+        ),
     ),
     ("graph must be a networkx", lambda: jb.Paths([(0, 1)], 0, 1)),
     ("source '0' is not a node", lambda: jb.Paths(LINE, "0", 2)),
