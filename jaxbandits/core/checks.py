@@ -9,7 +9,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
 
 import equinox as eqx
 import jax
@@ -123,6 +123,12 @@ def all_conditions(module: object) -> Iterator[Condition]:
 def is_number(leaf: object) -> bool:
     """Whether the engine traces this leaf. Booleans stay static, so code may branch on them."""
     return eqx.is_array_like(leaf) and not isinstance(leaf, bool)
+
+
+def is_list(value: object) -> TypeGuard[Iterable]:
+    """Whether an argument gives several values. Text, and an array of no axes, give one."""
+    is_scalar = isinstance(value, str) or getattr(value, "ndim", 1) == 0
+    return isinstance(value, Iterable) and not is_scalar
 
 
 def is_built_in(value: object) -> bool:

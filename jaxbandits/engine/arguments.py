@@ -1,11 +1,8 @@
 """Reading the arguments of `simulate` that say how long to play and what to keep."""
 
-from collections.abc import Iterable
-from typing import TypeGuard
-
 import numpy as np
 
-from jaxbandits.core.checks import as_integer
+from jaxbandits.core.checks import as_integer, is_list
 from jaxbandits.engine.memory import check_result_size
 from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.sweep.grid import Grid
@@ -14,7 +11,7 @@ _DTYPES = ("float64", "float32")
 
 
 def horizon_grid(horizon: object) -> Grid:
-    if not _is_list(horizon):
+    if not is_list(horizon):
         return Grid({}, [({}, as_integer("horizon", horizon, 1, MAX_HORIZON))])
     horizons = [as_integer("horizon", one, 1, MAX_HORIZON) for one in horizon]
     if not horizons or len(set(horizons)) < len(horizons):
@@ -24,7 +21,7 @@ def horizon_grid(horizon: object) -> Grid:
 
 def recorded_rounds(record: object, horizons: list[int], bytes_a_round: int) -> np.ndarray:
     """The sorted rounds to keep, every horizon among them."""
-    if _is_list(record):
+    if is_list(record):
         check_result_size(len(record) * bytes_a_round if isinstance(record, range) else 0)
         chosen = [as_integer("each round in record", t, 1, max(horizons)) for t in record]
         return np.unique(chosen + horizons)
@@ -51,8 +48,3 @@ def backend_name(backend: str) -> str:
     if backend not in ("auto", "llvm", "xla"):
         raise ValueError(f"backend must be 'auto', 'llvm' or 'xla', got {backend!r}")
     return backend
-
-
-def _is_list(value: object) -> TypeGuard[Iterable]:
-    is_scalar = isinstance(value, str) or getattr(value, "ndim", 1) == 0
-    return isinstance(value, Iterable) and not is_scalar

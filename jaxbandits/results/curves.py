@@ -78,8 +78,18 @@ class Curves:
         return self.kept.sel(statistic=statistic).values
 
 
+def curves_by_case(
+    data: xr.Dataset, variable: str, cases: list[Case], at_horizon: bool = False
+) -> dict[Case, Curves]:
+    """For the cases that have `variable`. With `at_horizon`, only each run's last value."""
+    found = {case: Curves.of(data, variable, case, by_run=at_horizon) for case in cases}
+    if at_horizon:
+        found = {case: curves.at([case.horizon]) for case, curves in found.items()}
+    return {case: curves for case, curves in found.items() if not np.isnan(curves.mean).all()}
+
+
 def at_case(labelled: L, case: Case) -> L:
-    """A case keeps its label along an axis that `Result.sel` has taken away."""
+    """The part at a case's labels, passing over any axis that `Result.sel` has taken away."""
     return labelled.sel({axis: x for axis, x in case.labels.items() if axis in labelled.dims})
 
 

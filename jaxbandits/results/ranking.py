@@ -7,7 +7,7 @@ import pandas as pd
 import scipy.special
 import xarray as xr
 
-from jaxbandits.results.curves import Curves, check_request
+from jaxbandits.results.curves import check_request, curves_by_case
 from jaxbandits.results.played import index_of
 from jaxbandits.theory.case import Case, Record
 
@@ -16,11 +16,11 @@ def ranked(
     data: xr.Dataset, variable: str, cases: list[Case], settings: Record, level: float
 ) -> pd.DataFrame:
     check_request(data[variable], level)
-    ends = {x: Curves.of(data, variable, x, by_run=True).at([x.horizon]) for x in cases}
-    cases = [case for case in cases if not np.isnan(ends[case].mean).any()]
+    ends = curves_by_case(data, variable, cases, at_horizon=True)
+    cases = [*ends]
     rivals = defaultdict(list)
     for case in cases:
-        rivals[setting_of(case, data, settings)].append(case)
+        rivals[_setting_of(case, data, settings)].append(case)
     is_best: dict[Case, bool] = {}
     for group in rivals.values():
         values = np.stack([ends[case].kept.values[:, 0] for case in group]).astype(float)
@@ -32,7 +32,7 @@ def ranked(
     return pd.DataFrame(rows, index_of(cases, list(map(str, data[variable].dims[:-2]))))
 
 
-def setting_of(case: Case, data: xr.Dataset, settings: Record) -> tuple:
+def _setting_of(case: Case, data: xr.Dataset, settings: Record) -> tuple:
     """Its labels along the axes of the environment and the horizon, in which policies compete."""
     own = settings["policy_axes"]
     return tuple(

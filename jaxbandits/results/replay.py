@@ -83,10 +83,11 @@ def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
 
 def recorded_run(data: "xr.Dataset", case: Case, run: int) -> "xr.Dataset":
     """What a result kept of one run, along "round"."""
+    from jaxbandits.results.curves import at_case
+
     others = {axis: 0 for axis in data["regret"].dims[:-2] if axis not in case.labels}
     kept = data[[name for name in data if "run" in data[name].dims]]
-    own = {axis: x for axis, x in case.labels.items() if axis in data.dims}
-    kept = kept.sel(own).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
+    kept = at_case(kept, case).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
     # With statistics alone, the columns of the other horizons are empty.
     return kept.isel(round=kept["regret"].notnull().values)
 

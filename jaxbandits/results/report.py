@@ -79,7 +79,7 @@ def write_report(
         (
             "At the horizon",
             f"The mean {variable} over runs, its 95% interval, and quantiles of the runs.",
-            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95), False),
+            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95), repeats=False),
         ),
         (
             "Bounds",
@@ -100,8 +100,9 @@ def write_report(
             f"{tuning['horizon']:,} rounds. Those runs are not used above, and losers got fewer."
         )
         tables.append(("Tuning", note, table_of(tuning)))
-    is_once_each = len(cases) == math.prod(data["regret"].shape[:-2])
-    if data.sizes.get("policy", 0) > 1 and is_once_each:
+    # Where policies have different axes, the pairwise differences would repeat or be empty.
+    is_full_grid = len(cases) == math.prod(data["regret"].shape[:-2])
+    if data.sizes.get("policy", 0) > 1 and is_full_grid:
         note = "Paired by run, with 95% intervals. Lower is the share of runs that the first wins."
         tables.append(("Differences", note, differences(data[variable], "policy", None, _LEVEL)))
     if settings["policy_axes"] and settings["runs"] >= 4:

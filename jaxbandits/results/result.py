@@ -316,7 +316,9 @@ class Result:
     def _summary_of_played(self, variable: str) -> "pd.DataFrame":
         from jaxbandits.results.summary import summarise
 
-        return summarise(self.data, variable, self.cases, None, 0.95, (0.05, 0.5, 0.95), False)
+        return summarise(
+            self.data, variable, self.cases, None, 0.95, (0.05, 0.5, 0.95), repeats=False
+        )
 
     def _named(self, variable: str) -> str:
         return str(self[variable].name)

@@ -1,10 +1,8 @@
 """Taking part of a result, with its cases and settings kept in step."""
 
-from collections.abc import Iterable
-from typing import TypeGuard
-
 import xarray as xr
 
+from jaxbandits.core.checks import is_list
 from jaxbandits.core.spelling import one_of
 from jaxbandits.theory.case import Case, Record
 
@@ -25,7 +23,7 @@ def selected(
         settings = {"policies": axes["policy"]} | settings
     for axis in axes:
         played = {case.labels[axis] for case in cases if axis in case.labels}
-        if axis in labels and not _is_many(labels[axis]):
+        if axis in labels and not is_list(labels[axis]):
             data = data.sel({axis: wanted[axis][0]})
         elif played:
             data = data.sel({axis: [x for x in wanted.get(axis, axes[axis]) if x in played]})
@@ -46,13 +44,7 @@ def selected(
 
 def _listed(axis: str, given: object, labels: list) -> list:
     """The labels asked for, as the axis has them."""
-    asked = list(given) if _is_many(given) else [given]
+    asked = list(given) if is_list(given) else [given]
     if not asked:
         raise ValueError(f"{axis} needs at least one label")
     return list(dict.fromkeys(labels[labels.index(one_of(axis, x, labels))] for x in asked))
-
-
-def _is_many(given: object) -> TypeGuard[Iterable]:
-    return (
-        isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
-    )

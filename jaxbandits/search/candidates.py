@@ -106,7 +106,8 @@ class Candidates:
         for axis, label in winner.labels.items():
             values = {x.labels[axis] for x in tried}
             is_ordered = len(values) > 1 and not any(isinstance(x, str | bool) for x in values)
-            # Objects are labelled 0, 1 and so on. And few parameters may go below 0.
+            # Labels 0, 1, ... may only number a list of objects, which has no edge. And a winner
+            # at 0 gets no warning, since few parameters may be negative.
             is_numbered = values == set(range(len(values))) and not hasattr(winner.policy, axis)
             if (
                 is_ordered

@@ -24,7 +24,11 @@ def spread(space: Space, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def mutants(space: Space, parent: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Most change about two coordinates. Others change all a little, or one whole parameter."""
+    """Random variations of `parent`.
+
+    Most differ from it in about two coordinates. Some move every coordinate a little, and some
+    rearrange or rescale one array parameter as a whole.
+    """
     shape, kind = (count, space.size), rng.random(count)
     nudged = parent + rng.normal(size=shape) * 10 ** rng.uniform(-2.5, -0.5, (count, 1))
     options = (

@@ -99,16 +99,18 @@ def scores_of(values: np.ndarray, targets: list[Target] | None) -> Scores:
     """`values` has the axes (candidate, run, round)."""
     is_noisy = (values != values[:, :1]).any(axis=(1, 2))
     value, column = np.empty(len(values)), np.full(len(values), values.shape[2] - 1)
-    at_end, alike = value if targets is None else value.copy(), defaultdict(list)
-    for row, target in enumerate(targets or ()):
-        alike[target[1:]].append(row)
+    at_end = np.empty(len(values))
     with np.errstate(invalid="ignore"):  # a probe may be infinite
         if targets is None:
-            value[:] = values[..., -1].mean(axis=1, dtype=float)
-        for claim, rows in alike.items():
-            limits = np.stack([targets[row].limit for row in rows if targets])
-            value[rows], column[rows] = _closeness(values[rows], limits, *claim)
-            at_end[rows] = _closeness(values[rows, :, -1:], limits[:, -1:], *claim)[0]
+            value = at_end = values[..., -1].mean(axis=1, dtype=float)
+        else:
+            rows_by_claim = defaultdict(list)
+            for row, target in enumerate(targets):
+                rows_by_claim[target.holds, target.side, target.delta].append(row)
+            for claim, rows in rows_by_claim.items():
+                limits = np.stack([targets[row].limit for row in rows])
+                value[rows], column[rows] = _closeness(values[rows], limits, *claim)
+                at_end[rows] = _closeness(values[rows, :, -1:], limits[:, -1:], *claim)[0]
     value, at_end = (np.nan_to_num(x, nan=-np.inf, neginf=-np.inf) for x in (value, at_end))
     return Scores(value, at_end, is_noisy, column)
 

@@ -13,6 +13,7 @@ from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.theory.verdict import Verdict
 
 _STAGES = "fill", "gradient", "refine", "race", "shrink"
+_DRAWABLE = 1e100  # an infinite probe gives values so large that they overflow Matplotlib
 
 
 def plot(
@@ -36,7 +37,7 @@ def _progress(
         colour = hues()[_STAGES.index(stage) % len(hues())]
         lines += ax.plot(
             rows["rounds"],
-            rows["value"].where(rows["value"].abs() < 1e100),
+            rows["value"].where(rows["value"].abs() < _DRAWABLE),
             ".",
             color=colour,
             label=stage,
@@ -46,7 +47,7 @@ def _progress(
     else:
         measure, confirmed = "tightness", verdict.tightness
         lines.append(ax.axhline(1, color="black", ls="--", lw=1, label="the bound"))
-    if confirmed is not None and abs(confirmed) < 1e100:
+    if confirmed is not None and abs(confirmed) < _DRAWABLE:
         lines.append(ax.axhline(confirmed, color="grey", lw=1, label="the answer, on new runs"))
     ax.set(xlabel="rounds played", title="The search")
     ax.set_ylabel(f"the leader's {measure}", **PLAIN)

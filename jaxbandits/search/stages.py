@@ -74,7 +74,10 @@ def _filled(trials: Trials, count: int, runs: int, rng: np.random.Generator) -> 
 
 
 def _best(trials: Trials, stage: str, points: np.ndarray, scores: Scores) -> np.ndarray:
-    """In turn, the best of those left, and the best at the last round, as `refine` wants them."""
+    """The best points, ranked alternately by their value and by their value at the last round.
+
+    That is the order of `refine`'s chains, every second of which looks at the last round alone.
+    """
     orders = [
         np.argsort(-x, kind="stable")[:_STARTS].tolist() for x in (scores.value, scores.at_end)
     ]

@@ -8,7 +8,7 @@ from jaxbandits.compiler import Target
 _WIDEST_ON_CPU = 1024  # past this, a tile's overhead in Python is already negligible
 _KERNEL_TILE_BYTES = 2**23  # the kernel plays a few lanes at a time, so this bounds only memory
 _XLA_CACHE_BYTES = 3 * 2**18  # XLA plays a whole tile at a time, which should stay in the cache
-_NARROWEST = 16  # the most lanes that any processor has, since a worker's may not be this one
+NARROWEST = 16  # the most lanes that any processor has, since a worker's may not be this one
 _CPU_TILE_BYTES = 2**28
 _ACCELERATOR_TILE_BYTES = 2**30
 _WIDEST_ON_ACCELERATOR = 2**18
@@ -39,7 +39,7 @@ def ideal_width(footprint: Footprint, backend: str, platform: str) -> int:
     if backend == "xla" and platform != "cpu":
         return max(1, min(_WIDEST_ON_ACCELERATOR, _ACCELERATOR_TILE_BYTES // total))
     room = _XLA_CACHE_BYTES if backend == "xla" else _KERNEL_TILE_BYTES
-    width = min(max(room // total, _NARROWEST), _WIDEST_ON_CPU)
+    width = min(max(room // total, NARROWEST), _WIDEST_ON_CPU)
     return max(1, min(width, _CPU_TILE_BYTES // total))
 
 
@@ -49,8 +49,8 @@ def choose_layout(
     """Equal tiles, near the ideal width, in a number that keeps every worker busy to the end."""
     tiles = workers * max(1, round(runs / ideal_width(footprint, backend, platform) / workers))
     width = math.ceil(runs / tiles)
-    if backend == "llvm" and width > _NARROWEST:  # so that no lane is idle
-        width = _NARROWEST * math.ceil(width / _NARROWEST)
+    if backend == "llvm" and width > NARROWEST:  # so that no lane is idle
+        width = NARROWEST * math.ceil(width / NARROWEST)
     return Layout(width, backend)
 
 

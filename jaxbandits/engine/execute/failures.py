@@ -28,7 +28,7 @@ def failure_of(
     tile: Tile, cell: Cell, run: int, by: int, seed: int, context: Context
 ) -> ArithmeticError | IllegalAction:
     """The error for a run that was found broken at round `by`."""
-    replay = _Replay(tile, cell, run, seed, context)
+    replay = _FaultFinder(tile, cell, run, seed, context)
     # A policy may start with a NaN for what it has yet to learn, so such a value is blamed last.
     unlearnt = {fault for fault in replay.faults_at(1) if "'s state" in fault}
     found = replay.faults_at(by)
@@ -55,7 +55,7 @@ def failure_of(
     return FloatingPointError(f"{where}, {what} is {state}. {_advice(cell, what, context)}")
 
 
-class _Replay:
+class _FaultFinder:
     def __init__(self, tile: Tile, cell: Cell, run: int, seed: int, context: Context) -> None:
         signature = tile.program.code.signature
         metrics = tile.program.code.outputs.keys() - set(signature.trace)

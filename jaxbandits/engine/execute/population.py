@@ -12,14 +12,13 @@ import numpy as np
 
 from jaxbandits.engine.backends.context import Context
 from jaxbandits.engine.backends.lapack import single_threaded_blas
-from jaxbandits.engine.backends.layout import Layout, choose_layout, ideal_width
+from jaxbandits.engine.backends.layout import NARROWEST, Layout, choose_layout, ideal_width
 from jaxbandits.engine.execute.compiled import compiled_for, starter_for
 from jaxbandits.engine.execute.remote import submitter
 from jaxbandits.engine.execute.tiles import CALL_SECONDS, Chunk, Constants, Job, play
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.play.stepping import Review
 
-_NARROWEST = 16  # a narrower tile would be compiled for fewer lanes
 _WIDEST_ON_XLA = 2**12  # XLA compiles for one width, which small batches must fill up to
 _SENT_AT_ONCE = 64
 
@@ -59,7 +58,8 @@ class Population:
         """Each candidate's constants, and its policy's review, with nothing played."""
         program, layout = self.setup.program, self._layout(count, workers=1)
         starter = starter_for(program, layout, self.setup.context)
-        jobs = self._jobs(leaves, count, range(1), layout)
+        firsts = range(0, count, layout.width)
+        jobs = (self._job(leaves, count, range(1), layout, first) for first in firsts)
         parts = [job.start(program, starter)[1:] for job in jobs]
         return jax.tree.map(lambda *x: np.concatenate(x)[:count], *parts)
 
@@ -104,11 +104,8 @@ class Population:
         if self.setup.backend == "xla":
             return Layout(min(ideal_width(footprint, *where), _WIDEST_ON_XLA), "xla")
         width = choose_layout(footprint, lanes, workers, *where).width
-        return Layout(max(width, min(_NARROWEST, ideal_width(footprint, *where))), "llvm")
-
-    def _jobs(self, leaves: list, count: int, runs: range, layout: Layout) -> Iterator[Job]:
-        for first in range(0, count * len(runs), layout.width):
-            yield self._job(leaves, count, runs, layout, first)
+        # A narrower tile would need a second kernel, compiled for fewer lanes.
+        return Layout(max(width, min(NARROWEST, ideal_width(footprint, *where))), "llvm")
 
     def _job(self, leaves: list, count: int, runs: range, layout: Layout, first: int) -> Job:
         """Candidates are laid end to end, each with all of `runs`. Spare lanes repeat the last."""

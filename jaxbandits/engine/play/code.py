@@ -42,7 +42,7 @@ class Code:
         outputs: The shapes of one row of `kept`.
     """
 
-    _keeps_learnt = False  # of a run that jumps
+    _keeps_learnt = False  # whether a run that jumps fills `jumping.State.learnt`
 
     def __init__(self, signature: Signature) -> None:
         self.signature, self._pair = signature, signature.static.combined

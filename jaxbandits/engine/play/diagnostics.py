@@ -109,6 +109,7 @@ DIAGNOSTICS = {
 # The last dimension, in a result, of the traces that have one.
 LAST_DIMENSIONS = {"action": "coordinate", "usage": "coordinate", "pulls": "row"}
 TRACES = ("action", "arm", "reward", "earned", *DIAGNOSTICS)
+BUILT_IN_VARIABLES = ("regret", "steady_state_regret", "exploring_share", "switches", *TRACES)
 
 
 def trace_names(trace: object) -> tuple[str, ...]:

@@ -29,7 +29,9 @@ class State(NamedTuple):
     holds: Array  # played so far
     horizon: Round
     played: dict[str, Array]  # in round `done`
-    learnt: tuple[PyTree] | None  # the policy's state before that choice; only a replay keeps it
+    # For a replay alone: the policy's state after round `done`, before it chose `action`. It is
+    # in a tuple since a policy's state may itself be None.
+    learnt: tuple[PyTree] | None
 
 
 def can_jump(env: Environment, policy: Policy) -> bool:
@@ -90,7 +92,9 @@ def measure(env: Environment, policy: Policy, state: State, t: Round) -> dict[st
 
 
 def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> State:
-    first, state = state.done + 1, state._replace(learnt=state.learnt and (state.run.policy,))
+    if state.learnt is not None:
+        state = state._replace(learnt=(state.run.policy,))
+    first = state.done + 1
     action, run = stepping.choose(env, policy, state.run, first, (None, noise))
     further = jnp.maximum(jnp.minimum(policy.held(run.policy), state.horizon - first), 0)
     return strongly_typed(state._replace(run=run, action=action, ends=first + further))

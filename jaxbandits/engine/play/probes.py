@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core import Policy, Problem
 from jaxbandits.core.checks import is_number, scalar_fields
 from jaxbandits.core.sums import Sum
-from jaxbandits.engine.play.diagnostics import TRACES, Diagnostic, Play, Step
+from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, Diagnostic, Play, Step
 from jaxbandits.engine.play.states import assert_shape
 
 Keep = Literal["last", "sum", "max", "min"]
@@ -71,7 +71,7 @@ def named_probes(probes: object) -> Probes:
     for name, probe in probes.items():
         if not isinstance(name, str) or not name:
             raise TypeError(f"a probe's name must be text, got {name!r:.60}")
-        if name in ("regret", "steady_state_regret", "exploring_share", "switches", *TRACES):
+        if name in BUILT_IN_VARIABLES:
             raise ValueError(f"a probe cannot be named {name!r}, which results use themselves")
         if not isinstance(probe, Probe):
             raise TypeError(
@@ -120,7 +120,6 @@ def _kept(keep: Keep, total: Sum, value: Array) -> Sum:
         is_finite = jnp.isfinite(total.value)
         return Sum(total.value, jax.tree.map(lambda x: jnp.where(is_finite, x, 0), total.lost))
     if keep == "last":
-        return total._replace(
-            value=jnp.where(jnp.isnan(total.value), jnp.nan, value)
-        )  # a NaN stays
+        # A NaN is never overwritten, so that one in a round that is not recorded is reported.
+        return total._replace(value=jnp.where(jnp.isnan(total.value), jnp.nan, value))
     return total._replace(value=(jnp.maximum if keep == "max" else jnp.minimum)(total.value, value))

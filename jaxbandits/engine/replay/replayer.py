@@ -1,6 +1,7 @@
 """Rebuilding one run of a result from what `simulate` was given, and holding it to the record."""
 
 import functools
+import itertools
 import os
 import warnings
 from dataclasses import dataclass
@@ -130,9 +131,9 @@ def _trace(result: Result, case: Case) -> list[str]:
 
 def _pair_of(player: Player, cell: Cell) -> tuple[Environment, Policy]:
     """The run's own instance, and the policy as tuned to it, with their numbers in NumPy."""
-    triples = zip(player.job.parameters, cell.parameters, cell.drawn, strict=True)
-    env, _ = cell.static.combined([own[0] if drawn else shared for own, shared, drawn in triples])
-    env = env if cell.family else cell.env
+    env = cell.env
+    if cell.family:
+        env = cell.family.instance([*itertools.compress(player.job.parameters, cell.drawn)], 0)
     return in_numpy((env, _tuned(*on_device((env, cell.policy)), np.array(cell.case.horizon))))
 
 

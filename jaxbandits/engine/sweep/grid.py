@@ -11,13 +11,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS, TRACES
+from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, LAST_DIMENSIONS
 from jaxbandits.engine.sweep.ranges import Range
 
 MAX_CELLS = 100_000
 _RESERVED = frozenset(
-    {"policy", "environment", "horizon", "run", "round", "regret", "statistic", "curve_round"}
-    | {"steady_state_regret", "exploring_share", "switches", *TRACES, *LAST_DIMENSIONS.values()}
+    {"policy", "environment", "horizon", "run", "round", "statistic", "curve_round"}
+    | {*BUILT_IN_VARIABLES, *LAST_DIMENSIONS.values()}
 ) - {"earned"}  # which is refused only beside the trace of that name
 
 Label = bool | int | float | str

@@ -5,10 +5,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxbandits.core.spelling import one_of
-from jaxbandits.results.curves import Curves, check_request, finals
-from jaxbandits.results.plots.panels import Contents, Panels, Where
+from jaxbandits.results.curves import check_request, finals
+from jaxbandits.results.plots.panels import Contents, Panels, Where, curves_to_draw
 from jaxbandits.results.plots.style import PLAIN, new_figure, spaced_markers, title_of
-from jaxbandits.theory.case import Case, Record, name_of
+from jaxbandits.theory.case import Record, name_of
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _WIDE_SWEEP = 10
@@ -22,7 +22,7 @@ def against(
     """A policy that does not have the axis is a level line, unless such lines would be many."""
     check_request(variable := result.data[name], level)
     labels = variable[one_of("axis", axis, variable.dims[:-2])].values
-    numeric, ends = labels.dtype.kind in "if", _finals_of(result, name)
+    numeric, ends = labels.dtype.kind in "if", curves_to_draw(result, name, at_horizon=True)
     places = {label: label if numeric else i for i, label in enumerate(labels.tolist())}
     own = result.settings["policy_axes"]
     levels = {tuple(x.labels.get(n) for n in own) for x in ends if axis not in x.labels}
@@ -86,7 +86,7 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
 
 def distribution(result: Contents, variable: str, ax: Where) -> Axes:
     check_request(result.data[variable])
-    ends, runs = _finals_of(result, variable), result.data.sizes["run"]
+    ends, runs = curves_to_draw(result, variable, at_horizon=True), result.data.sizes["run"]
     ranks = np.unique(np.linspace(0, runs - 1, _POINTS).round().astype(int))
     panels = Panels(result, [*ends], ax)
     for panel, curves in panels:
@@ -100,15 +100,6 @@ def distribution(result: Contents, variable: str, ax: Where) -> Axes:
         panel.set_xlabel(f"{title_of(variable)} at the horizon", **PLAIN)
         panel.set_ylabel("share of runs at or below")
     return panels.finish(f"{runs:,} runs")
-
-
-def _finals_of(result: Contents, variable: str) -> dict[Case, Curves]:
-    ends = {
-        x: Curves.of(result.data, variable, x, by_run=True).at([x.horizon]) for x in result.cases
-    }
-    if not (kept := {case: x for case, x in ends.items() if not np.isnan(x.mean).all()}):
-        raise ValueError(f"no cell of this result has {variable}")
-    return kept
 
 
 def _is_wide(values: np.ndarray, factor: float = _WIDE) -> bool:

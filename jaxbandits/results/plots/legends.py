@@ -20,10 +20,13 @@ MOST_ENTRIES = 12
 _CHARACTERS_AN_INCH, _HANDLE_CHARACTERS, _MOST_COLUMNS = 18, 7, 4
 
 
-def thinned(lines: list[Line2D], policies: list[object]) -> tuple[list[Line2D], str]:
-    """One line for each name. Of too many, every policy keeps a few, from light to dark."""
+def thinned(entries: list[tuple[Line2D, object]]) -> tuple[list[Line2D], str]:
+    """From pairs of a line and its policy, the lines to name and a remark for the legend's title.
+
+    Each name appears once. If there are too many, every policy keeps a few, from light to dark.
+    """
     named: dict[object, dict[object, Line2D]] = defaultdict(dict)
-    for line, policy in zip(lines, policies, strict=True):
+    for line, policy in entries:
         named[policy].setdefault(line.get_label(), line)
     total, kept = sum(map(len, named.values())), []
     each = total if total <= MOST_ENTRIES else min(max(MOST_ENTRIES // len(named), 1), 4)

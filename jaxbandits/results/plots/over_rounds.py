@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from jaxbandits.results.curves import Curves, bound_note, check_request
 from jaxbandits.results.plots.legends import MOST_ENTRIES
-from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where
+from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where, curves_to_draw
 from jaxbandits.results.plots.style import PLAIN, spaced_markers, title_of
 from jaxbandits.theory.bound import Bound, evaluate
 from jaxbandits.theory.case import Case
@@ -27,7 +27,7 @@ class _Note(NamedTuple):
     policy: str | None
     text: str
     line: Line2D | None
-    times: float | None  # how far above its curve it ends, if that is why
+    times: float | None  # if it is too high to draw, how many times its curve it ends at
 
 
 def plot(
@@ -44,7 +44,7 @@ def plot(
     check_request(result.data[variable], level)
     if band not in ("runs", "mean", None):
         raise ValueError(f"band must be 'runs', 'mean' or None, got {band!r}")
-    kept = _curves_of(result, variable)
+    kept = curves_to_draw(result, variable)
     panels, runs, notes = Panels(result, [*kept], ax), result.data.sizes["run"], []
     if adapts_band and panels.most_curves > _MOST_BANDS:
         band = "mean" if panels.most_curves <= MOST_ENTRIES else None
@@ -79,7 +79,7 @@ def plot(
 
 def plot_tightness(result: Contents, variable: str, ax: Where) -> Axes:
     check_request(result.data[variable])
-    kept = _curves_of(result, variable)
+    kept = curves_to_draw(result, variable)
     bounds = {case: x for case in kept if (x := applicable_bound(case, variable))}
     if not bounds:
         raise ValueError(f"no bound on {variable} applies to this result: check() says why")
@@ -102,14 +102,6 @@ def plot_tightness(result: Contents, variable: str, ax: Where) -> Axes:
 def applicable_bound(case: Case, variable: str) -> Bound | None:
     bounds = bound_for(case, variable), lower_bound(case, variable)
     return next((bound for bound in bounds if bound and not bound.unmet), None)
-
-
-def _curves_of(result: Contents, variable: str) -> dict[Case, Curves]:
-    """A metric may be one that only some cells of the sweep have."""
-    curves = {case: Curves.of(result.data, variable, case) for case in result.cases}
-    if not (kept := {case: x for case, x in curves.items() if not np.isnan(x.mean).all()}):
-        raise ValueError(f"no cell of this result has {variable}")
-    return kept
 
 
 def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
@@ -146,7 +138,7 @@ def _drawn(
 
 
 def _entries(notes: list[_Note]) -> list[Line2D]:
-    """One for all of a policy's curves of which the same is said."""
+    """Legend entries for the notes. A policy's curves share one where their notes agree."""
     alike = defaultdict(list)
     for note in notes:
         alike[note.policy, note.text, note.line is None, note.times is None].append(note)

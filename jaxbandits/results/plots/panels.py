@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from jaxbandits.results.curves import Curves, curves_by_case
 from jaxbandits.results.plots.legends import legend_of_figure, legend_under, thinned
 from jaxbandits.results.plots.style import PLAIN, given_axes, looks, new_figure
 from jaxbandits.theory.case import Case, Record, name_of, name_with
@@ -108,16 +109,18 @@ class Panels:
             if is_shared:
                 legend_under(ax, more, title * (ax is self.axes[0]))
             else:
-                lines, remark = _thinned(entries)
+                lines, remark = thinned(entries)
                 legend_under(ax, [*lines, *more], title + remark)
         if is_shared:
-            lines, remark = _thinned([entry for entries in self._lines for entry in entries])
+            lines, remark = thinned([entry for entries in self._lines for entry in entries])
             legend_of_figure(figure, lines, remark.removeprefix("; "))
         return self.axes[0]
 
 
-def _thinned(entries: list[tuple[Line2D, object]]) -> tuple[list[Line2D], str]:
-    return thinned([line for line, _ in entries], [policy for _, policy in entries])
+def curves_to_draw(result: Contents, variable: str, at_horizon: bool = False) -> dict[Case, Curves]:
+    if not (curves := curves_by_case(result.data, variable, result.cases, at_horizon)):
+        raise ValueError(f"no cell of this result has {variable}")
+    return curves
 
 
 def _labels(case: Case, axes: list[str]) -> tuple:
