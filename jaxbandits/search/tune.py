@@ -204,6 +204,7 @@ def _each_warning_once() -> Iterator[None]:
     """Every heat is a simulation of its own, and would repeat the advice of the first."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         yield
+    # The engine starts a warning with its cell's name, which differs between candidates.
     once = {
         str(x.message).split(": ", 1)[-1] if _AXIS in str(x.message) else str(x.message): x
         for x in caught

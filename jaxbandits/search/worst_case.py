@@ -85,8 +85,9 @@ def worst_case(
         budget: The most rounds that the search plays, summed over runs. The default takes some
             seconds: it is 10**9 for the smallest problems, and less as a run's state grows.
         max_runs: The most runs on which the answer is tested; by default up to 16,384.
-        rounds: The only rounds at which the bound is to hold; by default all. Of more than 100,
-            the search then watches up to 96, and the answer is tested at some 200 more.
+        rounds: The only rounds at which the bound is to hold; by default all. If it is not
+            given and the horizon is over 100, candidates are scored at up to 96 rounds, and the
+            answer is tested at those and at 200 evenly spaced ones.
         preconditions: If false, a candidate is not skipped for failing the bound's preconditions.
 
     Examples:
