@@ -9,14 +9,14 @@ import numpy as np
 import scipy.stats
 
 import jaxbandits as jb
-from jaxbandits.theory.judge import Standard, judge
-from jaxbandits.theory.limits import Scale
-from jaxbandits.theory.order import judge_order
+from jaxbandits.verdicts.judge import Significance, judge
+from jaxbandits.verdicts.limits import Scale
+from jaxbandits.verdicts.order import judge_order
 
 PAGE = Path(__file__).parent.parent / "docs" / "verdicts.md"
 ROUNDS = np.array([16, 64, 256])
 RUNS, REPEATS = (2, 5, 30, 1000), 1000
-STANDARD, SLACK = Standard(level=0.01, margin=0.1), 0.05
+SIGNIFICANCE, SLACK = Significance(level=0.01, margin=0.1), 0.05
 TESTS = "mean", "probability", "order"
 # Each has mean 1. The regret is that times sqrt(t), drawn anew at each round.
 LAWS = {
@@ -43,19 +43,19 @@ def statuses(name, runs, repeats):
     values, mean, scale = regrets(name, max(runs * repeats, 10**5))
     ceiling = np.quantile(values, 0.92, axis=0)
     failing = (values > ceiling).any(axis=1).mean()  # about 0.2
-    steeper = ROUNDS ** (SLACK + STANDARD.margin)
+    steeper = ROUNDS ** (SLACK + SIGNIFICANCE.margin)
 
     def status(test, sample, is_true):
         if test == "mean":
             limit = mean if is_true else 0.75 * mean
-            return judge(sample, limit, ROUNDS, "expectation", "upper", STANDARD, scale).status
+            return judge(sample, limit, ROUNDS, "expectation", "upper", SIGNIFICANCE, scale).status
         if test == "probability":
-            delta = failing if is_true else failing - STANDARD.margin
-            return judge(sample, ceiling, ROUNDS, test, "upper", STANDARD, scale, delta).status
+            delta = failing if is_true else failing - SIGNIFICANCE.margin
+            return judge(sample, ceiling, ROUNDS, test, "upper", SIGNIFICANCE, scale, delta).status
         if (sample.mean(axis=0) <= 0).any():  # `check_order` refuses these
             return "inconclusive"
         order = mean / ROUNDS**SLACK if is_true else mean / steeper
-        return judge_order(sample, ROUNDS, order, "upper", STANDARD, scale, SLACK).status
+        return judge_order(sample, ROUNDS, order, "upper", SIGNIFICANCE, scale, SLACK).status
 
     samples = values[: runs * repeats].reshape(repeats, runs, -1)
     return {

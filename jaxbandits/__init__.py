@@ -31,8 +31,7 @@ from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.replay.replayer import load
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
-from jaxbandits.engine.sweep.grid import Grid, grid
-from jaxbandits.engine.sweep.ranges import Range
+from jaxbandits.engine.sweep.grid import Grid, Range, grid
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import (
     Adversary,
@@ -107,7 +106,7 @@ from jaxbandits.theory.asymptotics import asymptotic_constant
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.theorems import theorem
-from jaxbandits.theory.verdict import Verdict, Verdicts
+from jaxbandits.verdicts.verdict import Verdict, Verdicts
 
 __version__ = importlib.metadata.version("jaxbandits")
 

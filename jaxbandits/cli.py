@@ -10,8 +10,7 @@ from pathlib import Path
 import jax
 
 from jaxbandits import __version__, load
-from jaxbandits.core.checks import as_integer
-from jaxbandits.core.spelling import one_of
+from jaxbandits.core.checks import as_integer, one_of
 from jaxbandits.theory.case import name_of
 
 _INTERRUPTED = 130

@@ -33,7 +33,7 @@ from jaxbandits.policies.references import Uniform
 from jaxbandits.policies.semibandit import CombUCB1
 from jaxbandits.policies.suplinucb import SupLinUCB
 from jaxbandits.results.curves import finals
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _T, _DELTA = 20_000, 0.05
 _HORIZONS = [2**12, 2**14, 2**16, 2**18]

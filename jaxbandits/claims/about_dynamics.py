@@ -14,7 +14,7 @@ from jaxbandits.policies.dynlinucb import DynLinUCB
 from jaxbandits.policies.references import BestFixed, Constant
 from jaxbandits.results.curves import finals
 from jaxbandits.results.result import Result
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _STEADY = "steady_state_regret"
 

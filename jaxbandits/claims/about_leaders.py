@@ -13,7 +13,7 @@ from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Alternating, UniformCosts, Zigzag
 from jaxbandits.policies.leaders import FPL, FTL, BeTheLeader, PerturbedBeTheLeader
 from jaxbandits.results.result import Result
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _T = 20_000
 

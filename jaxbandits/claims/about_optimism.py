@@ -16,7 +16,7 @@ from jaxbandits.policies.linucb import LinUCB
 from jaxbandits.policies.references import BestFixed, Constant, Uniform
 from jaxbandits.results.curves import finals
 from jaxbandits.results.result import Result
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _DIM, _T, _DELTA = 10, 3000, 0.05
 _TRACE = "arm", "distance", "log_det", "potential"

@@ -28,7 +28,7 @@ from jaxbandits.policies.leaders import FPL
 from jaxbandits.policies.reduction import BlockReduction, ReductionState
 from jaxbandits.results.curves import finals
 from jaxbandits.results.result import Result
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _RANK = 6
 

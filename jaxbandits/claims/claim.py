@@ -18,15 +18,15 @@ from jaxbandits.results.judging import judge_case
 from jaxbandits.results.result import Result
 from jaxbandits.search.found import WorstCase
 from jaxbandits.theory.bound import Formula, Holds, Side, Values
-from jaxbandits.theory.judge import Standard, judge
-from jaxbandits.theory.limits import Scale
 from jaxbandits.theory.lower_bounds import lower_bound
-from jaxbandits.theory.order import judge_order
 from jaxbandits.theory.theorems import declared_bounds
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.judge import Significance, judge
+from jaxbandits.verdicts.limits import Scale
+from jaxbandits.verdicts.order import judge_order
+from jaxbandits.verdicts.verdict import Verdict
 
 LEVEL = 0.001  # for each test
-_STANDARD = Standard(LEVEL)
+_SIGNIFICANCE = Significance(LEVEL)
 _ROUNDING = 1e-9
 _THOROUGH = 16  # times as many runs
 _SLACK = 0.05  # in an exponent
@@ -132,7 +132,7 @@ def tested(
         at = values["round"].values if isinstance(values, xr.DataArray) else numbered
     limit = np.asarray(limit(np.asarray(at, float)) if callable(limit) else limit)
     values, scale = np.asarray(values), _scale(np.asarray(values), within)
-    return judge(values, limit, np.asarray(at), holds, side, _STANDARD, scale, delta)
+    return judge(values, limit, np.asarray(at), holds, side, _SIGNIFICANCE, scale, delta)
 
 
 def regret_span(regret: xr.DataArray, gap: float) -> Span:
@@ -145,7 +145,7 @@ def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Ve
     """The package's own bound for that cell, tested whether or not its preconditions hold."""
     [case] = [case for case in result.cases if labels.items() <= case.labels.items()]
     bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
-    return judge_case(result.data, case, variable, bound, _STANDARD)
+    return judge_case(result.data, case, variable, bound, _SIGNIFICANCE)
 
 
 def in_order(
@@ -155,7 +155,7 @@ def in_order(
     ends = ends.transpose("run", ...)
     sizes = ends[ends.dims[1]].values
     scale = _scale(ends.values, within)
-    return judge_order(ends.values, sizes, order(1.0 * sizes), side, _STANDARD, scale, _SLACK)
+    return judge_order(ends.values, sizes, order(1.0 * sizes), side, _SIGNIFICANCE, scale, _SLACK)
 
 
 def _scale(values: np.ndarray, within: Span) -> Scale:

@@ -14,7 +14,7 @@ from jaxbandits.core import Policy
 from jaxbandits.core.problem import FeedbackKind
 from jaxbandits.engine.play.diagnostics import Step
 from jaxbandits.engine.play.probes import Probe
-from jaxbandits.engine.sweep.ranges import Range
+from jaxbandits.engine.sweep.grid import Range
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import BernoulliCosts
 from jaxbandits.environments.dynamical import DynamicalLinear

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 from jaxbandits.claims.claim import LEVEL, Evidence, Finding, Trial
 from jaxbandits.claims.hunts import HUNTS
-from jaxbandits.results.describe import versions
 from jaxbandits.results.html import write_page
 from jaxbandits.results.plots.style import COLOURS
 from jaxbandits.theory.bound import IN_WORDS
-from jaxbandits.theory.verdict import STATUSES, Verdict
+from jaxbandits.theory.case import versions
+from jaxbandits.verdicts.verdict import STATUSES, Verdict
 
 _COLUMNS = 3
 

@@ -6,6 +6,7 @@ one run. They deal in rewards (a cost is a reward negated), and rounds count fro
 
 from jaxbandits.core.action import Action as Action
 from jaxbandits.core.action_set import ActionSet as ActionSet
+from jaxbandits.core.arrays import Sum as Sum
 from jaxbandits.core.checks import Condition as Condition
 from jaxbandits.core.checks import Conditions as Conditions
 from jaxbandits.core.environment import Environment as Environment
@@ -19,4 +20,3 @@ from jaxbandits.core.problem import Feedback as Feedback
 from jaxbandits.core.problem import FeedbackKind as FeedbackKind
 from jaxbandits.core.problem import Problem as Problem
 from jaxbandits.core.ridge import Ridge as Ridge
-from jaxbandits.core.sums import Sum as Sum

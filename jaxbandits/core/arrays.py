@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -75,3 +75,22 @@ def in_numpy(tree: Tree) -> Tree:
         return np.asarray(leaf) if leaf.ndim else leaf.item()
 
     return jax.tree.map(plain, tree)
+
+
+class Sum(NamedTuple):
+    """Kahan's compensated sum. In float64 a plain one is accurate enough, and `lost` is None."""
+
+    value: Array
+    lost: Array | None
+
+    @classmethod
+    def zeros(cls, *shape: int) -> "Sum":
+        value = jnp.zeros(shape)
+        return cls(value, None if value.dtype == jnp.float64 else value)
+
+    def plus(self, term: Number) -> "Sum":
+        if self.lost is None:
+            return Sum(self.value + term, None)
+        term = term + self.lost
+        value = self.value + term
+        return Sum(value, term - (value - self.value))

@@ -5,11 +5,12 @@ values are not known yet: where each run draws an instance, the engine checks it
 """
 
 import dataclasses
+import difflib
 import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar
 
 import equinox as eqx
 import jax
@@ -261,3 +262,23 @@ def _each(
     for name, x in values.items():
         if x is not None:
             yield Condition(test(x), f"{name} must {demand}", x)
+
+
+_LISTED = 12
+Name = TypeVar("Name")
+
+
+def unknown(what: str, name: object, allowed: Iterable[object]) -> str:
+    """A message that says `name` is not known, and suggests the nearest allowed one."""
+    names = {str(option).lower(): option for option in allowed}
+    if not names:
+        return f"{what} {name!r} is not known, and there is none to choose from"
+    [nearest] = difflib.get_close_matches(str(name).lower(), names, 1, cutoff=0)
+    choices = f" (of {', '.join(map(str, names.values()))})" if 1 < len(names) <= _LISTED else ""
+    return f"{what} {name!r} is not known: the nearest is {names[nearest]!r}{choices}"
+
+
+def one_of(what: str, name: Name, allowed: Iterable[object]) -> Name:
+    if name not in (allowed := list(allowed)):
+        raise ValueError(unknown(what, name, allowed))
+    return name

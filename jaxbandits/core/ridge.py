@@ -10,8 +10,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.annotations import Arms, Array, Matrix, Number, Rows, Vector
-from jaxbandits.core.arrays import pick, symmetric_inverse, tree_where
-from jaxbandits.core.sums import Sum
+from jaxbandits.core.arrays import Sum, pick, symmetric_inverse, tree_where
 
 _MAX_DRIFT = 0.05  # the share of a squared width that rounding may have changed
 _REBUILD_EVERY = 1024

@@ -14,12 +14,12 @@ from jax.typing import ArrayLike
 from jaxbandits.actions.finite import as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round, State
+from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import Condition, is_built_in
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.inheritance import stands_for
 from jaxbandits.core.labels import labelled, labels_of, matched_within
 from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
-from jaxbandits.core.sums import Sum
 from jaxbandits.environments.adversaries import (
     Adversary,
     BernoulliCosts,

@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.core import Action, Environment, Feedback, Problem
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Round
+from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import as_integer
-from jaxbandits.core.sums import Sum
 from jaxbandits.environments.gaps import named_gaps
 
 _MAX_DIM = 4096

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbandits.core.annotations import ArrayInput, Count, Round
-from jaxbandits.core.arrays import pick
+from jaxbandits.core.arrays import Sum, pick
 from jaxbandits.core.checks import Checked, Condition, as_array, as_count, as_function, finite
-from jaxbandits.core.sums import Sum
 
 
 class Drift(Checked):

@@ -11,11 +11,10 @@ from jax.typing import ArrayLike
 from jaxbandits.actions.finite import as_action_set
 from jaxbandits.core import Action, ActionSet, Dynamics, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Round
-from jaxbandits.core.arrays import namespace
+from jaxbandits.core.arrays import Sum, namespace
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.draws import standard_normal
 from jaxbandits.core.labels import labelled, labels_of, matched
-from jaxbandits.core.sums import Sum
 from jaxbandits.environments.gaps import least_gap, named_gaps
 from jaxbandits.environments.holds import HoldLaw
 from jaxbandits.environments.payoffs import Payoffs

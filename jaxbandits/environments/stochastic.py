@@ -12,11 +12,10 @@ from jax.typing import ArrayLike
 from jaxbandits.actions.finite import FiniteSet, as_action_set, row_of
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Round
-from jaxbandits.core.arrays import namespace, pick
+from jaxbandits.core.arrays import Sum, namespace, pick
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.inheritance import overrides
 from jaxbandits.core.labels import labelled, labels_of, matched, matched_within
-from jaxbandits.core.sums import Sum
 from jaxbandits.environments.contexts import ArmSource, least_gap_among
 from jaxbandits.environments.delays import (
     Pending,

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxbandits.core.spelling import unknown
+from jaxbandits.core.checks import unknown
 from jaxbandits.io.files import MAX_BYTES, decoded, existing, warn
 from jaxbandits.io.tables import TABLE_SUFFIXES
 

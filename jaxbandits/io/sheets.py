@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxbandits.core.spelling import one_of
+from jaxbandits.core.checks import one_of
 from jaxbandits.io.files import MAX_BYTES, check_size, lines_of, warn
 from jaxbandits.io.numerals import (
     MISSING_NUMBER,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxbandits.core.spelling import unknown
+from jaxbandits.core.checks import unknown
 from jaxbandits.io.files import MAX_BYTES, existing, warn
 
 if TYPE_CHECKING:

@@ -11,10 +11,9 @@ from jax import Array
 from jaxbandits.actions.finite import none_masked
 from jaxbandits.core import Action, ActionSet, Conditions, Dynamics, Feedback, Holding, Problem
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Number, Round
-from jaxbandits.core.arrays import pick, ratio, sample
+from jaxbandits.core.arrays import Sum, pick, ratio, sample
 from jaxbandits.core.checks import Condition, as_count, as_optional, positive
 from jaxbandits.core.draws import fine_uniform
-from jaxbandits.core.sums import Sum
 from jaxbandits.policies.epochs import last_epoch_length
 from jaxbandits.policies.weights import as_range, range_conditions, reward_range_of
 

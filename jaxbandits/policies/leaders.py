@@ -10,10 +10,9 @@ from jax.random import fold_in
 
 from jaxbandits.core import Action, ActionSet, Clairvoyant, Feedback, FeedbackKind, Policy, Problem
 from jaxbandits.core.annotations import Array, Key, Noise, Number, Round, State, Tie, Vector
-from jaxbandits.core.arrays import ratio
+from jaxbandits.core.arrays import Sum, ratio
 from jaxbandits.core.checks import Conditions, as_optional, positive
 from jaxbandits.core.draws import unit_uniform
-from jaxbandits.core.sums import Sum
 
 
 class LeaderState(NamedTuple):

@@ -10,8 +10,8 @@ from jaxbandits.core.checks import Condition, as_number, nonnegative, probabilit
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.conjectures import as_bound, warn_if_gap_is_unclear
-from jaxbandits.theory.scales import scale_at_horizons
-from jaxbandits.theory.verdict import Verdict, Verdicts, most_telling
+from jaxbandits.verdicts.scales import scale_at_horizons
+from jaxbandits.verdicts.verdict import Verdict, Verdicts, most_telling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +59,7 @@ def check_bound(
         'consistent'
     """
     from jaxbandits.results.judging import judge_all
-    from jaxbandits.theory.judge import Standard
+    from jaxbandits.verdicts.judge import Significance
 
     conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
     _check_options(result, variable, side, conditions)
@@ -72,8 +72,8 @@ def check_bound(
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
     tests = [(case, variable, x) for case, x in zip(result.cases, bounds, strict=True)]
-    standard = Standard(level, margin)
-    return overall(judge_all(result.data, tests, standard, rounds, replay=result._replay_case))
+    significance = Significance(level, margin)
+    return overall(judge_all(result.data, tests, significance, rounds, replay=result._replay_case))
 
 
 def check_order(
@@ -104,13 +104,13 @@ def check_order(
     """
     from jaxbandits.results.judging import caveat
     from jaxbandits.results.played import case_finder
-    from jaxbandits.theory.judge import Standard
-    from jaxbandits.theory.order import judge_order
+    from jaxbandits.verdicts.judge import Significance
+    from jaxbandits.verdicts.order import judge_order
 
     conditions = [*probability(level=level), *nonnegative(slack=slack, margin=margin)]
     _check_options(result, variable, side, conditions)
     series = _series(result, variable, over, size)
-    standard, case_at = Standard(level, margin, len(series)), case_finder(result.cases)
+    significance, case_at = Significance(level, margin, len(series)), case_finder(result.cases)
 
     def one(labels: tuple, sizes: np.ndarray, ends: "xr.DataArray") -> Verdict:
         claimed = np.array([as_number("what order returns", order(x)) for x in sizes])
@@ -118,7 +118,7 @@ def check_order(
         place = {str(axis): x.item() for axis, x in ends.coords.items() if not x.ndim}
         cases = [x for label in ends[over].values.tolist() if (x := case_at(place | {over: label}))]
         scale = scale_at_horizons(cases, variable, ends.values)
-        verdict = judge_order(ends.values, sizes, claimed, side, standard, scale, slack)
+        verdict = judge_order(ends.values, sizes, claimed, side, significance, scale, slack)
         evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, labels))
         return dataclasses.replace(verdict, evidence=evidence, variable=variable, cell=cell)
 
@@ -146,7 +146,7 @@ def fit_exponent(
     """
     import pandas as pd
 
-    from jaxbandits.theory.order import exponent_of
+    from jaxbandits.verdicts.order import exponent_of
 
     _check_options(result, variable, "upper", probability(level=level))
     series = _series(result, variable, over, size)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxbandits.core.spelling import one_of
+from jaxbandits.core.checks import one_of
 from jaxbandits.results.curves import check_request, finals, interval_over_runs
 from jaxbandits.results.played import only_played
 from jaxbandits.theory.case import Case

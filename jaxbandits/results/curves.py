@@ -13,7 +13,7 @@ from jaxbandits.core.checks import probability
 from jaxbandits.results.streaming import QUANTILES, quantile, quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.vacuity import is_vacuous, worst_gap
+from jaxbandits.verdicts.vacuity import is_vacuous, worst_gap
 
 A = TypeVar("A", np.ndarray, xr.DataArray)
 L = TypeVar("L", xr.DataArray, xr.Dataset)

@@ -12,32 +12,32 @@ from jaxbandits.results.curves import Curves, check_request
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile_name
 from jaxbandits.results.telling import replay_telling_run
 from jaxbandits.theory.bound import Bound, evaluate
-from jaxbandits.theory.breaks import Breaks
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.judge import (
-    Standard,
+from jaxbandits.theory.theorems import bounds_for
+from jaxbandits.verdicts.breaks import Breaks
+from jaxbandits.verdicts.judge import (
+    Significance,
     by_runs,
     in_expectation,
     infinite_mean,
     judge,
     unless_vacuous,
 )
-from jaxbandits.theory.limits import Moments, Scale, all_agree, skewness_of
-from jaxbandits.theory.scales import scale_of
-from jaxbandits.theory.theorems import bounds_for
-from jaxbandits.theory.vacuity import first_useful_horizon, worst_gap
-from jaxbandits.theory.verdict import Verdict, Verdicts
+from jaxbandits.verdicts.limits import Moments, Scale, all_agree, skewness_of
+from jaxbandits.verdicts.scales import scale_of
+from jaxbandits.verdicts.vacuity import first_useful_horizon, worst_gap
+from jaxbandits.verdicts.verdict import Verdict, Verdicts
 
 
 def check_theorems(
     data: xr.Dataset,
     cases: list[Case],
-    standard: Standard,
+    significance: Significance,
     preconditions: bool = True,
     replay: Callable | None = None,
 ) -> Verdicts:
-    check_request(data["regret"], standard.level)
-    for condition in nonnegative(margin=standard.margin):
+    check_request(data["regret"], significance.level)
+    for condition in nonnegative(margin=significance.margin):
         condition.enforce()
     tests = [
         (case, variable, bound)
@@ -45,20 +45,20 @@ def check_theorems(
         for variable in map(str, data.data_vars)
         for bound in bounds_for(case, variable)
     ]
-    return judge_all(data, tests, standard, None, preconditions, replay)
+    return judge_all(data, tests, significance, None, preconditions, replay)
 
 
 def judge_all(
     data: xr.Dataset,
     tests: list[tuple[Case, str, Bound]],
-    standard: Standard,
+    significance: Significance,
     rounds: np.ndarray | None = None,
     preconditions: bool = True,
     replay: Callable | None = None,
 ) -> Verdicts:
     """A verdict on each case, variable and bound. `replay` plays a run of a case again."""
     tested = [bound for _, _, bound in tests if not (preconditions and bound.unmet)]
-    standard = standard._replace(tests=max(sum(x.holds != "always" for x in tested), 1))
+    significance = significance._replace(tests=max(sum(x.holds != "always" for x in tested), 1))
 
     def one(case: Case, variable: str, bound: Bound) -> Verdict:
         check_request(data[variable])
@@ -66,7 +66,7 @@ def judge_all(
         if needs and preconditions:
             verdict = Verdict("inapplicable", bound.holds, f"It needs {needs}.")
         else:
-            verdict = judge_case(data, case, variable, bound, standard, rounds)
+            verdict = judge_case(data, case, variable, bound, significance, rounds)
         ignored = f" Its preconditions were ignored: it needs {needs}."
         evidence = verdict.evidence + (ignored if needs and not preconditions else "")
         verdict = dataclasses.replace(
@@ -92,7 +92,7 @@ def judge_case(
     case: Case,
     variable: str,
     bound: Bound,
-    standard: Standard,
+    significance: Significance,
     rounds: np.ndarray | None = None,
 ) -> Verdict:
     """Test one bound, whether or not its preconditions hold."""
@@ -117,15 +117,15 @@ def judge_case(
     scale = scale_of(case, variable, t, least, greatest)
     if curves.has_runs:
         values = curves.kept.values
-        verdict = judge(values, limit, t, bound.holds, bound.side, standard, scale, bound.delta)
+        verdict = judge(values, limit, t, bound.holds, bound.side, significance, scale, bound.delta)
     else:
         finals = Curves.of(data, variable, case, by_run=True).kept.values
         if bound.holds == "expectation":
-            verdict = _mean_by_statistics(curves, finals, limit, bound, standard, scale)
+            verdict = _mean_by_statistics(curves, finals, limit, bound, significance, scale)
         else:
             at_horizon = finals if t[-1] == case.horizon else None
             breaks = _breaks_by_statistics(curves, at_horizon, limit, bound, scale)
-            verdict = by_runs(breaks, t, bound.side, standard, scale, bound.delta)
+            verdict = by_runs(breaks, t, bound.side, significance, scale, bound.delta)
     # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
     gaps = np.reshape(case.truth["gap"], (-1, 1)) if gap < np.inf else gap
     is_beyond_reach = np.all(limit >= t * gaps) and np.isfinite(scale.highest).all()
@@ -142,7 +142,7 @@ def _mean_by_statistics(
     finals: np.ndarray,
     limit: np.ndarray,
     bound: Bound,
-    standard: Standard,
+    significance: Significance,
     scale: Scale,
 ) -> Verdict:
     """Where each run has its own limit, the worst pairing of runs with limits is assumed."""
@@ -162,7 +162,7 @@ def _mean_by_statistics(
         greatest=greatest - limit.min(axis=0),
     )
     agree = all_agree(values, scale)
-    return in_expectation(excess, agree, limit, curves.rounds, bound.side, standard, scale)
+    return in_expectation(excess, agree, limit, curves.rounds, bound.side, significance, scale)
 
 
 def _breaks_by_statistics(

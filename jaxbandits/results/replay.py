@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from jaxtyping import PyTree
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.theory.case import Case, Record, name_of
-from jaxbandits.theory.scales import scale_of
+from jaxbandits.verdicts.scales import scale_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -59,6 +59,22 @@ class Replay:
         names = ", ".join(sorted(map(str, self.data), key=lambda name: (name != "regret", name)))
         warning = f": {self.mismatch}" if self.mismatch else ""
         return f"<Replay of run {self.run} (round: {self.data.sizes['round']}) of {names}{warning}>"
+
+
+class Source(Protocol):
+    """Where a result's runs came from, and so can be played again. The engine implements it."""
+
+    def replay(
+        self,
+        data: "xr.Dataset",
+        settings: Record,
+        case: Case,
+        run: int,
+        until: int,
+        original: object,
+        probes: object,
+    ) -> Replay:
+        """Play a run of `case` up to round `until`, and compare it with what `data` recorded."""
 
 
 def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:

@@ -19,7 +19,7 @@ from jaxbandits.results.plots.routes import network_of, plot_network
 from jaxbandits.results.ranking import ranked
 from jaxbandits.results.summary import summarise
 from jaxbandits.results.tuned import table_of
-from jaxbandits.theory.judge import Standard
+from jaxbandits.verdicts.judge import Significance
 
 _LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
@@ -86,7 +86,7 @@ def write_report(
             "Tightness is the measured value over the bound. An experiment can refute a bound, and "
             "no more. Consistent means that a break by more than 10% is ruled out, and "
             "inconclusive that these runs cannot tell.",
-            check_theorems(data, cases, Standard(0.01)).table(),
+            check_theorems(data, cases, Significance(0.01)).table(),
         ),
     ]
     if any(data.sizes[axis] > 1 for axis in settings["policy_axes"]):

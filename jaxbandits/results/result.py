@@ -1,14 +1,14 @@
 """The result of a simulation."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from jaxbandits.core.checks import as_integer
-from jaxbandits.results.replay import Replay, case_with
+from jaxbandits.results.replay import Replay, Source, case_with
 from jaxbandits.theory.case import Case, Record
-from jaxbandits.theory.verdict import Verdicts
+from jaxbandits.verdicts.verdict import Verdicts
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -52,7 +52,7 @@ class Result:
     data: "xr.Dataset"
     settings: Record
     cases: list[Case]
-    _replayer: Callable[..., Replay] | None = None  # the engine's, which is a layer above
+    _source: Source | None = None
 
     @property
     def regret(self) -> "xr.DataArray":
@@ -91,10 +91,10 @@ class Result:
                 verdict says so. A violation there is no evidence against the theorem.
         """
         from jaxbandits.results.judging import check_theorems
-        from jaxbandits.theory.judge import Standard
+        from jaxbandits.verdicts.judge import Significance
 
-        standard = Standard(level, margin)
-        return check_theorems(self.data, self.cases, standard, preconditions, self._replay_case)
+        significance = Significance(level, margin)
+        return check_theorems(self.data, self.cases, significance, preconditions, self._replay_case)
 
     def replay(
         self,
@@ -123,11 +123,11 @@ class Result:
     def _replay_case(
         self, case: Case, run: int, until: int | None, original: object, probes: object
     ) -> Replay:
-        if self._replayer is None:
+        if self._source is None:
             raise ValueError("only a result that simulate or load gave can be replayed")
         run = as_integer("run", run, 0, int(self.data["run"].max()))
         until = as_integer("until", case.horizon if until is None else until, 1, case.horizon)
-        return self._replayer(self, case, run, until, original, probes)
+        return self._source.replay(self.data, self.settings, case, run, until, original, probes)
 
     def summary(
         self,
@@ -181,7 +181,7 @@ class Result:
         """
         from jaxbandits.results.selecting import selected
 
-        return Result(*selected(self.data, self.settings, self.cases, labels), self._replayer)
+        return Result(*selected(self.data, self.settings, self.cases, labels), self._source)
 
     def differences(
         self,

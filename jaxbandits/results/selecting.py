@@ -2,8 +2,7 @@
 
 import xarray as xr
 
-from jaxbandits.core.checks import is_list
-from jaxbandits.core.spelling import one_of
+from jaxbandits.core.checks import is_list, one_of
 from jaxbandits.theory.case import Case, Record
 
 

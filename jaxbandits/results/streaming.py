@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbandits.theory.limits import skewness_of
+from jaxbandits.verdicts.limits import skewness_of
 
 QUANTILE_RUNS = 10_000  # runs are independent, so the first of them are a fair sample
 QUANTILES = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.975, 0.99)

@@ -9,7 +9,7 @@ from jaxbandits.results.curves import Curves
 from jaxbandits.results.replay import Replay
 from jaxbandits.theory.bound import SIGNS, evaluate
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 
 def replay_telling_run(

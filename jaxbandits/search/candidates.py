@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbandits.core import Policy
-from jaxbandits.engine.sweep.grid import Grid, Label, grid
-from jaxbandits.engine.sweep.ranges import Range
+from jaxbandits.engine.sweep.grid import Grid, Label, Range, grid
 from jaxbandits.search.space import Space
 
 _POINTS = {1: 9, 2: 5}  # along each Range, by the number of Ranges; with more, 3

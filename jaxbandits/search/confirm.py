@@ -11,8 +11,8 @@ from jaxbandits.results.result import Result
 from jaxbandits.search.objective import Objective
 from jaxbandits.search.space import Parameters
 from jaxbandits.theory.bound import SIGNS
-from jaxbandits.theory.judge import Standard, counted
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.judge import Significance, counted
+from jaxbandits.verdicts.verdict import Verdict
 
 _FIRST_LOOK, _GROWTH = 256, 8
 
@@ -30,7 +30,7 @@ def confirmations(
     objective: Objective,
     parameters: Parameters,
     looks: list[int],
-    standard: Standard,
+    significance: Significance,
     rounds: np.ndarray | None,
     breaks: int,
 ) -> Iterator[tuple[Result, Verdict | None]]:
@@ -42,7 +42,7 @@ def confirmations(
     if objective.bound is None:
         yield simulate(looks[-1]), None
         return
-    shared = standard._replace(level=standard.level / len(looks))
+    shared = significance._replace(level=significance.level / len(looks))
     for runs in looks:
         result = simulate(runs)
         [case] = result.cases

@@ -8,7 +8,7 @@ import numpy as np
 from jaxbandits.core import Environment
 from jaxbandits.results.result import Result
 from jaxbandits.search.space import Parameters
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

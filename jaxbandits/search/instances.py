@@ -13,9 +13,8 @@ from jax import Array
 from jaxbandits.core import Environment
 from jaxbandits.core.arrays import in_numpy
 from jaxbandits.engine.sweep.builder import Builder
-from jaxbandits.results.describe import describe
 from jaxbandits.search.space import Space
-from jaxbandits.theory.case import Record, stored_name
+from jaxbandits.theory.case import Record, describe, stored_name
 
 _BUILT_AT_ONCE = 256
 

@@ -32,7 +32,7 @@ def joined(parts: list[Scores]) -> Scores:
     return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Target(NamedTuple):
+class Threshold(NamedTuple):
     """One candidate's bound, at each recorded round. It is NaN where the bound does not speak."""
 
     limit: np.ndarray
@@ -67,19 +67,19 @@ class Objective:
         holds = None if isinstance(given, Bound) and self.holds == "expectation" else self.holds
         return None if given is None else as_bound(given, case, holds, self.delta, self.side)
 
-    def targets(
+    def thresholds(
         self, case_of: Callable[[int], Case], count: int, rounds: np.ndarray
-    ) -> list[Target | str]:
+    ) -> list[Threshold | str]:
         """For each candidate its bound, or the reason why it has none."""
         is_shared = isinstance(self.bound, Bound) or (
             callable(self.bound) and named_arguments(self.bound, case_of(0)).keys() <= {"horizon"}
         )
         with np.errstate(all="ignore"):
             if is_shared:
-                return [self._target(case_of(0), rounds)] * count
-            return [self._target(case_of(row), rounds) for row in range(count)]
+                return [self._threshold(case_of(0), rounds)] * count
+            return [self._threshold(case_of(row), rounds) for row in range(count)]
 
-    def _target(self, case: Case, rounds: np.ndarray) -> Target | str:
+    def _threshold(self, case: Case, rounds: np.ndarray) -> Threshold | str:
         if (bound := self.bound_on(case)) is None:
             return f"no theorem speaks of its {self.variable}"
         if self.preconditions and bound.unmet:
@@ -92,23 +92,23 @@ class Objective:
             return f"the bound has no value ({error})"
         if not (speaks.any() and np.isfinite(limit[speaks]).all()):
             return "the bound has no value"
-        return Target(limit, bound.holds, bound.side, bound.delta)
+        return Threshold(limit, bound.holds, bound.side, bound.delta)
 
 
-def scores_of(values: np.ndarray, targets: list[Target] | None) -> Scores:
+def scores_of(values: np.ndarray, thresholds: list[Threshold] | None) -> Scores:
     """`values` has the axes (candidate, run, round)."""
     is_noisy = (values != values[:, :1]).any(axis=(1, 2))
     value, column = np.empty(len(values)), np.full(len(values), values.shape[2] - 1)
     at_end = np.empty(len(values))
     with np.errstate(invalid="ignore"):  # a probe may be infinite
-        if targets is None:
+        if thresholds is None:
             value = at_end = values[..., -1].mean(axis=1, dtype=float)
         else:
             rows_by_claim = defaultdict(list)
-            for row, target in enumerate(targets):
-                rows_by_claim[target.holds, target.side, target.delta].append(row)
+            for row, threshold in enumerate(thresholds):
+                rows_by_claim[threshold.holds, threshold.side, threshold.delta].append(row)
             for claim, rows in rows_by_claim.items():
-                limits = np.stack([targets[row].limit for row in rows])
+                limits = np.stack([thresholds[row].limit for row in rows])
                 value[rows], column[rows] = _closeness(values[rows], limits, *claim)
                 at_end[rows] = _closeness(values[rows, :, -1:], limits[:, -1:], *claim)[0]
     value, at_end = (np.nan_to_num(x, nan=-np.inf, neginf=-np.inf) for x in (value, at_end))

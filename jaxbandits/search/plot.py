@@ -10,7 +10,7 @@ from jaxbandits.results.plots.legends import legend_under
 from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import IN_WORDS
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _STAGES = "fill", "gradient", "refine", "race", "shrink"
 _DRAWABLE = 1e100  # an infinite probe gives values so large that they overflow Matplotlib

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxbandits.engine.sweep.ranges import MAX_COORDINATES, Range
+from jaxbandits.engine.sweep.grid import MAX_COORDINATES, Range
 
 Parameters = dict[str, float | np.ndarray]
 

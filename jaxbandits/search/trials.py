@@ -10,7 +10,7 @@ from jaxbandits.engine.execute.population import Population
 from jaxbandits.engine.execute.tiles import Constants
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
 from jaxbandits.search.instances import Instances
-from jaxbandits.search.objective import Objective, Scores, Target, joined, scores_of
+from jaxbandits.search.objective import Objective, Scores, Threshold, joined, scores_of
 from jaxbandits.theory.case import Case, Record
 
 MOST_RUNS = MAX_INDEX + 1 - FIRST_PRIVATE_RUN
@@ -86,23 +86,23 @@ class Trials:
             np.zeros(count, int),
         )
         self.candidates += count
-        rows, leaves, targets = self._screened(points)
+        rows, leaves, thresholds = self._screened(points)
         if not len(rows):
             return scores
         values, broken = self.population.play(leaves, len(rows), runs, self.objective.variable)
         self.count(len(rows) * len(runs))
-        for whole, part in zip(scores, scores_of(values, targets), strict=True):
+        for whole, part in zip(scores, scores_of(values, thresholds), strict=True):
             whole[rows[~broken]] = part[~broken]
         if broken.any():
             self.skipped[BROKEN] += int(broken.sum())
             self.first_broken = (
                 points[rows[broken][0]] if self.first_broken is None else self.first_broken
             )
-        if targets and targets[0].holds == "always":
+        if thresholds and thresholds[0].holds == "always":
             self.breaks += int((scores.value > 1 + ROUNDING).sum())
         return scores
 
-    def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Target] | None]:
+    def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Threshold] | None]:
         """The rows that may be played, with their leaves and their bounds."""
         leaves, met = self.instances.built(points)
         demands = zip(self.instances.demands, met, strict=True)
@@ -122,18 +122,18 @@ class Trials:
             for (_, demand, fatal), (holds, _) in review.items()
             if fatal
         ]
-        kept, targets = np.flatnonzero(self._passing(len(rows), tests)), None
+        kept, thresholds = np.flatnonzero(self._passing(len(rows), tests)), None
         if len(kept) and self.objective.bound is not None:
 
             def case_of(i: int) -> Case:
                 environment = self.instances.description(leaves, rows[kept[i]])
                 return self._case(points[rows[kept[i]]], environment, constants, kept[i])
 
-            found = self.objective.targets(case_of, len(kept), self.population.setup.rounds)
+            found = self.objective.thresholds(case_of, len(kept), self.population.setup.rounds)
             self.skipped.update(x for x in found if isinstance(x, str))
-            targets = [x for x in found if isinstance(x, Target)]
-            kept = kept[[isinstance(x, Target) for x in found]]
-        return rows[kept], [x[rows[kept]] for x in leaves], targets
+            thresholds = [x for x in found if isinstance(x, Threshold)]
+            kept = kept[[isinstance(x, Threshold) for x in found]]
+        return rows[kept], [x[rows[kept]] for x in leaves], thresholds
 
     def _passing(self, count: int, tests: list[tuple[str, np.ndarray]]) -> np.ndarray:
         """A candidate is counted under the first test that it fails."""

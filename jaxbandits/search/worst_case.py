@@ -21,8 +21,7 @@ from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.play.probes import Probe, named_probes
 from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.simulate import simulate
-from jaxbandits.engine.sweep.ranges import Range
-from jaxbandits.results.describe import describe
+from jaxbandits.engine.sweep.grid import Range
 from jaxbandits.results.result import Result
 from jaxbandits.search import budgets
 from jaxbandits.search.found import WorstCase
@@ -33,9 +32,9 @@ from jaxbandits.search.space import Space
 from jaxbandits.search.stages import search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
-from jaxbandits.theory.case import Case, stored_name
+from jaxbandits.theory.case import Case, describe, stored_name
 from jaxbandits.theory.conjectures import warn_if_gap_is_unclear
-from jaxbandits.theory.verdict import Verdict
+from jaxbandits.verdicts.verdict import Verdict
 
 _RUNS_AFTER_CTRL_C = 64
 
@@ -105,7 +104,7 @@ def worst_case(
     import pandas as pd
 
     from jaxbandits.search.confirm import confirmations, looks_up_to
-    from jaxbandits.theory.judge import Standard
+    from jaxbandits.verdicts.judge import Significance
 
     space, horizon = Space(over), as_integer("horizon", horizon, 1, MAX_HORIZON)
     seed, dtype = as_integer("seed", seed, 0, MAX_INDEX), arguments.dtype_name(dtype)
@@ -156,7 +155,7 @@ def worst_case(
     confirm = functools.partial(
         confirmations, functools.partial(played, point), objective, parameters
     )
-    test = Standard(level, margin), tested, trials.breaks
+    test = Significance(level, margin), tested, trials.breaks
     looks: list[tuple[Result, Verdict | None]] = []
     try:
         looks.extend(confirm(few if is_interrupted else looks_up_to(effort.max_runs), *test))

@@ -12,10 +12,9 @@ import cloudpickle
 import jax
 
 import jaxbandits
-from jaxbandits.core.spelling import one_of, unknown
+from jaxbandits.core.checks import one_of, unknown
 from jaxbandits.engine.play.keys import run_key
-from jaxbandits.engine.sweep.grid import grid
-from jaxbandits.engine.sweep.ranges import Range
+from jaxbandits.engine.sweep.grid import Range, grid
 from jaxbandits.fitting.fitted import Fit
 from jaxbandits.io.graphs import GRAPH_SUFFIXES, read_graph
 from jaxbandits.io.tables import read_table

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pydantic
 
-from jaxbandits.core.spelling import unknown
+from jaxbandits.core.checks import unknown
 from jaxbandits.io.files import check_version, decoded, existing
 from jaxbandits.studies.recipes import Recipes, Table
 

@@ -12,7 +12,7 @@ import scipy.stats
 from helpers import Always, alternating
 
 import jaxbandits as jb
-from jaxbandits.theory.limits import Moments, Scale, mean_limits
+from jaxbandits.verdicts.limits import Moments, Scale, mean_limits
 
 E = np.eye(2)
 S = jb.StochasticLinear(E, [1, 0], 0.1)

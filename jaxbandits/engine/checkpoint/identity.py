@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 from jaxbandits.engine.backends.tracing import Traced
 from jaxbandits.engine.play.code import Code
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.results.describe import describe, versions
+from jaxbandits.theory.case import describe, versions
 
 # Derived numbers, such as a norm, differ in their last bits between machines and library versions.
 _BITS = 36

@@ -13,7 +13,7 @@ from jaxbandits.engine.execute.compiled import Compiled
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.play.stepping import Review
-from jaxbandits.results.describe import versions
+from jaxbandits.theory.case import versions
 
 CALL_SECONDS = 0.1
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.

@@ -10,8 +10,8 @@ from jaxtyping import PyTree
 
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Policy, Problem
 from jaxbandits.core.annotations import Count, Flag, State
+from jaxbandits.core.arrays import Sum
 from jaxbandits.core.ridge import Ridge
-from jaxbandits.core.sums import Sum
 
 
 class Step(NamedTuple):

@@ -10,8 +10,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core import Policy, Problem
+from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import is_number, scalar_fields
-from jaxbandits.core.sums import Sum
 from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, Diagnostic, Play, Step
 from jaxbandits.engine.play.states import assert_shape
 

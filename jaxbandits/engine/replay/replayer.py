@@ -48,9 +48,10 @@ class Replayer:
     def __deepcopy__(self, memo: dict) -> "Replayer":
         return self
 
-    def __call__(
-        self, result: Result, case: Case, run: int, until: int, original: object, probes: object
+    def replay(
+        self, data, settings, case: Case, run: int, until: int, original: object, probes: object
     ) -> Replay:
+        result = Result(data, settings, [])
         probes = tuple((dict(self.probes) | dict(named_probes(probes))).items())
         was_xla = result.settings.get("backend") == "xla"
         backend, seed = "xla" if was_xla else "auto", result.settings["seed"]

@@ -14,8 +14,7 @@ from jaxbandits.engine.play.partition import Static, partitioned
 from jaxbandits.engine.play.stepping import check_horizon
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid
-from jaxbandits.results.describe import describe
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import Case, describe
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxbandits.core.spelling import one_of
+from jaxbandits.core.checks import one_of
 from jaxbandits.results.curves import check_request, finals
 from jaxbandits.results.plots.panels import Contents, Panels, Where, curves_to_draw
 from jaxbandits.results.plots.style import PLAIN, new_figure, spaced_markers, title_of

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.limits import Scale
-from jaxbandits.theory.vacuity import worst_gap
+from jaxbandits.verdicts.limits import Scale
+from jaxbandits.verdicts.vacuity import worst_gap
 
 # Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
 _RELATIVE = {4: 1e-5, 8: 1e-9}

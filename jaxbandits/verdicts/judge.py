@@ -12,16 +12,16 @@ import numpy as np
 import scipy.special
 
 from jaxbandits.theory.bound import SIGNS, Holds, Side, Values
-from jaxbandits.theory.breaks import Breaks
-from jaxbandits.theory.limits import FEW_RUNS, Moments, Scale, all_agree, mean_limits
-from jaxbandits.theory.vacuity import is_vacuous
-from jaxbandits.theory.verdict import Status, Verdict
+from jaxbandits.verdicts.breaks import Breaks
+from jaxbandits.verdicts.limits import FEW_RUNS, Moments, Scale, all_agree, mean_limits
+from jaxbandits.verdicts.vacuity import is_vacuous
+from jaxbandits.verdicts.verdict import Status, Verdict
 
 _MOST_RUNS = 2**32
 _NEGLIGIBLE = 0.1  # of what one round can add
 
 
-class Standard(NamedTuple):
+class Significance(NamedTuple):
     """What counts as evidence.
 
     Attributes:
@@ -42,7 +42,7 @@ def judge(
     rounds: np.ndarray,
     holds: Holds,
     side: Side,
-    standard: Standard,
+    significance: Significance,
     scale: Scale,
     delta: float | None = None,
 ) -> Verdict:
@@ -52,11 +52,13 @@ def judge(
         raise FloatingPointError("a bound cannot be tested on a NaN")
     if holds != "expectation":
         breaks = Breaks.of(values, limit, side, scale.rounding)
-        return by_runs(breaks, rounds, side, standard, scale, delta)
+        return by_runs(breaks, rounds, side, significance, scale, delta)
     if np.isinf(values).any():
         return infinite_mean(rounds[np.isinf(values).any(axis=0)][0])
     agree = all_agree(Moments.of(values), scale)
-    return in_expectation(Moments.of(values - limit), agree, limit, rounds, side, standard, scale)
+    return in_expectation(
+        Moments.of(values - limit), agree, limit, rounds, side, significance, scale
+    )
 
 
 def in_expectation(
@@ -65,16 +67,16 @@ def in_expectation(
     limits: np.ndarray,
     rounds: np.ndarray,
     side: Side,
-    standard: Standard,
+    significance: Significance,
     scale: Scale,
 ) -> Verdict:
     """`excess` is of the values less their `limits`, which have one row, or one for each run."""
     runs, limit, signs = excess.runs, limits.mean(axis=0), SIGNS[side]
     ends = scale.lowest - limits.max(axis=0), scale.highest - limits.min(axis=0)
     shifted, size = Scale(*ends, scale.rounding), np.abs(limit).max()
-    refuting = standard.level / standard.tests / len(rounds) / len(signs)
+    refuting = significance.level / significance.tests / len(rounds) / len(signs)
     agree = agree | all_agree(excess, scale)
-    tolerance = standard.margin * size + np.minimum(scale.rounding, _NEGLIGIBLE * scale.step)
+    tolerance = significance.margin * size + np.minimum(scale.rounding, _NEGLIGIBLE * scale.step)
 
     def overshoots(runs: int, level: float) -> tuple[np.ndarray, np.ndarray]:
         """At each round, the least and the most by which the true mean is past the bound."""
@@ -84,12 +86,12 @@ def in_expectation(
 
     def status_with(runs: int) -> Status:
         is_violated = (overshoots(runs, refuting)[0] > scale.rounding).any()
-        most = overshoots(runs, standard.level)[1]
+        most = overshoots(runs, significance.level)[1]
         return status_of(is_violated, (most <= tolerance).all())
 
     status, measured, scaled = status_with(runs), limit + excess.mean, limit > 0
     low, high = (limit + x for x in mean_limits(excess, shifted, refuting, agree))
-    least, most = overshoots(runs, refuting)[0], overshoots(runs, standard.level)[1]
+    least, most = overshoots(runs, refuting)[0], overshoots(runs, significance.level)[1]
     broken = least > scale.rounding
     eligible = broken if broken.any() else scaled if scaled.any() else ~scaled
     # With no lower limit to rank the rounds by, the means themselves do.
@@ -100,7 +102,7 @@ def in_expectation(
         f"({low[at]:,.6g} to {high[at]:,.6g}), against {limit[at]:,.6g}."
     )
     if status != "violated":
-        evidence += _what_a_mean_hides(most, rounds, size, agree, runs, standard.level)
+        evidence += _what_a_mean_hides(most, rounds, size, agree, runs, significance.level)
     verdict = Verdict(
         status,
         "expectation",
@@ -124,15 +126,15 @@ def by_runs(
     breaks: Breaks,
     rounds: np.ndarray,
     side: Side,
-    standard: Standard,
+    significance: Significance,
     scale: Scale,
     delta: float | None,
 ) -> Verdict:
     """A bound that holds with probability 1 - `delta`, or with no `delta` on every run."""
     if delta is None:
-        verdict = _on_every_run(breaks, rounds, side, standard.level)
+        verdict = _on_every_run(breaks, rounds, side, significance.level)
     else:
-        verdict = _with_probability(breaks, side, delta, standard)
+        verdict = _with_probability(breaks, side, delta, significance)
     evidence = verdict.evidence
     if verdict.status == "inconclusive" and breaks.fewest < breaks.most:
         evidence += " Only statistics of the curves were kept: use keep='runs'."
@@ -140,7 +142,7 @@ def by_runs(
         beyond = np.max([sign * (breaks.measured - breaks.limit) for sign in SIGNS[side]], axis=0)
     excused = np.where(beyond <= scale.rounding, beyond, 0).max()
     size = np.abs(breaks.limit).max()
-    matters = excused > standard.margin * size + _NEGLIGIBLE * scale.step
+    matters = excused > significance.margin * size + _NEGLIGIBLE * scale.step
     if verdict.status == "consistent" and matters:
         verdict = dataclasses.replace(verdict, status="inconclusive")
         evidence = (
@@ -240,18 +242,22 @@ def _on_every_run(breaks: Breaks, rounds: np.ndarray, side: Side, level: float) 
     return Verdict(status, "always", evidence, ends[side != "lower"], ends)
 
 
-def _with_probability(breaks: Breaks, side: Side, delta: float, standard: Standard) -> Verdict:
+def _with_probability(
+    breaks: Breaks, side: Side, delta: float, significance: Significance
+) -> Verdict:
     """Clopper and Pearson's interval. A run fails if it breaks the bound at any round."""
 
     def interval(runs: int) -> tuple[float, float]:
         fewest, most = (count * runs / breaks.runs for count in (breaks.fewest, breaks.most))
-        level, quantile = min(standard.level, 0.499), scipy.special.betaincinv
-        low = quantile(fewest, runs - fewest + 1, level / standard.tests) if fewest else 0
+        level, quantile = min(significance.level, 0.499), scipy.special.betaincinv
+        low = quantile(fewest, runs - fewest + 1, level / significance.tests) if fewest else 0
         return float(low), float(quantile(most + 1, runs - most, 1 - level) if most < runs else 1)
 
     def status_with(runs: int) -> Status:
         low, high = interval(runs)
-        return status_of(low > delta, high < delta + standard.margin or delta + standard.margin > 1)
+        return status_of(
+            low > delta, high < delta + significance.margin or delta + significance.margin > 1
+        )
 
     low, high = interval(breaks.runs)
     failed = f"{'At least ' * (breaks.fewest < breaks.most)}{breaks.fewest:,}"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side
-from jaxbandits.theory.judge import Standard, status_of, with_runs_needed
-from jaxbandits.theory.limits import (
+from jaxbandits.verdicts.judge import Significance, status_of, with_runs_needed
+from jaxbandits.verdicts.limits import (
     FEW_RUNS,
     Moments,
     Scale,
@@ -14,7 +14,7 @@ from jaxbandits.theory.limits import (
     mean_limits,
     student_margin,
 )
-from jaxbandits.theory.verdict import Status, Verdict
+from jaxbandits.verdicts.verdict import Status, Verdict
 
 _ROUNDING = 1e-9
 
@@ -69,21 +69,23 @@ def judge_order(
     sizes: np.ndarray,
     order: np.ndarray,
     side: Side,
-    standard: Standard,
+    significance: Significance,
     scale: Scale,
     slack: float,
 ) -> Verdict:
     """Whether the mean grows faster, or for "lower" slower, than `order` at the same sizes."""
     fit, signs, runs = _Fit(values, sizes), SIGNS[side], len(values)
-    claimed, refuting = float(np.log(order) @ fit.weights), standard.level / standard.tests
+    claimed, refuting = float(np.log(order) @ fit.weights), significance.level / significance.tests
 
     def status_with(runs: int) -> Status:
         low, high = fit.limits(runs, refuting / len(signs), scale)
         least = {1: low - claimed, -1: claimed - high}
-        low, high = fit.limits(runs, standard.level, scale)
+        low, high = fit.limits(runs, significance.level, scale)
         most = {1: high - claimed, -1: claimed - low}
         is_violated = any(least[sign] > slack + _ROUNDING for sign in signs)
-        return status_of(is_violated, all(most[sign] < slack + standard.margin for sign in signs))
+        return status_of(
+            is_violated, all(most[sign] < slack + significance.margin for sign in signs)
+        )
 
     status, (low, high) = status_with(runs), fit.limits(runs, refuting / len(signs), scale)
     evidence = (
@@ -92,7 +94,7 @@ def judge_order(
     )
     for sign in signs if status == "consistent" else ():
         error = {1: (fit.slope - low, high - fit.slope), -1: (high - fit.slope, fit.slope - low)}
-        reach = max(min(error[sign][0], standard.margin - error[sign][1]), 0)
+        reach = max(min(error[sign][0], significance.margin - error[sign][1]), 0)
         evidence += (
             f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} would "
             f"have passed, or {claimed + sign * (slack + reach):.3f} with these runs' error."

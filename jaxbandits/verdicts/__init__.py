@@ -1,0 +1,1 @@
+"""Confidence limits, the tests of a bound, and their verdicts."""
