@@ -5,24 +5,26 @@ import numpy as np
 
 from jaxbandits import compiler
 
+HOST = compiler.Target.host()
 
-def traced(function, arguments, shared=()):
+
+def traced(function, arguments, shared=(), target=HOST):
     """The graph for one run, and its interface. Arguments hold runs first, unless `shared`."""
     varies = [i not in shared for i in range(len(arguments))]
     one_run = [x[0] if flag else x for x, flag in zip(arguments, varies, strict=True)]
-    graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run))
+    graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run), target.platform)
     return graph, compiler.Interface(tuple(varies), (True,) * len(graph.results))
 
 
-def compiled(function, *arguments, shared=(), lanes=4, target=None):
-    graph, interface = traced(function, arguments, shared)
+def compiled(function, *arguments, shared=(), lanes=4, target=HOST):
+    graph, interface = traced(function, arguments, shared, target)
     assert compiler.first_unsupported(graph) is None
-    kernel = compiler.Kernel(graph, interface, target or compiler.Target.host(), lanes)
+    kernel = compiler.Kernel(graph, interface, target, lanes)
     pairs = list(zip(arguments, interface.arguments, strict=True))
     runs = next(len(x) for x, varies in pairs if varies)
-    given = [compiler.in_lanes(x, lanes) if varies else np.array(x) for x, varies in pairs]
+    given = [compiler.in_lanes(x, kernel.stride) if varies else np.array(x) for x, varies in pairs]
     before = [x.tobytes() for x in given]
-    results = kernel(-(-runs // lanes), given)
+    results = kernel(-(-runs // kernel.stride), given)
     assert before == [x.tobytes() for x in given]
     return [compiler.by_run(x, runs) for x in results]
 
@@ -49,7 +51,7 @@ def assert_same(ours, theirs, ulps=0, floor=0.0):
             np.testing.assert_array_equal(x, y, strict=True, err_msg=f"result {i}")
 
 
-def check(function, *arguments, ulps=0, floor=0.0, shared=(), lanes=(1, 4), target=None):
+def check(function, *arguments, ulps=0, floor=0.0, shared=(), lanes=(1, 4), target=HOST):
     expected = by_jax(function, *arguments, shared=shared)
     for count in lanes:
         ours = compiled(function, *arguments, shared=shared, lanes=count, target=target)

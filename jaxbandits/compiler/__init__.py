@@ -1,21 +1,23 @@
 """Compiles a JAX function of one run into machine code that plays a run in each vector lane.
 
-    graph = graph_of(jax.make_jaxpr(function)(*one_runs_arguments))
-    kernel = Kernel(graph, Interface(arguments=(False, True), results=(True,)), Target.host(), 16)
+    target = Target.host()
+    graph = graph_of(jax.make_jaxpr(function)(*one_runs_arguments), target.platform)
+    interface = Interface(arguments=(False, True), results=(True,))
+    kernel = Kernel(graph, interface, target, target.lanes)
 
 It knows nothing of bandits. The manual's page "The compiler" explains each stage.
 """
 
-from jaxbandits.compiler.entry_point import Interface
 from jaxbandits.compiler.fingerprint import fingerprint
 from jaxbandits.compiler.inlining import graph_of
 from jaxbandits.compiler.ir import Block
-from jaxbandits.compiler.kernel import Kernel, by_run, in_lanes
+from jaxbandits.compiler.kernel import Interface, Kernel, by_run, in_lanes
 from jaxbandits.compiler.passes import varying
 from jaxbandits.compiler.support import Unsupported, first_unsupported
-from jaxbandits.compiler.target import Target
+from jaxbandits.compiler.target import CPU, Target
 
 __all__ = [
+    "CPU",
     "Block",
     "Interface",
     "Kernel",

@@ -7,23 +7,24 @@ position that all runs share is one vector load, and only a position that varies
 import itertools
 from collections.abc import Sequence
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits.compiler.builder import Builder, Value, element_type, integers
 from jaxbandits.compiler.elementwise import convert
 from jaxbandits.compiler.indices import Affine, Term, summed
 from jaxbandits.compiler.ir import BOOL, U8
-from jaxbandits.compiler.target import HAS_TYPED_POINTERS
 
 ALIGNMENT = 64
 _REGISTER_ELEMENTS = 16  # a buffer this small goes on the stack, whence LLVM lifts it to registers
 _STACK_BYTES = 2**16
 _FEW_CHOICES = 8  # up to this many, reading every candidate and selecting beats a gather
 _TYPE_ROOT = 0
+_HAS_TYPED_POINTERS = llvm.llvm_version_info < (17,)  # a pointer's type names what it points to
 
 
 def pointer_to(kind: str) -> str:
-    return f"{kind}*" if HAS_TYPED_POINTERS else "ptr"
+    return f"{kind}*" if _HAS_TYPED_POINTERS else "ptr"
 
 
 BYTES = pointer_to("i8")
@@ -40,8 +41,11 @@ class Buffer:
     lanes that take it. So an update there can work in place, and the other runs keep their values.
     """
 
-    def __init__(self, b: Builder, address: str, dtype: np.dtype, varies: bool) -> None:
-        self.dtype, self.varies = dtype, varies
+    def __init__(
+        self, b: Builder, address: str, dtype: np.dtype, varies: bool = False, stride: int = 1
+    ) -> None:
+        """A run's elements are `stride` apart. If it `varies`, each is read with its neighbours."""
+        self.dtype, self.varies, self._stride = dtype, varies, stride
         self._b, self._address, self._mask = b, address, b.mask
         self._stored = _as_stored(dtype)
         self._element = element_type(self._stored)
@@ -138,7 +142,8 @@ class Buffer:
         """The call that gathers from, or scatters `value` to, a position that varies."""
         b, offsets = self._b, summed(self._b, _varying(place))
         if self.varies:
-            offsets = b.binary("add", b.binary("mul", offsets, b.lanes), integers(range(b.lanes)))
+            offsets = b.binary("mul", offsets, self._stride)
+            offsets = b.binary("add", offsets, integers(range(b.lanes)))
         base = self._pointer(place, self._element)
         pointers = b.emit(f"getelementptr {self._element}, {base}, {b.typed(offsets)}")
         vector, lanes = b.type(self._stored, True), b.splat(Value("1", BOOL)).text
@@ -147,7 +152,7 @@ class Buffer:
             ("i32", str(self._stored.itemsize)),
             (b.type(BOOL, True), lanes),
         ]
-        pointee = b.suffix(self._stored, False) if HAS_TYPED_POINTERS else ""
+        pointee = b.suffix(self._stored, False) if _HAS_TYPED_POINTERS else ""
         name = f"llvm.masked.{verb}.{b.suffix(self._stored, True)}.v{b.lanes}p0{pointee}"
         if value is None:
             return b.call(name, vector, *arguments, (vector, "poison"))
@@ -156,7 +161,7 @@ class Buffer:
     def _pointer(self, place: Affine, kind: str, further: str | None = None) -> str:
         """A typed pointer to the part of `place` that all lanes share, plus `further` elements."""
         b, pointer = self._b, pointer_to(self._element)
-        place = place * (b.lanes if self.varies else 1)
+        place = place * self._stride
         address = _recast(b, self._address, BYTES, pointer)
         for step in b.typed(summed(b, _shared(place))), further, f"i64 {place.offset}":
             if step not in (None, "i64 0"):
@@ -179,8 +184,8 @@ class Allocator:
 
     def temporary(self, size: int, dtype: np.dtype, varies: bool) -> Buffer:
         b, address = self._b, self._b.name("%m")
-        count = size * (b.lanes if varies else 1)
-        nbytes = count * dtype.itemsize
+        stride = b.lanes if varies else 1
+        nbytes = size * stride * dtype.itemsize
         if size <= _REGISTER_ELEMENTS and self._stack_bytes + nbytes <= _STACK_BYTES:
             self._stack_bytes += nbytes
             kind = f"[{size} x {b.type(_as_stored(dtype), varies)}]"
@@ -189,12 +194,12 @@ class Allocator:
         else:
             b.entry.append(f"{address} = getelementptr i8, {BYTES} %heap, i64 {self.heap_bytes}")
             self.heap_bytes += nbytes + -nbytes % ALIGNMENT
-        return Buffer(b, address, dtype, varies)
+        return Buffer(b, address, dtype, varies, stride)
 
     def constant(self, table: np.ndarray) -> Buffer:
         address = self.argument(self._first_constant + len(self.constants))
         self.constants.append(np.ascontiguousarray(table))
-        return Buffer(self._b, address, table.dtype, False)
+        return Buffer(self._b, address, table.dtype)
 
     def argument(self, number: int) -> str:
         """The address that stands at that place in `%arguments`."""

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbandits.compiler.ir import BOOL, I32, I64, Var
-from jaxbandits.compiler.target import Target
 
 
 class Value(NamedTuple):
@@ -53,14 +52,19 @@ class Builder:
         globals: Declarations and metadata, which stand outside the function.
     """
 
-    def __init__(self, target: Target, lanes: int, varying: set[Var], unrolls: bool) -> None:
-        self.target, self.lanes, self.varying, self.unrolls = target, lanes, varying, unrolls
+    def __init__(self, lanes: int, varying: set[Var], registers: int, unrolls: bool) -> None:
+        self.lanes, self.varying, self.registers, self.unrolls = lanes, varying, registers, unrolls
         self.mask: Value | None = None
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.globals: dict[str, str] = {}
         self._numbers, self._label = itertools.count(), "entry"
         self._scopes: list[dict[Hashable, Value]] = [{}]
+
+    def function(self, signature: str) -> str:
+        """All that was written, as the text of a module with one function."""
+        body = ["entry:", *self.entry, *self.lines, "ret void"]
+        return "\n".join([f"define {signature} {{", *body, "}", *self.globals.values()])
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from jax import lax
 
@@ -18,25 +17,23 @@ WRITERS = frozenset({"concatenate", "dynamic_update_slice", "scatter", "while", 
 _DEEPEST_RULE = 100  # reading a rule recurses, and Python's stack is limited
 
 
-class Module(NamedTuple):
-    """What all blocks of one function share."""
-
-    b: Builder
-    allocator: Allocator
-    literals: dict[Var, Array]
-
-
 class Emitter:
-    """Emits one block.
+    """Emits one block. `literals` are the constants met so far, which all blocks share.
 
     It may overwrite the buffers that it makes and those in `owned`, and does so once nothing that
     is still needed reads them. That is why a step costs what it touches, whatever the state's size.
     """
 
     def __init__(
-        self, module: Module, block: Block, known: dict[Var, Array], owned: Sequence[Buffer] = ()
+        self,
+        b: Builder,
+        memory: Allocator,
+        literals: dict[Var, Array],
+        block: Block,
+        known: dict[Var, Array],
+        owned: Sequence[Buffer] = (),
     ) -> None:
-        self._module, self._b, self._block = module, module.b, block
+        self._b, self._memory, self._literals, self._block = b, memory, literals, block
         self._known, self._owned, self._position = dict(known), set(owned), 0
         self._last_use = {var: i for i, op in enumerate(block.ops) for var in op.reads()}
         self._last_use |= dict.fromkeys(block.results, len(block.ops))
@@ -75,12 +72,12 @@ class Emitter:
     def _array(self, var: Var) -> Array:
         if var.value is None:
             return self._known[var]
-        if var not in self._module.literals:
-            self._module.literals[var] = literal(self._b, var, self._module.allocator.constant)
-        return self._module.literals[var]
+        if var not in self._literals:
+            self._literals[var] = literal(self._b, var, self._memory.constant)
+        return self._literals[var]
 
     def _allocate(self, var: Var) -> Buffer:
-        buffer = self._module.allocator.temporary(var.size, var.dtype, var in self._b.varying)
+        buffer = self._memory.temporary(var.size, var.dtype, var in self._b.varying)
         self._owned.add(buffer)
         return buffer
 
@@ -140,9 +137,8 @@ class Emitter:
 
     def _inner(self, block: Block, given: Sequence[Array], owned: Sequence[Buffer]) -> "Emitter":
         known = {var: self._array(var) for var in block.captured if var.value is None}
-        return Emitter(
-            self._module, block, known | dict(zip(block.params, given, strict=True)), owned
-        )
+        known.update(zip(block.params, given, strict=True))
+        return Emitter(self._b, self._memory, self._literals, block, known, owned)
 
     def _concatenate(self, op: Op) -> list[Buffer]:
         [output], axis = op.outputs, op.params["dimension"]

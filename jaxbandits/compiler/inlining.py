@@ -29,9 +29,12 @@ _IDENTITIES = frozenset(
 )
 
 
-def graph_of(jaxpr: ClosedJaxpr) -> Block:
-    """Call it with the `jax.enable_x64` setting under which `jaxpr` was traced."""
-    inliner = _Inliner()
+def graph_of(jaxpr: ClosedJaxpr, platform: str = "cpu") -> Block:
+    """Call it with the `jax.enable_x64` setting under which `jaxpr` was traced.
+
+    `platform` is the target's, and chooses the branch of each `lax.platform_dependent`.
+    """
+    inliner = _Inliner(platform)
     params = [_variable(var.aval) for var in _opened(jaxpr).invars]
     return simplified(inliner.block(jaxpr, params, params, None), inliner.aliases)
 
@@ -58,7 +61,8 @@ def _variable(aval: object) -> Var:
 
 
 class _Inliner:
-    def __init__(self) -> None:
+    def __init__(self, platform: str) -> None:
+        self._platform = platform
         self.aliases: dict[Var, Var] = {}  # a carry that its loop never changes -> its first value
         self._constants: dict[tuple, Var] = {}
         self._ops: list[Op] = []
@@ -106,6 +110,10 @@ class _Inliner:
             return inputs
         if name == "while" and not params["cond_jaxpr"].out_avals[0].shape:
             return self._while(params, inputs, outputs, source)
+        if name in ("cond", "platform_index") and (branch := self._own_branch(params)) is not None:
+            if name == "cond":
+                return self._inline(params["branches"][branch], inputs[1:], source)
+            return [self._constant(equation.outvars[0].aval, branch)]
         if name == "cond":
             return self._cond(params, inputs, outputs, source)
         is_core = name in CORE or name.startswith("scatter")
@@ -127,6 +135,12 @@ class _Inliner:
                 op.blocks = [self.block(combine, pair, pair, op.source)]
         self._ops.append(op)
         return outputs
+
+    def _own_branch(self, params: dict) -> int | None:
+        """Of a `cond` on the platform, or the "platform_index" that it reads. Empty is default."""
+        choices = params.get("branches_platforms") or params.get("platforms") or ()
+        found = (i for i, names in enumerate(choices) if not names or self._platform in names)
+        return next(found, None)
 
     def _while(
         self, params: dict, inputs: list[Var], outputs: list[Var], source: JaxprEqn | None
@@ -151,9 +165,6 @@ class _Inliner:
         self, params: dict, inputs: list[Var], outputs: list[Var], source: JaxprEqn | None
     ) -> list[Var]:
         index, *operands = inputs
-        if (platforms := params.get("branches_platforms")) is not None:
-            for_cpu = next(i for i, names in enumerate(platforms) if not names or "cpu" in names)
-            return self._inline(params["branches"][for_cpu], operands, source)
         branches = [self.block(branch, [], operands, source) for branch in params["branches"]]
         chosen = []
         for i, result in enumerate(branches[0].results):

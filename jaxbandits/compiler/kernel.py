@@ -1,24 +1,40 @@
-"""Compiled code, and the NumPy arrays on which it is called."""
+"""The compiled code for a whole graph, and the arrays on which it is called."""
 
-import ctypes
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.compiler.buffers import ALIGNMENT
-from jaxbandits.compiler.entry_point import NAME, Interface, function_of
-from jaxbandits.compiler.ir import Block, Shape, Var
+from jaxbandits.compiler.buffers import BYTES, Allocator, Buffer
+from jaxbandits.compiler.builder import Builder, Value
+from jaxbandits.compiler.emitter import Emitter
+from jaxbandits.compiler.ir import Block, Op, Shape, Var
+from jaxbandits.compiler.lazy_arrays import Array, Stored
+from jaxbandits.compiler.passes import varying
 from jaxbandits.compiler.target import Target
 
-_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+
+class Interface(NamedTuple):
+    """Which arguments and results have a value for each run.
+
+    Each result whose number is `in_place` takes the memory of the argument with the same number.
+    The two must vary, and have the same shape and dtype.
+    """
+
+    arguments: tuple[bool, ...]
+    results: tuple[bool, ...]
+    in_place: tuple[int, ...] = ()
 
 
 class Kernel:
     """`graph` for many runs, `lanes` at a time. Threads may call it together.
 
-    An array that varies has the shape (groups, ..., lanes), as `in_lanes` makes it. Code that
+    An array that varies has the shape (groups, ..., stride), as `in_lanes` makes it. Code that
     `runs_once` is compiled sooner, and runs more slowly.
+
+    Attributes:
+        stride: The runs in a group. On a CPU they are its lanes.
+        heap_bytes: The working memory of one call.
     """
 
     def __init__(
@@ -29,21 +45,17 @@ class Kernel:
         lanes: int,
         runs_once: bool = False,
     ) -> None:
-        self._graph, self._interface, self._lanes = graph, interface, lanes
-        self._function = function_of(graph, interface, target, lanes, runs_once)
-        engine = target.machine_code(self._function.text, lanes == 1 and not runs_once, self)
-        self._entry = _SIGNATURE(engine.get_function_address(NAME))  # it releases the GIL
-
-    @property
-    def heap_bytes(self) -> int:
-        """The working memory of one call."""
-        return self._function.heap_bytes
+        self._graph, self._interface, self._target = graph, interface, target
+        text, memory = emit(graph, interface, target, lanes, runs_once)
+        self.stride, self.heap_bytes = target.stride(lanes), memory.heap_bytes
+        self._constants = memory.constants
+        self._launch = target.load(text, vectorise=lanes == 1 and not runs_once)
 
     def __call__(self, groups: int, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         graph, (given, returned, in_place) = self._graph, self._interface
 
         def shape_of(var: Var, varies: bool) -> Shape:
-            return (groups, *var.shape, self._lanes) if varies else var.shape
+            return (groups, *var.shape, self.stride) if varies else var.shape
 
         # The machine code trusts these, so a mismatch would read or write outside an array.
         for i, (array, var, varies) in enumerate(zip(arguments, graph.params, given, strict=True)):
@@ -55,33 +67,80 @@ class Kernel:
                     f"overwritten; got {array.dtype}{array.shape}"
                 )
         results = [
-            arguments[i] if i in in_place else _empty(shape_of(var, varies), var.dtype)
+            arguments[i] if i in in_place else self._target.empty(shape_of(var, varies), var.dtype)
             for i, (var, varies) in enumerate(zip(graph.results, returned, strict=True))
         ]
-        heap = _empty((self.heap_bytes,), np.dtype(np.uint8))
-        arrays = [*arguments, *results, *self._function.constants]
-        addresses = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
-        self._entry(addresses, heap.ctypes.data, groups)
+        self._launch([*arguments, *results, *self._constants], self.heap_bytes, groups)
         return results
 
 
-def in_lanes(by_run: np.ndarray, lanes: int) -> np.ndarray:
-    """From (runs, ...) to a new array (groups, ..., lanes). Spare lanes repeat the last run."""
-    groups, shape = -(-len(by_run) // lanes), by_run.shape[1:]
-    if spare := groups * lanes - len(by_run):
+def in_lanes(by_run: np.ndarray, stride: int) -> np.ndarray:
+    """From (runs, ...) to a new array (groups, ..., stride). Spare places repeat the last run."""
+    groups, shape = -(-len(by_run) // stride), by_run.shape[1:]
+    if spare := groups * stride - len(by_run):
         by_run = np.concatenate([by_run, np.repeat(by_run[-1:], spare, axis=0)])
-    array = _empty((groups, *shape, lanes), by_run.dtype)
-    np.moveaxis(array, -1, 1)[...] = by_run.reshape(groups, lanes, *shape)
+    array = Target.host().empty((groups, *shape, stride), by_run.dtype)
+    np.moveaxis(array, -1, 1)[...] = by_run.reshape(groups, stride, *shape)
     return array
 
 
 def by_run(array: np.ndarray, runs: int) -> np.ndarray:
     """The reverse of `in_lanes`."""
-    groups, *shape, lanes = array.shape
-    return np.array(np.moveaxis(array, -1, 1), order="C").reshape(groups * lanes, *shape)[:runs]
+    groups, *shape, stride = array.shape
+    return np.array(np.moveaxis(array, -1, 1), order="C").reshape(groups * stride, *shape)[:runs]
 
 
-def _empty(shape: Shape, dtype: np.dtype) -> np.ndarray:
-    """It starts on a cache line, so that no vector straddles two."""
-    room = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
+def emit(
+    graph: Block, interface: Interface, target: Target, lanes: int, runs_once: bool = False
+) -> tuple[str, Allocator]:
+    """The LLVM text of a kernel, and the record of the memory that it needs."""
+    # With one lane all code is scalar, and runs differ only in their addresses.
+    in_vectors = varying(graph, interface.arguments) if lanes > 1 else set()
+    b = Builder(lanes, in_vectors, target.registers, unrolls=not runs_once)
+    memory = Allocator(b, len(graph.params) + len(graph.results))
+    own = {var for var, varies in zip(graph.params, interface.arguments, strict=True) if varies}
+    once, each_group = _split(graph, own)
+    literals: dict[Var, Array] = {}
+    shared: dict[Var, Array] = {}
+
+    def buffer(number: int, var: Var, group: Value | None = None) -> Buffer:
+        address = memory.argument(number)
+        if group is None:
+            return Buffer(b, address, var.dtype)
+        skipped = target.offset(b, group, var)
+        address = b.emit(f"getelementptr i8, {BYTES} {address}, {b.typed(skipped)}")
+        return Buffer(b, address, var.dtype, lanes > 1, target.stride(lanes))
+
+    def shared_work() -> None:
+        known: dict[Var, Array] = {
+            var: Stored(b, var.shape, buffer(i, var))
+            for i, var in enumerate(graph.params)
+            if var not in own
+        }
+        arrays = Emitter(b, memory, literals, once, known).results(once.results)
+        shared.update(zip(once.results, arrays, strict=True))
+
+    def group_work(group: Value) -> None:
+        given = {var: buffer(i, var, group) for i, var in enumerate(graph.params) if var in own}
+        reused = {i: given[graph.params[i]] for i in interface.in_place}
+        results = [
+            reused.get(i) or buffer(len(graph.params) + i, var, group if varies else None)
+            for i, (var, varies) in enumerate(zip(graph.results, interface.results, strict=True))
+        ]
+        known = shared | {var: Stored(b, var.shape, held) for var, held in given.items()}
+        Emitter(b, memory, literals, each_group, known, [*reused.values()]).assign(results)
+
+    return target.entry_point(b, shared_work, group_work), memory
+
+
+def _split(graph: Block, own: set[Var]) -> tuple[Block, Block]:
+    """The operations that read nothing of a run's `own`, and the others."""
+    reached, once, each_group = set(own), list[Op](), list[Op]()
+    for op in graph.ops:
+        if reached.isdisjoint(op.reads()):
+            once.append(op)
+        else:
+            each_group.append(op)
+            reached.update(op.outputs)
+    rest = Block([*own], each_group, graph.results)
+    return Block([], once, rest.captured), rest

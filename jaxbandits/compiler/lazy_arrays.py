@@ -126,4 +126,4 @@ def write(
                 buffer.write(flattened(shape or own, index), value)
         return []
 
-    sweep(b, own, pass_width(b, arrays, b.target.registers // 4), step)
+    sweep(b, own, pass_width(b, arrays, b.registers // 4), step)

@@ -1,70 +1,178 @@
-"""A processor to compile for, and the calls to LLVM."""
+"""What the compiler asks of a processor, a CPU's answers, and the calls to LLVM."""
 
+import abc
+import ctypes
 import functools
+import math
 import weakref
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import llvmlite.binding as llvm
+import numpy as np
 
-# Before LLVM 17 a pointer's type names what it points to.
-HAS_TYPED_POINTERS = llvm.llvm_version_info < (17,)
+from jaxbandits.compiler.buffers import ALIGNMENT, BYTES, pointer_to
+from jaxbandits.compiler.builder import Builder, Value
+from jaxbandits.compiler.ir import I64, Shape, Var
+
+# It is given all arrays, the bytes of working memory that it needs, and the number of groups.
+Launch = Callable[[Sequence[np.ndarray], int, int], None]
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+# XLA takes subnormal numbers as zero on a CPU, where they are slow. For each architecture: the bits
+# of the control register that ask for that.
+_X86_FLUSH, _ARM_FLUSH = 0x8040, 1 << 24
 
 
-class Target(NamedTuple):
-    """In LLVM's words: a triple such as "x86_64-linux-gnu", a CPU, and features such as "+avx2"."""
+@dataclass(frozen=True)
+class Target(abc.ABC):
+    """A processor, which decides the lanes, the memory layout and the entry point.
 
+    Its fields are LLVM's: a triple such as "x86_64-linux-gnu", a chip such as "haswell", and
+    features such as "+avx2". `platform` is JAX's name for its kind, which `graph_of` takes.
+    """
+
+    platform: ClassVar[str]
     triple: str
-    cpu: str
+    chip: str
     features: str
 
     @staticmethod
     @functools.cache
-    def host() -> "Target":
+    def host() -> "CPU":
         try:
             features = llvm.get_host_cpu_features().flatten()
         except RuntimeError:  # LLVM 15 cannot list them on Apple's ARM; the CPU's name implies them
             features = ""
-        return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+        return CPU(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
     @property
-    def vector_bytes(self) -> int:
-        features = self.features.split(",")
-        return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
-
-    @property
+    @abc.abstractmethod
     def lanes(self) -> int:
-        """The 32-bit numbers in a vector register. Random bits and indices are that wide."""
-        return self.vector_bytes // 4
+        """The most runs that one instruction serves."""
 
     @property
+    @abc.abstractmethod
     def registers(self) -> int:
-        return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
+        """How many such vectors it holds at once."""
 
-    def machine_code(self, text: str, vectorise: bool, owner: object) -> llvm.ExecutionEngine:
-        """An execution engine, whose code lives as long as `owner`."""
-        module, machine = self._optimised(text, vectorise)
-        engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        # Left to the garbage collector, a module's context may be freed before its engine, and
-        # LLVM then crashes. The finalizer holds the engine, and so the context, until it is closed.
-        weakref.finalize(owner, lambda module: engine.close(), module).atexit = False
-        return engine
+    @abc.abstractmethod
+    def stride(self, lanes: int) -> int:
+        """The runs in a group, which are stored side by side: an array is (groups, ..., stride)."""
 
-    def assembly(self, text: str, vectorise: bool) -> str:
-        module, machine = self._optimised(text, vectorise)
-        return machine.emit_assembly(module)
+    @abc.abstractmethod
+    def offset(self, b: Builder, group: Value, var: Var) -> Value:
+        """The bytes of such an array that come before the first run now being played."""
 
-    def _optimised(self, text: str, vectorise: bool) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+    @abc.abstractmethod
+    def empty(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        """A new array, in memory that the processor can reach."""
+
+    @abc.abstractmethod
+    def entry_point(
+        self, b: Builder, shared_work: Callable[[], None], group_work: Callable[[Value], None]
+    ) -> str:
+        """The text of a function that does what all runs share, and then the work of each group.
+
+        That code finds the addresses of all arrays at `%arguments`, and working memory at `%heap`.
+        """
+
+    @abc.abstractmethod
+    def load(self, text: str, vectorise: bool) -> Launch:
+        """Compile an entry point."""
+
+    def optimised(self, text: str, vectorise: bool) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
         """With `vectorise`, LLVM looks for vectors along the arrays' own axes."""
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
-        machine = target.create_target_machine(self.cpu, self.features, opt=2, jit=True)
+        machine = target.create_target_machine(self.chip, self.features, opt=2, jit=True)
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()  # LLVM would abort the process on what this raises for
         _run_passes(module, machine, vectorise)
         return module, machine
+
+
+class CPU(Target):
+    """It plays one group after another, with a run in each lane of its vector registers."""
+
+    platform = "cpu"
+
+    @property
+    def lanes(self) -> int:
+        """The 32-bit numbers in a vector register. Random bits and indices are that wide."""
+        features = self.features.split(",")
+        return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
+
+    @property
+    def registers(self) -> int:
+        return 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
+
+    def stride(self, lanes: int) -> int:
+        return lanes
+
+    def offset(self, b: Builder, group: Value, var: Var) -> Value:
+        return b.binary("mul", group, var.size * b.lanes * var.dtype.itemsize)
+
+    def empty(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        """It starts on a cache line, so that no vector straddles two."""
+        room = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+        return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
+
+    def entry_point(
+        self, b: Builder, shared_work: Callable[[], None], group_work: Callable[[Value], None]
+    ) -> str:
+        def step(group: Value, totals: list[Value]) -> list[Value]:
+            group_work(group)
+            return totals
+
+        restore = self._flush_subnormals(b)
+        shared_work()
+        b.repeat(Value("%groups", I64), step)
+        b.lines += restore
+        bits = 32 * self.lanes
+        return b.function(
+            f"void @kernel({pointer_to(BYTES)} %arguments, {BYTES} %heap, i64 %groups) "
+            f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+        )
+
+    def load(self, text: str, vectorise: bool) -> Launch:
+        module, machine = self.optimised(text, vectorise)
+        engine = llvm.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        entry = _SIGNATURE(engine.get_function_address("kernel"))  # it releases the GIL
+
+        def launch(arrays: Sequence[np.ndarray], heap_bytes: int, groups: int) -> None:
+            heap = self.empty((heap_bytes,), np.dtype(np.uint8))
+            addresses = (ctypes.c_void_p * len(arrays))(*(array.ctypes.data for array in arrays))
+            entry(addresses, heap.ctypes.data, groups)
+
+        # Left to the garbage collector, a module's context may be freed before its engine, and
+        # LLVM then crashes. The finalizer holds the engine, and so the context, until it is closed.
+        weakref.finalize(launch, lambda module: engine.close(), module).atexit = False
+        return launch
+
+    def _flush_subnormals(self, b: Builder) -> list[str]:
+        """Set the processor to take them as zero, and give the instructions that set it back."""
+        if self.triple.startswith("x86"):
+            b.entry += [
+                "%mode = alloca i32",
+                f"%mode.at = bitcast {pointer_to('i32')} %mode to {BYTES}",
+            ]
+            slot, argument = f"{pointer_to('i32')} %mode", (BYTES, "%mode.at")
+            apply = b.call("llvm.x86.sse.ldmxcsr", "void", argument)
+            b.lines.append(b.call("llvm.x86.sse.stmxcsr", "void", argument))
+            before = b.emit_anew(f"load i32, {slot}")
+            b.lines += [f"store i32 {b.emit(f'or i32 {before}, {_X86_FLUSH}')}, {slot}", apply]
+            return [f"store i32 {before}, {slot}", apply]
+        if self.triple.startswith(("aarch64", "arm64")):
+            before = b.emit_anew(b.call("llvm.aarch64.get.fpcr", "i64"))
+            flushing = b.emit(f"or i64 {before}, {_ARM_FLUSH}")
+            b.lines.append(b.call("llvm.aarch64.set.fpcr", "void", ("i64", flushing)))
+            return [b.call("llvm.aarch64.set.fpcr", "void", ("i64", before))]
+        return []
 
 
 def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorise: bool) -> None:

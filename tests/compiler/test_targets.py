@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import check, traced
+from compiled import check, compiled, traced
 
 from jaxbandits import compiler
-from jaxbandits.compiler.entry_point import function_of
+from jaxbandits.compiler.kernel import emit
 
 HOST = compiler.Target.host()
 TABLE = np.arange(320.0).reshape(40, 8)
@@ -28,8 +28,9 @@ ARGUMENTS = np.random.default_rng(0).normal(size=(21, 40)), np.arange(21)
 
 
 def assembly(target):
-    text = function_of(*traced(varied, ARGUMENTS), target, target.lanes).text
-    return target.assembly(text, vectorise=False)
+    text, _ = emit(*traced(varied, ARGUMENTS), target, target.lanes)
+    module, machine = target.optimised(text, vectorise=False)
+    return machine.emit_assembly(module)
 
 
 @pytest.mark.skipif("+avx2" not in HOST.features, reason="needs a processor with AVX2")
@@ -38,7 +39,7 @@ def assembly(target):
     [("haswell", "+avx,+avx2,+fma", "ymm", "zmm"), ("x86-64", "+sse2", "xmm", "ymm")],
 )
 def test_code_for_older_processors_runs(x64, cpu, features, register, wider):
-    target = compiler.Target(HOST.triple, cpu, features)
+    target = compiler.CPU(HOST.triple, cpu, features)
     check(varied, *ARGUMENTS, target=target, lanes=[target.lanes], ulps=256, floor=1)
     text = assembly(target)
     assert register in text and wider not in text
@@ -48,7 +49,7 @@ def test_code_for_older_processors_runs(x64, cpu, features, register, wider):
     ("triple", "cpu"), [("aarch64-linux-gnu", "neoverse-n1"), ("arm64-apple-darwin", "apple-m1")]
 )
 def test_code_for_arm_is_produced(x64, triple, cpu):
-    text = assembly(compiler.Target(triple, cpu, "+neon")).lower()
+    text = assembly(compiler.CPU(triple, cpu, "+neon")).lower()
     assert "fmla" in text and ".4s" in text and "fpcr" in text
 
 
@@ -57,6 +58,43 @@ def test_the_host_gets_its_widest_vectors(x64):
     if platform.machine() != "x86_64":
         pytest.skip("the registers are named for x86")
     assert ("zmm" if flags[0] else "ymm" if flags[1] else "xmm") in assembly(HOST)
+
+
+class Threads(compiler.CPU):
+    """Like a GPU: one lane, and runs that are stored side by side but played each by itself."""
+
+    platform = "cuda"
+
+    def stride(self, lanes):
+        return 8
+
+    def offset(self, b, group, var):
+        first = b.binary("mul", b.binary("udiv", group, 8), 8 * var.size)
+        return b.binary(
+            "mul", b.binary("add", first, b.binary("urem", group, 8)), var.dtype.itemsize
+        )
+
+    def load(self, text, vectorise):
+        launch = super().load(text, vectorise=False)
+        return lambda arrays, heap_bytes, groups: launch(arrays, heap_bytes, 8 * groups)
+
+
+THREADS = Threads(HOST.triple, HOST.chip, HOST.features)
+
+
+def test_a_target_with_another_memory_layout_needs_no_change_elsewhere(x64):
+    check(varied, *ARGUMENTS, target=THREADS, lanes=[1], ulps=256, floor=1)
+
+
+def test_the_targets_platform_chooses_the_branch(x64):
+    def chosen(x):
+        return jax.lax.platform_dependent(x, cpu=jnp.negative, default=jnp.square)
+
+    x = np.arange(3.0)
+    assert (compiled(chosen, x)[0] == -x).all()
+    assert (compiled(chosen, x, target=THREADS, lanes=1)[0] == x**2).all()
+    graph, _ = traced(lambda x: jax.lax.platform_dependent(x, tpu=jnp.sin, cuda=jnp.cos), [x])
+    assert compiler.first_unsupported(graph).what == "the operation platform_index"
 
 
 def test_arrays_of_the_wrong_form_never_reach_the_machine_code(x64):

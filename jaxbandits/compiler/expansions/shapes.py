@@ -58,11 +58,6 @@ def empty(*, shape: Sequence[int], dtype: np.dtype, **_: object) -> Array:
     return jnp.zeros(shape, dtype)
 
 
-def platform_index(*, platforms: Sequence[Sequence[str] | None]) -> Array:
-    return jnp.int32(next(i for i, names in enumerate(platforms) if not names or "cpu" in names))
-
-
 EXPANSIONS = {
-    function.__name__: function
-    for function in (stack, unstack, split, tile, pad, reshape, empty, platform_index)
+    function.__name__: function for function in (stack, unstack, split, tile, pad, reshape, empty)
 }
