@@ -12,7 +12,7 @@ from baselines import numba_loop, radii, textbook_jax
 from timing import engine, race, table, unit_vectors
 
 import jaxbandits as jb
-from jaxbandits.policies.epochs import epoch_length
+from jaxbandits.policies.dynlinucb import epoch_length
 
 SHAPES = [(3, 6, 4096, 10_000), (8, 32, 2048, 5_000), (32, 128, 512, 2_000)]
 

@@ -70,13 +70,11 @@ from jaxbandits.io.datasets import backbone, digits
 from jaxbandits.io.graphs import read_graph
 from jaxbandits.io.tables import read_table
 from jaxbandits.io.writing import write_table
-from jaxbandits.policies.adahedge import AdaHedge
-from jaxbandits.policies.baselines import paper_baselines
-from jaxbandits.policies.batched import BatchedExp3
+from jaxbandits.policies.baselines import BatchedExp3, paper_baselines
 from jaxbandits.policies.dynlinucb import DynLinUCB
-from jaxbandits.policies.elimination import PhasedElimination
+from jaxbandits.policies.elimination import PhasedElimination, SupLinUCB
 from jaxbandits.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
-from jaxbandits.policies.gradient import OGD, ExponentiatedGradient
+from jaxbandits.policies.gradient import OGD, BallMirrorDescent, ExponentiatedGradient
 from jaxbandits.policies.greedy import EpsilonGreedy, ExploreThenCommit, Greedy
 from jaxbandits.policies.information import LinIDS
 from jaxbandits.policies.leaders import (
@@ -88,13 +86,11 @@ from jaxbandits.policies.leaders import (
     PerturbedBeTheLeader,
 )
 from jaxbandits.policies.linucb import OFUL, LinUCB, RarelySwitchingOFUL
-from jaxbandits.policies.mirror import BallMirrorDescent
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.policies.references import BestFixed, Constant, Uniform
 from jaxbandits.policies.sampling import EnsembleSampling, LinPHE, LinTS
 from jaxbandits.policies.semibandit import CombUCB1, ResamplingFPL
-from jaxbandits.policies.suplinucb import SupLinUCB
-from jaxbandits.policies.weights import Exp2, Exp3, Hedge
+from jaxbandits.policies.weights import AdaHedge, Exp2, Exp3, Hedge
 from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.replay import Replay
 from jaxbandits.results.result import Result

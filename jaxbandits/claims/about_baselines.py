@@ -23,15 +23,14 @@ from jaxbandits.environments.adversaries import (
     UniformCosts,
 )
 from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.policies.adahedge import AdaHedge
-from jaxbandits.policies.elimination import PhasedElimination
+from jaxbandits.policies.elimination import PhasedElimination, SupLinUCB
+from jaxbandits.policies.gradient import BallMirrorDescent
 from jaxbandits.policies.greedy import ExploreThenCommit
 from jaxbandits.policies.leaders import FTL
-from jaxbandits.policies.mirror import BallMirrorDescent
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.policies.references import Uniform
 from jaxbandits.policies.semibandit import CombUCB1
-from jaxbandits.policies.suplinucb import SupLinUCB
+from jaxbandits.policies.weights import AdaHedge
 from jaxbandits.results.curves import finals
 from jaxbandits.verdicts.verdict import Verdict
 

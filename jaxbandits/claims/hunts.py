@@ -19,16 +19,15 @@ from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import BernoulliCosts
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.policies.adahedge import AdaHedge
 from jaxbandits.policies.dynlinucb import DynLinUCB
-from jaxbandits.policies.elimination import PhasedElimination
+from jaxbandits.policies.elimination import PhasedElimination, SupLinUCB
+from jaxbandits.policies.gradient import BallMirrorDescent
 from jaxbandits.policies.greedy import ExploreThenCommit
 from jaxbandits.policies.leaders import FPL, BeTheLeader, PerturbedBeTheLeader
 from jaxbandits.policies.linucb import OFUL, LinUCB
-from jaxbandits.policies.mirror import BallMirrorDescent
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.policies.semibandit import CombUCB1
-from jaxbandits.policies.suplinucb import SupLinUCB
+from jaxbandits.policies.weights import AdaHedge
 from jaxbandits.search.found import WorstCase
 from jaxbandits.search.worst_case import worst_case
 from jaxbandits.theory.stochastic_bounds import by_gap

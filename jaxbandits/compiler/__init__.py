@@ -9,11 +9,10 @@ It knows nothing of bandits. The manual's page "The compiler" explains each stag
 """
 
 from jaxbandits.compiler.fingerprint import fingerprint
-from jaxbandits.compiler.inlining import graph_of
 from jaxbandits.compiler.ir import Block
 from jaxbandits.compiler.kernel import Interface, Kernel, by_run, in_lanes
+from jaxbandits.compiler.lowering import Unsupported, first_unsupported, graph_of
 from jaxbandits.compiler.passes import varying
-from jaxbandits.compiler.support import Unsupported, first_unsupported
 from jaxbandits.compiler.target import CPU, Target
 
 __all__ = [

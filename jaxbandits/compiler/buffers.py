@@ -67,12 +67,10 @@ class Buffer:
     def write(self, place: Affine, value: Value, only_if: Value | None = None) -> None:
         b, value = self._b, convert(self._b, value, self._stored)
         if b.mask is not self._mask and b.mask is not None:
-            only_if = b.mask if only_if is None else b.binary("and", only_if, b.mask)
+            only_if = b.mask if only_if is None else b.both(only_if, b.mask)
         if choices := self._choices(place):
             for flag, choice in choices:
-                self.write(
-                    choice, value, flag if only_if is None else b.binary("and", flag, only_if)
-                )
+                self.write(choice, value, b.both(flag, only_if))
             return
         if only_if is not None:
             value = b.select(only_if, value, self._read(place))

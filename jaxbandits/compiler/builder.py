@@ -157,6 +157,10 @@ class Builder:
         call = self.call(f"llvm.{name}.{self.suffix(dtype, varies)}", kind, *arguments)
         return Value(self.emit(call), dtype, varies)
 
+    def both(self, flag: Value, other: Value | None) -> Value:
+        """The lanes that have both flags. None stands for all lanes."""
+        return flag if other is None else self.binary("and", flag, other)
+
     def any_lane(self, flag: Value) -> Value:
         if not flag.varies:
             return flag
@@ -210,7 +214,7 @@ class Builder:
     def _taken(self, flag: Value, otherwise: str) -> Iterator[None]:
         outer, body = self.mask, self.name("body")
         if flag.varies:
-            self.mask = flag = flag if outer is None else self.binary("and", flag, outer)
+            self.mask = flag = self.both(flag, outer)
         self._jump(f"br i1 {self.any_lane(flag).text}, label %{body}, label %{otherwise}", body)
         with self._scope():
             yield

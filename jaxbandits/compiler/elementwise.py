@@ -216,10 +216,8 @@ def _element(b: Builder, op: Op, *values: Value) -> Value:
             return multiply(b, *(convert(b, x, dtype) for x in values))
         case "fma":  # of a product and a term, each with its sign
             x, y, term = values
-            x, term = (
-                _negate(b, v) if op.params[n] else v
-                for v, n in ((x, "minus_product"), (term, "minus_term"))
-            )
+            x = _negate(b, x) if op.params["minus_product"] else x
+            term = _negate(b, term) if op.params["minus_term"] else term
             return b.intrinsic("fmuladd", x, y, term)
         case "round":
             is_even = op.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN

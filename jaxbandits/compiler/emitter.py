@@ -8,10 +8,9 @@ from jax import lax
 from jaxbandits.compiler import elementwise, operations
 from jaxbandits.compiler.buffers import Allocator, Buffer
 from jaxbandits.compiler.builder import Builder, Value, constant
-from jaxbandits.compiler.fusion import worth_storing
+from jaxbandits.compiler.fusion import Array, Stored, literal, pass_width, worth_storing, write
 from jaxbandits.compiler.indices import Index, flattened, sweep
 from jaxbandits.compiler.ir import Block, Op, Var
-from jaxbandits.compiler.lazy_arrays import Array, Stored, literal, pass_width, write
 
 WRITERS = frozenset({"concatenate", "dynamic_update_slice", "scatter", "while", "cond"})
 _DEEPEST_RULE = 100  # reading a rule recurses, and Python's stack is limited
@@ -161,8 +160,9 @@ class Emitter:
         buffer = self._writable(op, op.inputs[0], op.outputs[0])
         starts, updates = map(self._array, op.inputs[1:])
         dropped = *numbers.inserted_window_dims, *numbers.operand_batching_dims
-        kept = [axis for axis in range(len(shape)) if axis not in dropped]
-        along = dict(zip(kept, numbers.update_window_dims, strict=True))
+        along = dict(
+            zip(operations.other_axes(shape, *dropped), numbers.update_window_dims, strict=True)
+        )
         window = tuple(updates.shape[along[i]] if i in along else 1 for i in range(len(shape)))
         axes = (
             numbers.scatter_dims_to_operand_dims,

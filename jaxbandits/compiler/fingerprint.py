@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var
 
-from jaxbandits.compiler.packed_keys import is_key
+from jaxbandits.compiler.ir import holds_keys
 
 # These hold rules for differentiating, which are new objects each time and are not run.
 _RULES = frozenset({"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees", "computation"})
@@ -21,16 +21,16 @@ def fingerprint(jaxpr: ClosedJaxpr) -> str:
     """
     inner: dict[int, str] = {}  # a jitted function is one object, however often it is called
 
-    def describe(value: object) -> str:
+    def as_text(value: object) -> str:
         if isinstance(value, ClosedJaxpr | Jaxpr):
             if id(value) not in inner:
-                inner[id(value)] = hashlib.sha256(text_of(value).encode()).hexdigest()
+                inner[id(value)] = hashlib.sha256(listing(value).encode()).hexdigest()
             return inner[id(value)]
         if isinstance(value, tuple | list):
-            return f"({','.join(map(describe, value))})"
+            return f"({','.join(map(as_text, value))})"
         return repr(value)
 
-    def text_of(closed: ClosedJaxpr | Jaxpr) -> str:
+    def listing(closed: ClosedJaxpr | Jaxpr) -> str:
         body = closed.jaxpr if isinstance(closed, ClosedJaxpr) else closed
         numbers: dict[Var, int] = {}
 
@@ -40,28 +40,27 @@ def fingerprint(jaxpr: ClosedJaxpr) -> str:
             return str(numbers.setdefault(atom, len(numbers)))
 
         def typed(var: Var) -> str:
-            return f"{name(var)}:{_spelt(var.aval)}"
+            return f"{name(var)}:{_type_name(var.aval)}"
 
         lines = [*map(_contents, getattr(closed, "consts", ()))]
         lines += map(typed, [*body.constvars, *body.invars])
         for equation in body.eqns:
-            params = [f"{k}={describe(x)}" for k, x in equation.params.items() if k not in _RULES]
+            params = [f"{k}={as_text(x)}" for k, x in equation.params.items() if k not in _RULES]
             if "callback" in equation.params:
                 params.append(str(id(equation.params["callback"])))
             inputs, outputs = map(name, equation.invars), map(typed, equation.outvars)
             lines.append(" ".join([equation.primitive.name, *params, *inputs, *outputs]))
         return "\n".join([*lines, *map(name, body.outvars)])
 
-    return describe(jaxpr)
+    return as_text(jaxpr)
 
 
 @functools.lru_cache(1024)
-def _spelt(aval: object) -> str:
+def _type_name(aval: object) -> str:
     """A shape and a dtype as text, which NumPy is slow to write."""
     return repr(aval)
 
 
 def _contents(value: Any) -> str:
-    is_keys = is_key(getattr(value, "dtype", object))
-    array = np.asarray(jax.random.key_data(value) if is_keys else value)
+    array = np.asarray(jax.random.key_data(value) if holds_keys(value) else value)
     return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"

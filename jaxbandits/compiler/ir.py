@@ -4,7 +4,9 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
+import jax
 import numpy as np
 from jax.extend.core import JaxprEqn
 
@@ -71,3 +73,34 @@ class Op:
     def reads(self) -> list[Var]:
         captured = dict.fromkeys(var for block in self.blocks for var in block.captured)
         return [*self.inputs, *captured]
+
+    def keep_outputs(self, kept: list[int]) -> None:
+        """Of a "while" or a "cond": drop the carries or the results at all other places."""
+
+        def chosen(variables: list[Var]) -> list[Var]:
+            return [variables[i] for i in kept]
+
+        self.outputs = chosen(self.outputs)
+        if self.name == "cond":
+            for branch in self.blocks:
+                branch.results = chosen(branch.results)
+        else:
+            test, body = self.blocks
+            self.inputs, body.results = chosen(self.inputs), chosen(body.results)
+            test.params = body.params = chosen(body.params)
+
+
+def holds_keys(array: Any) -> bool:
+    """`array` is a value, or JAX's record of its type."""
+    return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def holds_other_keys(array: Any) -> bool:
+    """Whether they are of a generator other than threefry, which the compiler lacks."""
+    return holds_keys(array) and str(array.dtype) != "key<fry>"
+
+
+def packed(keys: jax.Array) -> np.ndarray:
+    """The two words of each threefry key in one uint64."""
+    words = np.asarray(jax.random.key_data(keys), np.uint64)
+    return words[..., 0] << np.uint64(32) | words[..., 1]

@@ -8,8 +8,8 @@ import numpy as np
 from jaxbandits.compiler.buffers import BYTES, Allocator, Buffer
 from jaxbandits.compiler.builder import Builder, Value
 from jaxbandits.compiler.emitter import Emitter
+from jaxbandits.compiler.fusion import Array, Stored
 from jaxbandits.compiler.ir import Block, Op, Shape, Var
-from jaxbandits.compiler.lazy_arrays import Array, Stored
 from jaxbandits.compiler.passes import varying
 from jaxbandits.compiler.target import Target
 

@@ -10,9 +10,9 @@ from jax import lax
 from jaxbandits.compiler import elementwise
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import accumulate, convert, extreme_of, multiply
+from jaxbandits.compiler.fusion import Array, Stored, pass_width
 from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
 from jaxbandits.compiler.ir import BOOL, F32, F64, Op, Shape
-from jaxbandits.compiler.lazy_arrays import Array, Stored, pass_width
 
 _CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
 _SHORT_REDUCTION = 8
@@ -137,8 +137,8 @@ def _gather(b: Builder, op: Op, x: Array, starts: Array) -> Array:
         numbers.operand_batching_dims,
         numbers.start_indices_batching_dims,
     )
-    kept = _other_axes(x.shape, *numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
-    batch_axes = _other_axes(output.shape, *numbers.offset_dims)
+    kept = other_axes(x.shape, *numbers.collapsed_slice_dims, *numbers.operand_batching_dims)
+    batch_axes = other_axes(output.shape, *numbers.offset_dims)
 
     def rule(indices: list[Index]) -> list[Value]:
         sources, flags = [], []
@@ -158,7 +158,7 @@ def _gather(b: Builder, op: Op, x: Array, starts: Array) -> Array:
     return Array(b, output.shape, rule, [x, starts], 4)
 
 
-def _other_axes(shape: Shape, *axes: int) -> list[int]:
+def other_axes(shape: Shape, *axes: int) -> list[int]:
     return [axis for axis in range(len(shape)) if axis not in axes]
 
 
@@ -217,7 +217,7 @@ _sum = _in_turn(accumulate)
 
 def _reduce(b: Builder, op: Op, x: Array) -> Array:
     axes, dtype = op.params["axes"], op.outputs[0].dtype
-    order = [*_other_axes(x.shape, *axes), *axes]
+    order = [*other_axes(x.shape, *axes), *axes]
     least, greatest = (0, 1) if dtype == BOOL else (-math.inf, math.inf)
     if dtype.kind in "iu":
         least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -239,8 +239,8 @@ def _reduce(b: Builder, op: Op, x: Array) -> Array:
 
 def _dot(b: Builder, op: Op, left: Array, right: Array) -> Array:
     (left_summed, right_summed), (left_batch, right_batch) = op.params["dimension_numbers"]
-    left_free = _other_axes(left.shape, *left_summed, *left_batch)
-    right_free = _other_axes(right.shape, *right_summed, *right_batch)
+    left_free = other_axes(left.shape, *left_summed, *left_batch)
+    right_free = other_axes(right.shape, *right_summed, *right_batch)
     left_order = [*left_batch, *left_free, *left_summed]
     right_order = [*right_batch, *right_free, *right_summed]
     batch, middle, end = np.cumsum([len(left_batch), len(left_free), len(right_free)])

@@ -152,7 +152,7 @@ def _drop_unused(graph: Block) -> None:
         block.ops = [op for op in block.ops if op.has_effect or not used.isdisjoint(op.outputs)]
         for op in block.ops:
             if op.name in ("while", "cond"):
-                _keep_outputs(op, [i for i, var in enumerate(op.outputs) if var in used])
+                op.keep_outputs([i for i, var in enumerate(op.outputs) if var in used])
             for inner in op.blocks:
                 prune(inner)
 
@@ -172,20 +172,6 @@ def _needed_by(op: Op, used: set[Var]) -> Iterable[Var]:
         yield from (
             x for x, output in zip(block.results, op.outputs, strict=True) if output in used
         )
-
-
-def _keep_outputs(op: Op, kept: list[int]) -> None:
-    def chosen(variables: list[Var]) -> list[Var]:
-        return [variables[i] for i in kept]
-
-    op.outputs = chosen(op.outputs)
-    if op.name == "cond":
-        for branch in op.blocks:
-            branch.results = chosen(branch.results)
-        return
-    test, body = op.blocks
-    op.inputs, body.results = chosen(op.inputs), chosen(body.results)
-    test.params = body.params = chosen(body.params)
 
 
 def _postpone_updates(block: Block) -> None:

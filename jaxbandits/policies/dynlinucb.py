@@ -1,18 +1,18 @@
 """DynLin-UCB, from Mussi, Metelli and Restelli, "Dynamical Linear Bandits" (ICML 2023)."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem
-from jaxbandits.core.annotations import Key, Number, Round, Tie
+from jaxbandits.core import Action, ActionSet, Dynamics, Feedback, Holding, Problem, Ridge
+from jaxbandits.core.annotations import Array, Count, Key, Number, Round, Tie
 from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import (
     Condition,
+    Conditions,
     as_count,
     as_number,
     as_optional,
@@ -20,8 +20,6 @@ from jaxbandits.core.checks import (
     positive,
     probability,
 )
-from jaxbandits.core.ridge import Ridge
-from jaxbandits.policies.epochs import epoch_length
 from jaxbandits.policies.linucb import Radius, Values
 
 # Below this rho, DynLinUCB warns. With the published epochs, the bias left by earlier actions is
@@ -121,7 +119,7 @@ class DynLinUCB(Holding):
         self.extra_hold = as_count("extra_hold", extra_hold, 0)
         self.multiplier = as_number("multiplier", multiplier)
 
-    def conditions(self) -> Iterator[Condition]:
+    def conditions(self) -> Conditions:
         yield from positive(reg=self.reg)
         yield from probability(delta=self.delta)
         yield from nonnegative(rho=self.rho, noise_std=self.noise_std, state_bound=self.state_bound)
@@ -162,7 +160,7 @@ class DynLinUCB(Holding):
             action=actions.argmax(jnp.zeros(actions.dim), tie),  # replaced in round 1
         )
 
-    def review(self, problem: Problem, state: DynLinUCBState) -> Iterator[Condition]:
+    def review(self, problem: Problem, state: DynLinUCBState) -> Conditions:
         yield Condition(
             (self.extra_hold > 0) | (state.rho >= _SMALL_RHO) | (state.radius.c1 == 0),
             "the published rule holds one round too few, and its regret can be linear: "
@@ -204,3 +202,43 @@ class DynLinUCB(Holding):
             lambda: state.ridge,
         )
         return state._replace(ridge=ridge)
+
+
+def epoch_length(epoch: Count | np.ndarray, rho: Number, extra_hold: Count) -> Array:
+    """The rounds in epoch m = 1, 2, ...: 1 + floor(log m / log(1 / rho)), plus `extra_hold`."""
+    xp = namespace(epoch, rho, extra_hold)
+    with np.errstate(divide="ignore"):  # rho = 0 rightly gives a quotient of 0
+        quotient = xp.log(epoch) / -xp.log(rho)
+    # At an exact power, such as m = 1000 with rho = 0.1, the quotient can round to just too little.
+    return 1 + xp.floor(quotient * (1 + 8 * xp.finfo(quotient.dtype).eps)).astype(int) + extra_hold
+
+
+def _first_longer_than(length: Array | np.ndarray, rho: Number, rounding: float) -> Array:
+    """The rule's inverse. `rounding` stops an exact power from being rounded up to the next."""
+    return namespace(length, rho).ceil(rho**-length * (1 - rounding))
+
+
+def last_epoch_length(rho: Number, horizon: Count) -> Array:
+    """The length of the epoch in which the horizon falls, for use inside a compiled run."""
+    rho = jnp.asarray(rho, float)
+    rounding = 8 * float(jnp.finfo(rho.dtype).eps)
+
+    def skip_equal_epochs(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        epoch, rounds, _ = carry
+        length = epoch_length(epoch, rho, 0)
+        longer = jnp.maximum(_first_longer_than(length, rho, rounding), epoch + 1)
+        return longer, rounds + (longer - epoch) * length, length
+
+    start = jnp.ones(()), jnp.zeros(()), jnp.ones((), int)
+    return jax.lax.while_loop(lambda carry: carry[1] < horizon, skip_equal_epochs, start)[2]
+
+
+def epochs_by_round(rounds: np.ndarray, rho: float, extra_hold: int) -> np.ndarray:
+    """For each round, the number of epochs begun and the length of the latest, in NumPy."""
+    rho = max(rho, 1e-30)
+    holds = np.arange(2 + np.log(rounds.max()) / -np.log(rho))
+    firsts, lengths = _first_longer_than(holds, rho, 1e-13), 1 + holds + extra_hold
+    before = np.r_[0, np.cumsum(np.diff(firsts) * lengths[:-1])]
+    stage = np.searchsorted(before, rounds) - 1
+    begun = firsts[stage] - 1 + np.ceil((rounds - before[stage]) / lengths[stage])
+    return np.stack([begun, lengths[stage]])

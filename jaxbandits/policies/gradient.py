@@ -1,4 +1,7 @@
-"""Online gradient methods, driven by any optax optimiser. Regret is differentiable in `eta`."""
+"""Gradient steps on a convex set: any optax optimiser under full feedback, and mirror descent.
+
+Under full feedback the regret is differentiable in `eta`.
+"""
 
 import math
 from typing import Any, NamedTuple, Self
@@ -7,11 +10,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
+from jaxbandits.actions.ball import Ball, unit
 from jaxbandits.actions.polytopes import Simplex
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem
-from jaxbandits.core.annotations import Key, Noise, Number, Round, State, Vector
+from jaxbandits.core.annotations import Array, ArrayInput, Key, Noise, Number, Round, State, Vector
 from jaxbandits.core.arrays import ratio
-from jaxbandits.core.checks import as_optional, positive
+from jaxbandits.core.checks import as_optional, positive, probability
+from jaxbandits.core.draws import fine_uniform, unit_uniform
+from jaxbandits.policies.weights import as_range, range_conditions, reward_range_of
 
 
 class GradientState(NamedTuple):
@@ -41,6 +47,13 @@ class _Gradient(Policy):
     def conditions(self) -> Conditions:
         return positive(eta=self.eta)
 
+    def update(
+        self, state: GradientState, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> GradientState:
+        costs = jax.tree.map(jnp.negative, feedback.rewards)
+        change, optimizer = self._built(state.eta).update(costs, state.optimizer, state.parameters)
+        return GradientState(state.parameters + change, optimizer, state.eta)
+
     @property
     def _is_built(self) -> bool:
         return hasattr(self.optimizer, "init") and hasattr(self.optimizer, "update")
@@ -48,11 +61,6 @@ class _Gradient(Policy):
     def _first_state(self, problem: Problem, parameters: Vector) -> GradientState:
         eta = self.tuned(problem).eta
         return GradientState(parameters, self._built(eta).init(parameters), eta)
-
-    def _descend(self, state: GradientState, feedback: Feedback) -> GradientState:
-        costs = jax.tree.map(jnp.negative, feedback.rewards)
-        change, optimizer = self._built(state.eta).update(costs, state.optimizer, state.parameters)
-        return GradientState(state.parameters + change, optimizer, state.eta)
 
     def _built(self, eta: Number | None) -> Any:
         import optax
@@ -90,7 +98,7 @@ class OGD(_Gradient):
     def update(
         self, state: GradientState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> GradientState:
-        state = self._descend(state, feedback)
+        state = super().update(state, actions, action, feedback)
         return state._replace(parameters=actions.nearest(state.parameters).vector)
 
 
@@ -123,7 +131,86 @@ class ExponentiatedGradient(_Gradient):
     ) -> tuple[Action, GradientState]:
         return Action(jax.nn.softmax(state.parameters)), state
 
+
+class MirrorState(NamedTuple):
+    dual: Vector  # the regulariser's gradient at x. So x = dual / (1 + |dual|)
+    eta: Number
+    gamma: Number
+    scale: Array  # R
+    is_exploring: Array
+
+
+class BallMirrorDescent(Policy):
+    r"""Mirror descent on the `Ball`: a regret of order $\sqrt{d T \log T}$ from bandit feedback.
+
+    This is the algorithm of Bubeck, Cesa-Bianchi and Kakade (COLT 2012). It keeps a point $x$ of
+    norm at most $1 - \gamma$, under the regulariser $-\log(1 - \|x\|) - \|x\|$. With probability
+    $\|x\|$ it plays $x / \|x\|$. Otherwise it plays a random $\pm e_i$, and steps against that
+    action times $d / (1 - \|x\|)$ times its cost over $R$, which estimates the cost vector.
+
+    Args:
+        eta: The step; by default $\sqrt{\log T / (2 d T)}$, and at most $1 / (2 d)$.
+        gamma: $\gamma$ in (0, 1); by default $1 / \sqrt T$.
+        reward_range: The least and the greatest reward, whose larger size is $R$; by default from
+            the declared costs.
+    """
+
+    tolerates_delay = False
+    eta: float | None
+    gamma: float | None
+    reward_range: Array | None
+
+    def __init__(
+        self,
+        eta: float | None = None,
+        gamma: float | None = None,
+        reward_range: ArrayInput | None = None,
+    ) -> None:
+        self.eta, self.gamma = as_optional("eta", eta), as_optional("gamma", gamma)
+        self.reward_range = as_range(reward_range)
+
+    def conditions(self) -> Conditions:
+        yield from positive(eta=self.eta)
+        yield from probability(gamma=self.gamma)
+        yield from range_conditions(self.reward_range)
+
+    def tuned(self, problem: Problem) -> Self:
+        rounds, dim = jnp.maximum(1.0 * problem.horizon, 2), problem.actions.dim
+        eta = jnp.minimum(jnp.sqrt(jnp.log(rounds) / (2 * dim * rounds)), 1 / (2 * dim))
+        return self.replace(
+            eta=eta if self.eta is None else self.eta,
+            gamma=rounds**-0.5 if self.gamma is None else self.gamma,
+        )
+
+    def init(self, problem: Problem, key: Key) -> MirrorState:
+        if not isinstance(actions := problem.fixed_actions(self), Ball):
+            raise TypeError("actions must be a Ball for BallMirrorDescent; on a list, use Exp2")
+        tuned, scale = self.tuned(problem), jnp.abs(reward_range_of(problem, self.reward_range))
+        assert tuned.eta is not None and tuned.gamma is not None
+        start = jnp.zeros(actions.dim)
+        return MirrorState(start, tuned.eta, tuned.gamma, scale.max(), jnp.array(True))
+
+    def constants(self, state: MirrorState) -> dict[str, Number]:
+        return {"scale": state.scale}
+
+    def draw(self, problem: Problem, key: Key) -> Array:
+        coin_key, axis_key = jax.random.split(key)
+        return jnp.stack([fine_uniform(coin_key), unit_uniform(axis_key)])
+
+    def select(
+        self, state: MirrorState, actions: ActionSet, t: Round, noise: Array
+    ) -> tuple[Action, MirrorState]:
+        axis, side = divmod((2 * actions.dim * noise[1]).astype(int), 2)
+        probe = jnp.where(jnp.arange(actions.dim) == axis, 1.0 - 2 * side, 0)
+        is_exploring = noise[0] < 1 / (1 + jnp.linalg.norm(state.dual))
+        action = Action(jnp.where(is_exploring, probe, unit(state.dual)))
+        return action, state._replace(is_exploring=is_exploring)
+
     def update(
-        self, state: GradientState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> GradientState:
-        return self._descend(state, feedback)
+        self, state: MirrorState, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> MirrorState:
+        weight = state.is_exploring * actions.dim * (1 + jnp.linalg.norm(state.dual))
+        costs = -feedback.reward * ratio(1, state.scale) * weight * action.vector
+        dual = state.dual - state.eta * costs
+        longest = 1 / state.gamma - 1  # where |x| = 1 - gamma
+        return state._replace(dual=dual * longest / jnp.maximum(jnp.linalg.norm(dual), longest))

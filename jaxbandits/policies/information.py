@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.actions.finite import none_masked
 from jaxbandits.actions.ties import best_by_rank
-from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge
+from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Problem, Ridge
 from jaxbandits.core.annotations import Arms, Array, Key, Number, Round
 from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive
-from jaxbandits.core.draws import fine_uniform
 from jaxbandits.policies.linucb import Radius
+from jaxbandits.policies.weights import Listed
 
 _TINY = 1e-12  # keeps the soft minimum defined where there is no noise, or no data yet
 
@@ -27,7 +26,7 @@ class IDSState(NamedTuple):
     is_exploring: Array
 
 
-class LinIDS(Policy):
+class LinIDS(Listed):
     r"""Information-directed sampling (Kirschner, Lattimore, Vernade and Szepesvari, COLT 2021).
 
     Let $\hat a$ be the best arm for the estimate, $\nu_z$ the nearest parameter, in the norm of
@@ -42,14 +41,16 @@ class LinIDS(Policy):
     where $q$ is a soft minimum of the distances to the $\nu_z$, and $b_a$ is the confidence width
     for the arm with the highest bound, and otherwise 0: the paper's variant H-UCB.
 
-    Its regret tends to `asymptotic_constant` times $\log T$, though slowly. It needs fixed actions,
-    few enough to list.
+    Under Gaussian noise its regret tends to `asymptotic_constant` times $\log T$, though slowly.
+    That needs a `multiplier` of 1, and a `noise_std` that is every arm's true one, since how long
+    it explores goes with the square of their product. It needs fixed actions, few enough to list,
+    and all available.
 
     Args:
-        reg, theta_bound, noise_std, multiplier: As for `LinUCB`.
+        reg, theta_bound, noise_std: As for `LinUCB`.
+        multiplier: Scales both radii, and must be above 0.
     """
 
-    tolerates_delay = False
     reg: float
     theta_bound: float | None
     noise_std: float | None
@@ -84,12 +85,6 @@ class LinIDS(Policy):
         ridge = Ridge.empty(actions, self.reg, log_det=True)
         ranks = jax.random.permutation(key, len(actions.vertices())).astype(float)
         return IDSState(ridge, radius, ranks, jnp.zeros((), int), zero, jnp.array(True))
-
-    def review(self, problem: Problem, state: IDSState) -> Conditions:
-        return none_masked(problem.actions)
-
-    def draw(self, problem: Problem, key: Key) -> Array:
-        return fine_uniform(key)
 
     def select(
         self, state: IDSState, actions: ActionSet, t: Round, noise: Array

@@ -118,8 +118,8 @@ class BlockReduction(Policy):
     def update(
         self, state: ReductionState, actions: ActionSet, action: Action, feedback: Feedback
     ) -> ReductionState:
-        played = jnp.arange(actions.dim) == state.exploring
-        estimate = jnp.where(played, feedback.reward, state.estimate)
+        is_explored = jnp.arange(actions.dim) == state.exploring
+        estimate = jnp.where(is_explored, feedback.reward, state.estimate)
 
         def end_block() -> State:
             shown = Feedback(state.advice.vector @ estimate, estimate)

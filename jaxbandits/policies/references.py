@@ -29,7 +29,7 @@ class Uniform(_Reference):
 
 
 class BestFixed(_Reference, Informed):
-    """Be told the mean reward vector over all rounds, and always play the best action for it.
+    """See the mean reward vector over all rounds, and always play the best action for it.
 
     No learner can do this. Its regret is zero unless theta drifts. Where the arms change, it plays
     the best of each round's arms for that one vector.

@@ -181,12 +181,15 @@ class LinPHE(Greedy):
     from a rounded normal law, whose distribution function is within 0.001 of the binomial one.
 
     It is meant for bounded rewards: under Gaussian noise one bad draw can lie beyond what they
-    undo. Gaussian pseudo-rewards would give `LinTS`. It needs fixed actions, few enough to list.
+    undo. Unlike `LinTS` it does not perturb the prior, so that its estimate has a covariance near
+    $a \sigma^2 V^{-1} (V - \lambda I) V^{-1}$. It needs fixed actions, few enough to list, and all
+    available.
 
     Args:
         pseudo_rewards: $a$, the number for each real reward.
-        reg: The regulariser; by default that of `LinTS(reg=None)`. One that is large beside the
-            noise hides what the pseudo-rewards would explore.
+        reg: The regulariser $\lambda$; by default $\sigma^2 d / S^2$, as for `LinTS(reg=None)` but
+            with the $\sigma$ below. One that is large beside the noise hides what the
+            pseudo-rewards would explore.
         noise_std: $\sigma$; by default the declared one.
     """
 

@@ -77,8 +77,8 @@ class ResamplingFPL(_SemiBandit):
     def review(self, problem: Problem, state: ResamplingState) -> Conditions:
         yield from super().review(problem, state)
         lowest = problem.bound("costs").entry_low
-        demand = "costs must not be negative, unless all actions have equally many ones"
-        yield Condition(lowest >= state.shift, demand, lowest)
+        requirement = "costs must not be negative, unless all actions have equally many ones"
+        yield Condition(lowest >= state.shift, requirement, lowest)
 
     def constants(self, state: ResamplingState) -> dict[str, Number]:
         return {"shift": state.shift, "scale": state.scale, "most_ones": state.most_ones}

@@ -1,7 +1,8 @@
 """Exponential weights over listed actions. Weights are kept as logarithms, so none overflows."""
 
 import math
-from typing import NamedTuple, Self
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +16,10 @@ from jaxbandits.core.checks import as_array, as_optional, expect_shape, finite, 
 from jaxbandits.core.draws import fine_uniform
 
 
-class _Weights(Policy):
-    """Samples a listed action. Every state has `log_weights`, `eta`, and the `row` played."""
+class Listed(Policy):
+    """A policy that draws one of the listed actions by a uniform number, and so allows no mask."""
 
-    tolerates_delay = False
-    eta: float | None
-
-    def conditions(self) -> Conditions:
-        yield from positive(eta=self.eta)
+    tolerates_delay: ClassVar[bool] = False
 
     def review(self, problem: Problem, state: State) -> Conditions:
         return none_masked(problem.actions)
@@ -30,14 +27,31 @@ class _Weights(Policy):
     def draw(self, problem: Problem, key: Key) -> Array:
         return fine_uniform(key)
 
+
+class _Weights(Listed):
+    """Weights that fall with the costs. Each state has `log_weights`, `eta` and the last `row`."""
+
+    eta: float | None
+
+    def conditions(self) -> Conditions:
+        yield from positive(eta=self.eta)
+
     def select(
         self, state: State, actions: ActionSet, t: Round, noise: Array
     ) -> tuple[Action, State]:
         row = sample(self._probabilities(state), noise)
         return actions.vertex(row), state._replace(row=row)
 
+    def update(self, state: State, actions: ActionSet, action: Action, feedback: Feedback) -> State:
+        costs = self._costs(state, actions, feedback)
+        return state._replace(log_weights=state.log_weights.plus(-state.eta * costs))
+
     def constants(self, state: State) -> dict[str, Number]:
         return {"eta": state.eta, "arms": len(state.log_weights.value)}
+
+    @abstractmethod
+    def _costs(self, state: State, actions: ActionSet, feedback: Feedback) -> Array:
+        """Each action's cost in this round, or an estimate of it."""
 
     def _probabilities(self, state: State) -> Array:
         return jax.nn.softmax(state.log_weights.value)
@@ -76,12 +90,9 @@ class Hedge(_Weights):
             eta = ratio(jnp.sqrt(8 * log_count / problem.horizon), problem.bound("costs").gap)
         return HedgeState(Sum.zeros(count), eta, jnp.zeros((), int))
 
-    def update(
-        self, state: HedgeState, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> HedgeState:
+    def _costs(self, state: HedgeState, actions: ActionSet, feedback: Feedback) -> Array:
         assert feedback.rewards is not None
-        costs = -(actions.vertices() @ feedback.rewards)
-        return state._replace(log_weights=state.log_weights.plus(-state.eta * costs))
+        return jnp.negative(actions.vertices() @ feedback.rewards)
 
 
 class Exp3State(NamedTuple):
@@ -125,14 +136,11 @@ class Exp3(_Weights):
         low, high = state.reward_range
         return super().constants(state) | {"reward_low": low, "reward_high": high}
 
-    def update(
-        self, state: Exp3State, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> Exp3State:
+    def _costs(self, state: Exp3State, actions: ActionSet, feedback: Feedback) -> Array:
         low, high = state.reward_range
         loss = jnp.clip((high - feedback.reward) * ratio(1, high - low), 0, 1)
-        played = jnp.arange(len(state.log_weights.value)) == state.row
-        losses = played * loss / pick(self._probabilities(state), state.row)
-        return state._replace(log_weights=state.log_weights.plus(-state.eta * losses))
+        is_chosen = jnp.arange(len(state.log_weights.value)) == state.row
+        return is_chosen * loss / pick(self._probabilities(state), state.row)
 
 
 class Exp2State(NamedTuple):
@@ -192,18 +200,69 @@ class Exp2(_Weights):
         design = {"leverage": state.design.leverage, "rank": state.design.rank}
         return {**super().constants(state), "gamma": state.gamma, "scale": state.scale, **design}
 
-    def update(
-        self, state: Exp2State, actions: ActionSet, action: Action, feedback: Feedback
-    ) -> Exp2State:
-        played = pick(state.design.features, state.row)
-        direction = jnp.linalg.solve(state.design.moments(self._probabilities(state)), played)
+    def _costs(self, state: Exp2State, actions: ActionSet, feedback: Feedback) -> Array:
+        chosen = pick(state.design.features, state.row)
+        direction = jnp.linalg.solve(state.design.moments(self._probabilities(state)), chosen)
         cost = -feedback.reward * ratio(1, state.scale)
-        costs = (state.design.features @ direction) * cost
-        return state._replace(log_weights=state.log_weights.plus(-state.eta * costs))
+        return (state.design.features @ direction) * cost
 
     def _probabilities(self, state: Exp2State) -> Array:
         gamma = state.gamma
         return (1 - gamma) * jax.nn.softmax(state.log_weights.value) + gamma * state.design.weights
+
+
+class AdaHedgeState(NamedTuple):
+    totals: Sum  # each action's cost so far, less the least of them
+    mixability_gap: Sum  # Delta
+
+
+class AdaHedge(Listed):
+    r"""`Hedge` with no parameter (de Rooij, van Erven, Grunwald and Koolen, JMLR 2014).
+
+    Its step is $\eta = \log K / \Delta$. Here $\Delta$ sums, over the rounds so far, the weights'
+    mean cost less their mix cost, $-\log(\sum_a w_a e^{-\eta c_a}) / \eta$. It needs neither the
+    horizon nor a bound on the costs, and on easy costs it nearly follows the leader. It needs full
+    feedback, and actions few enough to list.
+    """
+
+    needs = "full"
+
+    def init(self, problem: Problem, key: Key) -> AdaHedgeState:
+        return AdaHedgeState(Sum.zeros(len(problem.fixed_actions(self).vertices())), Sum.zeros())
+
+    def constants(self, state: AdaHedgeState) -> dict[str, Number]:
+        return {"arms": len(state.totals.value)}
+
+    def select(
+        self, state: AdaHedgeState, actions: ActionSet, t: Round, noise: Array
+    ) -> tuple[Action, AdaHedgeState]:
+        weights = jax.nn.softmax(-_adaptive_eta(state) * state.totals.value)
+        return actions.vertex(sample(weights, noise)), state
+
+    def update(
+        self, state: AdaHedgeState, actions: ActionSet, action: Action, feedback: Feedback
+    ) -> AdaHedgeState:
+        assert feedback.rewards is not None
+        rewards, eta = actions.vertices() @ feedback.rewards, _adaptive_eta(state)
+        costs, log_weights = rewards.max() - rewards, jax.nn.log_softmax(-eta * state.totals.value)
+        mean = jnp.exp(log_weights) @ costs
+        gap = _log_mean_exp(log_weights, eta * (mean - costs)) / eta
+        # While Delta is 0 the step is infinite, and the mix cost is the least cost, here 0.
+        gap = jnp.where(state.mixability_gap.value > 0, jnp.maximum(gap, 0), mean)
+        totals = state.totals.plus(costs - (state.totals.value + costs).min())
+        return AdaHedgeState(totals, state.mixability_gap.plus(gap))
+
+
+def _adaptive_eta(state: AdaHedgeState) -> Array:
+    """While Delta is 0 all actions have cost the same, so that any step gives equal weights."""
+    delta, count = state.mixability_gap.value, len(state.totals.value)
+    return math.log(max(count, 2)) / jnp.where(delta > 0, delta, 1)
+
+
+def _log_mean_exp(log_weights: Array, exponents: Array) -> Array:
+    """The first form keeps the digits of a result near 0, and the second cannot overflow."""
+    small = jnp.log1p(jnp.exp(log_weights) @ jnp.expm1(jnp.minimum(exponents, 1)))
+    return jnp.where(exponents.max() <= 1, small, jax.nn.logsumexp(log_weights + exponents))
 
 
 def as_range(reward_range: object) -> Array | None:

@@ -10,8 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from jaxbandits.environments.adversarial import Adversarial
-from jaxbandits.policies.adahedge import AdaHedge
-from jaxbandits.policies.gradient import OGD, ExponentiatedGradient
+from jaxbandits.policies.gradient import OGD, BallMirrorDescent, ExponentiatedGradient
 from jaxbandits.policies.leaders import (
     FPL,
     BeTheLeader,
@@ -19,10 +18,9 @@ from jaxbandits.policies.leaders import (
     MultiplicativeFPL,
     PerturbedBeTheLeader,
 )
-from jaxbandits.policies.mirror import BallMirrorDescent
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.policies.semibandit import CombUCB1, ResamplingFPL
-from jaxbandits.policies.weights import Exp2, Exp3, Hedge
+from jaxbandits.policies.weights import AdaHedge, Exp2, Exp3, Hedge
 from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Formula, Holds, Preconditions, at_least
 from jaxbandits.theory.case import Case, Record, stored_name
 from jaxbandits.theory.theorems import theorem

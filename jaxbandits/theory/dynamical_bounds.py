@@ -7,8 +7,7 @@ import numpy as np
 
 from jaxbandits.core import Dynamics
 from jaxbandits.environments.dynamical import DynamicalLinear
-from jaxbandits.policies.dynlinucb import DynamicalRadius, DynLinUCB
-from jaxbandits.policies.epochs import epochs_by_round
+from jaxbandits.policies.dynlinucb import DynamicalRadius, DynLinUCB, epochs_by_round
 from jaxbandits.theory.bound import PAPER, Bound, Formula, Preconditions, at_least
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.stochastic_bounds import coverage, covers, radius_of

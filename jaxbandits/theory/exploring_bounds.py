@@ -7,9 +7,8 @@ import numpy as np
 
 from jaxbandits.actions.design import SLACK
 from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.policies.elimination import LEAST_VARIANCE, PhasedElimination
+from jaxbandits.policies.elimination import LEAST_VARIANCE, STAGES, PhasedElimination, SupLinUCB
 from jaxbandits.policies.greedy import ExploreThenCommit
-from jaxbandits.policies.suplinucb import STAGES, SupLinUCB
 from jaxbandits.theory.bound import BOOK, Bound, Values, at_least
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.stochastic_bounds import covers, radius_of, standard_setting

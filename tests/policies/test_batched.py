@@ -5,7 +5,7 @@ import pytest
 from helpers import policy_noise
 
 import jaxbandits as jb
-from jaxbandits.policies.epochs import epoch_length
+from jaxbandits.policies.dynlinucb import epoch_length
 
 REAL = jb.paper_instance("real")
 

@@ -9,7 +9,7 @@ from helpers import best_by_priority, noise_of, priorities_of, small_env
 
 import jaxbandits as jb
 from jaxbandits.engine.play.keys import Stream
-from jaxbandits.policies.epochs import epoch_length
+from jaxbandits.policies.dynlinucb import epoch_length
 
 
 def exact_hold(epoch, rho):

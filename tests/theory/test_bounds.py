@@ -4,7 +4,7 @@ import scipy.special
 from helpers import alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.policies.epochs import epochs_by_round
+from jaxbandits.policies.dynlinucb import epochs_by_round
 from jaxbandits.theory.theorems import bound_for
 
 

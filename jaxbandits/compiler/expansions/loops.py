@@ -59,10 +59,8 @@ def batched_while(
         return jaxpr_as_fun(cond_jaxpr)(*operands[:split], *carry)[0]
 
     def step(carry: list[Array]) -> list[Array]:
-        flags, following = (
-            goes_on(carry),
-            jaxpr_as_fun(body_jaxpr)(*operands[split:first_carry], *carry),
-        )
+        flags = goes_on(carry)
+        following = jaxpr_as_fun(body_jaxpr)(*operands[split:first_carry], *carry)
         return [
             lax.select(lax.broadcast_in_dim(flags, old.shape, range(flags.ndim)), new, old)
             for new, old in zip(following, carry, strict=True)

@@ -1,18 +1,37 @@
-"""From a jaxpr to a graph: calls are inlined, and operations outside the core are expanded."""
+"""From a jaxpr to a graph of the core's operations, and finding what the compiler lacks.
+
+Calls are inlined, and operations outside the core are expanded. Whatever has no expansion stays in
+the graph, for `first_unsupported` to report before any code is written.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
+from jaxbandits.compiler.elementwise import ELEMENTWISE
+from jaxbandits.compiler.emitter import WRITERS
 from jaxbandits.compiler.expansions import expansion_of
-from jaxbandits.compiler.ir import U64, Block, Op, Var
-from jaxbandits.compiler.packed_keys import is_key, is_other_key, packed
+from jaxbandits.compiler.ir import (
+    F32,
+    F64,
+    U64,
+    Block,
+    Op,
+    Var,
+    holds_keys,
+    holds_other_keys,
+    packed,
+)
+from jaxbandits.compiler.operations import RULES
 from jaxbandits.compiler.passes import simplified
-from jaxbandits.compiler.support import CORE
+
+CORE = frozenset({*RULES, *WRITERS})
+MAX_ELEMENTS = 2**27  # with up to 16 lanes, a position then fits in 32 bits
 
 # The parameter that holds the called jaxpr. Custom derivatives have been applied by now.
 _CALLS = {
@@ -48,15 +67,11 @@ def _is_jaxs(jaxpr: ClosedJaxpr) -> bool:
     return str(Path(jax.__file__).parent) in (_opened(jaxpr).debug_info.func_src_info or "")
 
 
-def _holds_keys(aval: object) -> bool:
-    return is_key(getattr(aval, "dtype", object))
-
-
 def _variable(aval: object) -> Var:
     """Whatever is neither a number nor a threefry key has the dtype `object`, which is refused."""
     dtype = getattr(aval, "dtype", object)
-    if is_key(dtype):
-        dtype = object if is_other_key(dtype) else U64
+    if holds_keys(aval):
+        dtype = object if holds_other_keys(aval) else U64
     return Var(getattr(aval, "shape", ()), np.dtype(dtype))
 
 
@@ -96,7 +111,7 @@ class _Inliner:
         var = _variable(aval)
         if var.dtype == object:
             return var
-        var.value = np.array(packed(value) if is_key(aval.dtype) else value).astype(var.dtype)
+        var.value = np.array(packed(value) if holds_keys(aval) else value).astype(var.dtype)
         return self._constants.setdefault((var.shape, var.dtype, var.value.tobytes()), var)
 
     def _apply(self, equation: JaxprEqn, inputs: list[Var], source: JaxprEqn | None) -> list[Var]:
@@ -110,22 +125,20 @@ class _Inliner:
             return inputs
         if name == "while" and not params["cond_jaxpr"].out_avals[0].shape:
             return self._while(params, inputs, outputs, source)
-        if name in ("cond", "platform_index") and (branch := self._own_branch(params)) is not None:
-            if name == "cond":
-                return self._inline(params["branches"][branch], inputs[1:], source)
+        if name == "platform_index" and (branch := self._own_branch(params)) is not None:
             return [self._constant(equation.outvars[0].aval, branch)]
+        if name == "cond" and (branch := self._own_branch(params)) is not None:
+            return self._inline(params["branches"][branch], inputs[1:], source)
         if name == "cond":
             return self._cond(params, inputs, outputs, source)
         is_core = name in CORE or name.startswith("scatter")
         if name == "while" or (name == "reshape" and params["dimensions"] is not None):
             is_core = False
         if not is_core and (expansion := expansion_of(equation)) is not None:
-            holds_users_code = name in ("scan", "while")
-            return self._inline(
-                expansion, inputs, source or (None if holds_users_code else equation)
-            )
+            call = None if name in ("scan", "while") else equation  # loops hold the user's code
+            return self._inline(expansion, inputs, source or call)
 
-        if name == "gather" and _holds_keys(equation.outvars[0].aval):  # fill both of their words
+        if name == "gather" and holds_keys(equation.outvars[0].aval):  # fill both of their words
             params = params | {"fill_value": int(params["fill_value"] or 0) * (2**32 + 1)}
         op = Op(name, params, inputs, outputs, [], source or equation, bool(equation.effects))
         if name.startswith("scatter"):
@@ -149,34 +162,65 @@ class _Inliner:
         first, carry = inputs[first_carry:], [Var(var.shape, var.dtype) for var in outputs]
         test = self.block(params["cond_jaxpr"], carry, inputs[:split] + carry, source)
         body = self.block(params["body_jaxpr"], carry, inputs[split:first_carry] + carry, source)
-        changed = [i for i, var in enumerate(carry) if body.results[i] is not var]
-        for i in set(range(len(carry))) - set(changed):
-            self.aliases[carry[i]] = outputs[i] = first[i]
-
-        def kept(variables: list[Var]) -> list[Var]:
-            return [variables[i] for i in changed]
-
-        test.params = body.params = kept(carry)
-        body.results = kept(body.results)
-        self._add_control(Op("while", {}, kept(first), kept(outputs), [test, body], source))
-        return outputs
+        known = {i: first[i] for i, var in enumerate(carry) if body.results[i] is var}
+        self.aliases.update((carry[i], var) for i, var in known.items())
+        return self._add_control(Op("while", {}, first, outputs, [test, body], source), known)
 
     def _cond(
         self, params: dict, inputs: list[Var], outputs: list[Var], source: JaxprEqn | None
     ) -> list[Var]:
         index, *operands = inputs
         branches = [self.block(branch, [], operands, source) for branch in params["branches"]]
-        chosen = []
-        for i, result in enumerate(branches[0].results):
-            if all(branch.results[i] is result for branch in branches):
-                outputs[i] = result
-            else:
-                chosen.append(i)
-        for branch in branches:
-            branch.results = [branch.results[i] for i in chosen]
-        self._add_control(Op("cond", {}, [index], [outputs[i] for i in chosen], branches, source))
-        return outputs
+        choices = zip(*(branch.results for branch in branches), strict=True)
+        known = {i: results[0] for i, results in enumerate(choices) if len(set(results)) == 1}
+        return self._add_control(Op("cond", {}, [index], outputs, branches, source), known)
 
-    def _add_control(self, op: Op) -> None:
+    def _add_control(self, op: Op, known: dict[int, Var]) -> list[Var]:
+        """`known` holds the outputs that are the same whatever happens, and so need not be its."""
+        outputs = [known.get(i, var) for i, var in enumerate(op.outputs)]
+        op.keep_outputs([i for i in range(len(outputs)) if i not in known])
         op.has_effect = any(inner.has_effect for block in op.blocks for inner in block.ops)
         self._ops.append(op)
+        return outputs
+
+
+class Unsupported(NamedTuple):
+    """`what` is a phrase such as "the operation eig", and `traceback` JAX's record of its call."""
+
+    what: str
+    traceback: Any
+
+
+def first_unsupported(graph: Block) -> Unsupported | None:
+    for op in graph.walk():
+        if what := _lack(op):
+            return Unsupported(what, op.source and op.source.source_info.traceback)
+    what = _bad_array([*graph.params, *graph.results])
+    return Unsupported(what, None) if what else None
+
+
+def _lack(op: Op) -> str | None:
+    operation = f"the operation {op.name}"
+    if what := _bad_array([*op.inputs, *op.outputs]):
+        return f"{operation} on {what}"
+    if op.name not in CORE or (op.name == "while" and not op.blocks):
+        return operation
+    if op.name == "bitcast_convert_type" and op.inputs[0].shape != op.outputs[0].shape:
+        return f"{operation} between types of different sizes"
+    if op.params.get("mode") == lax.GatherScatterMode.ONE_HOT:
+        return f"{operation} in mode 'one_hot'"
+    combining = op.blocks[0].ops if op.name == "scatter" and op.blocks else []
+    if any(inner.name not in ELEMENTWISE or inner.outputs[0].shape for inner in combining):
+        return f"{operation} with a function that is not elementwise"
+    return None
+
+
+def _bad_array(variables: list[Var]) -> str | None:
+    for var in variables:
+        if var.dtype == object:
+            return "keys of a generator other than threefry"
+        if var.dtype.kind not in "biu" and var.dtype not in (F32, F64):
+            return f"{var.dtype.name} numbers"
+        if var.size >= MAX_ELEMENTS:
+            return f"an array of {MAX_ELEMENTS:,} elements or more"
+    return None
