@@ -9,9 +9,10 @@ import numpy as np
 import scipy.stats
 
 import jaxbandits as jb
-from jaxbandits.verdicts.judge import Significance, judge
-from jaxbandits.verdicts.limits import Scale
-from jaxbandits.verdicts.order import judge_order
+from jaxbandits.verdicts.judge import judge
+from jaxbandits.verdicts.means import judge_order
+from jaxbandits.verdicts.scales import Scale
+from jaxbandits.verdicts.verdict import Sample, Significance
 
 PAGE = Path(__file__).parent.parent / "docs" / "verdicts.md"
 ROUNDS = np.array([16, 64, 256])
@@ -45,17 +46,18 @@ def statuses(name, runs, repeats):
     failing = (values > ceiling).any(axis=1).mean()  # about 0.2
     steeper = ROUNDS ** (SLACK + SIGNIFICANCE.margin)
 
-    def status(test, sample, is_true):
+    def status(test, values, is_true):
+        sample = Sample(ROUNDS, values)
         if test == "mean":
             limit = mean if is_true else 0.75 * mean
-            return judge(sample, limit, ROUNDS, "expectation", "upper", SIGNIFICANCE, scale).status
+            return judge(sample, limit, "expectation", "upper", SIGNIFICANCE, scale).status
         if test == "probability":
             delta = failing if is_true else failing - SIGNIFICANCE.margin
-            return judge(sample, ceiling, ROUNDS, test, "upper", SIGNIFICANCE, scale, delta).status
-        if (sample.mean(axis=0) <= 0).any():  # `check_order` refuses these
+            return judge(sample, ceiling, test, "upper", SIGNIFICANCE, scale, delta).status
+        if (values.mean(axis=0) <= 0).any():  # `check_order` refuses these
             return "inconclusive"
         order = mean / ROUNDS**SLACK if is_true else mean / steeper
-        return judge_order(sample, ROUNDS, order, "upper", SIGNIFICANCE, scale, SLACK).status
+        return judge_order(values, ROUNDS, order, "upper", SIGNIFICANCE, scale, SLACK).status
 
     samples = values[: runs * repeats].reshape(repeats, runs, -1)
     return {

@@ -98,9 +98,9 @@ from jaxbandits.search.found import WorstCase
 from jaxbandits.search.tune import tune
 from jaxbandits.search.worst_case import worst_case
 from jaxbandits.studies.confidence import plot_confidence
-from jaxbandits.theory.asymptotics import asymptotic_constant
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.lower_bounds import asymptotic_constant
 from jaxbandits.theory.theorems import theorem
 from jaxbandits.verdicts.verdict import Verdict, Verdicts
 

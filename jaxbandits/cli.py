@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("claims", nargs="*", metavar="CLAIM", help="by default all")
     verify.add_argument("--list", action="store_true", help="name the claims, and stop")
     verify.add_argument("--thorough", action="store_true", help="use 16 times the runs")
-    verify.add_argument("--search", action="store_true", help="also hunt for worst cases")
+    verify.add_argument("--search", action="store_true", help="also search for worst cases")
     verify.add_argument("--seed", type=int, default=0)
     return parser
 
@@ -119,7 +119,7 @@ def _run(arguments: argparse.Namespace) -> None:
     with runner.cluster(arguments.workers, arguments.scheduler) as executor:
         result = runner.run(study, folder, executor)
     variable = main_variable(result)
-    table = result._summary_of_played(variable)[["round", "runs", "mean", "sem", "bound"]]
+    table = result._summary_without_repeats(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=60, float_format="{:,.2f}".format, na_rep="-"))
     for row in result.settings.get("tuning", {}).get("tried", []):
@@ -155,22 +155,22 @@ def _plot(arguments: argparse.Namespace) -> None:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from jaxbandits.claims import catalogue, page
+    from jaxbandits.claims import verify
     from jaxbandits.claims.claim import Trial
 
-    claims = [catalogue.CLAIMS[one_of("the claim", x, catalogue.CLAIMS)] for x in arguments.claims]
-    claims = claims or list(catalogue.CLAIMS.values())
+    claims = [verify.CLAIMS[one_of("the claim", x, verify.CLAIMS)] for x in arguments.claims]
+    claims = claims or list(verify.CLAIMS.values())
     if arguments.list:
         print("\n".join(f"{claim.name:20}{claim.source}" for claim in claims))
         return 0
     trial, findings = Trial(arguments.seed, arguments.thorough, arguments.search), []
     folder = _folder(arguments.out, "jaxbandits-verify")
     folder.mkdir(parents=True, exist_ok=True)
-    for finding in catalogue.findings(claims, trial):
-        print(page.line(finding), flush=True)
+    for finding in verify.findings(claims, trial):
+        print(verify.line(finding), flush=True)
         findings.append(finding)
     report = folder / "report.html"
-    page.write(report, findings, trial)
+    verify.write_report(report, findings, trial)
     failed = sum(not finding.is_sound for finding in findings)
     print(f"{len(findings) - failed} of {len(findings)} as expected. Wrote {report}")
     return int(failed > 0)

@@ -1,5 +1,6 @@
 """A claim from a paper, the experiment that tests it, and the helpers that experiments use."""
 
+import functools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,22 +11,20 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from jaxbandits.claims.hunts import HUNTS
+import jaxbandits as jb
+from jaxbandits import Result, Verdict, WorstCase
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.play.keys import MAX_INDEX
-from jaxbandits.engine.simulate import simulate
-from jaxbandits.results.judging import judge_case
-from jaxbandits.results.result import Result
-from jaxbandits.search.found import WorstCase
 from jaxbandits.theory.bound import Formula, Holds, Side, Values
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import declared_bounds
-from jaxbandits.verdicts.judge import Significance, judge
-from jaxbandits.verdicts.limits import Scale
-from jaxbandits.verdicts.order import judge_order
-from jaxbandits.verdicts.verdict import Verdict
+from jaxbandits.verdicts.judge import judge, judge_bound
+from jaxbandits.verdicts.means import judge_order
+from jaxbandits.verdicts.scales import Scale
+from jaxbandits.verdicts.verdict import Sample, Significance
 
 LEVEL = 0.001  # for each test
+TABLE_ROWS = 32  # of a table of costs that is searched
 _SIGNIFICANCE = Significance(LEVEL)
 _ROUNDING = 1e-9
 _THOROUGH = 16  # times as many runs
@@ -51,7 +50,7 @@ class Trial:
         self, env: Any, policy: Any, horizon: int | list[int], runs: int, **options: Any
     ) -> Result:
         options |= {"horizon": horizon, "runs": self.runs(runs), "seed": self.seed}
-        return simulate(env, policy, progress=False, **options)
+        return jb.simulate(env, policy, progress=False, **options)
 
     def shared(self, experiment: Callable[["Trial"], T]) -> T:
         """Run an experiment that several claims use only once, even from several threads."""
@@ -72,17 +71,33 @@ class Evidence(NamedTuple):
     axis: str = "round"
 
 
+class Search(NamedTuple):
+    """Where `jaxbandits verify --search` looks for a claim's worst case."""
+
+    family: str  # in words
+    run: Callable[..., WorstCase]  # given the seed and the level
+
+
+def search_in(words: str, family: Callable, policy: jb.Policy, **options: Any) -> Search:
+    """The `options` are those of `worst_case`. By default it attacks the policy's theorem."""
+    options.setdefault("bound", "theorem")
+    run = functools.partial(jb.worst_case, family, policy, progress=False, **options)
+    return Search(words, run)
+
+
 class Claim(NamedTuple):
     name: str
     source: str
     statement: str
     experiment: Callable[[Trial], Evidence]
+    search: Search | None
 
     def tried(self, trial: Trial) -> "Finding":
         with jax.enable_x64(True):
-            evidence, hunt = self.experiment(trial), HUNTS.get(self.name)
-        found = hunt.search(seed=trial.seed, level=LEVEL) if hunt and trial.searches else None
-        return Finding(self, evidence, found)
+            evidence = self.experiment(trial)
+        if self.search is None or not trial.searches:
+            return Finding(self, evidence)
+        return Finding(self, evidence, self.search.run(seed=trial.seed, level=LEVEL))
 
 
 class Finding(NamedTuple):
@@ -106,10 +121,12 @@ class Finding(NamedTuple):
         return statuses <= {"consistent", "vacuous"} and not self.missed and not is_broken
 
 
-def claim(name: str, source: str) -> Callable[[Callable[[Trial], Evidence]], Claim]:
+def claim(
+    name: str, source: str, search: Search | None = None
+) -> Callable[[Callable[[Trial], Evidence]], Claim]:
     """The experiment's docstring is the statement."""
     return lambda experiment: Claim(
-        name, source, " ".join(str(experiment.__doc__).split()), experiment
+        name, source, " ".join(str(experiment.__doc__).split()), experiment, search
     )
 
 
@@ -131,8 +148,8 @@ def tested(
         numbered = np.arange(1, np.shape(values)[1] + 1)
         at = values["round"].values if isinstance(values, xr.DataArray) else numbered
     limit = np.asarray(limit(np.asarray(at, float)) if callable(limit) else limit)
-    values, scale = np.asarray(values), _scale(np.asarray(values), within)
-    return judge(values, limit, np.asarray(at), holds, side, _SIGNIFICANCE, scale, delta)
+    sample = Sample(np.asarray(at), np.asarray(values))
+    return judge(sample, limit, holds, side, _SIGNIFICANCE, _scale(sample.values, within), delta)
 
 
 def regret_span(regret: xr.DataArray, gap: float) -> Span:
@@ -145,7 +162,7 @@ def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Ve
     """The package's own bound for that cell, tested whether or not its preconditions hold."""
     [case] = [case for case in result.cases if labels.items() <= case.labels.items()]
     bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
-    return judge_case(result.data, case, variable, bound, _SIGNIFICANCE)
+    return judge_bound(result._runs_of(case), variable, bound, _SIGNIFICANCE)
 
 
 def in_order(

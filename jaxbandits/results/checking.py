@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
+from jaxbandits.results.curves import case_finder, check_request, finals
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.conjectures import as_bound, warn_if_gap_is_unclear
+from jaxbandits.verdicts.judge import caveat, judge_all
+from jaxbandits.verdicts.means import exponent_of, judge_order
 from jaxbandits.verdicts.scales import scale_at_horizons
-from jaxbandits.verdicts.verdict import Verdict, Verdicts, most_telling
+from jaxbandits.verdicts.verdict import Significance, Verdict, overall
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +35,7 @@ def check_bound(
     level: float = 0.01,
     margin: float = 0.1,
 ) -> Verdict:
-    """Test a conjecture on every cell of a result, and give the most telling verdict.
+    """Test a conjecture on every cell of a result, and give the most severe verdict.
 
     Args:
         result: What `simulate` or `load` gave.
@@ -58,9 +61,6 @@ def check_bound(
         >>> jb.check_bound(result, lambda t, max_gap: 0.6 * max_gap * t, holds="expectation").status
         'consistent'
     """
-    from jaxbandits.results.judging import judge_all
-    from jaxbandits.verdicts.judge import Significance
-
     conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
     _check_options(result, variable, side, conditions)
     searched = result.settings.get("searched", {})  # by `worst_case`
@@ -71,9 +71,9 @@ def check_bound(
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
-    tests = [(case, variable, x) for case, x in zip(result.cases, bounds, strict=True)]
-    significance = Significance(level, margin)
-    return overall(judge_all(result.data, tests, significance, rounds, replay=result._replay_case))
+    runs = map(result._runs_of, result.cases)
+    tests = [(x, variable, bound) for x, bound in zip(runs, bounds, strict=True)]
+    return overall(judge_all(tests, Significance(level, margin), rounds))
 
 
 def check_order(
@@ -102,11 +102,6 @@ def check_order(
         >>> jb.check_order(result, lambda T: T**0.5).status
         'violated'
     """
-    from jaxbandits.results.judging import caveat
-    from jaxbandits.results.played import case_finder
-    from jaxbandits.verdicts.judge import Significance
-    from jaxbandits.verdicts.order import judge_order
-
     conditions = [*probability(level=level), *nonnegative(slack=slack, margin=margin)]
     _check_options(result, variable, side, conditions)
     series = _series(result, variable, over, size)
@@ -146,25 +141,17 @@ def fit_exponent(
     """
     import pandas as pd
 
-    from jaxbandits.verdicts.order import exponent_of
+    from jaxbandits.results.tables import labelled_index
 
     _check_options(result, variable, "upper", probability(level=level))
     series = _series(result, variable, over, size)
     table = pd.DataFrame([exponent_of(x.values, sizes, level) for sizes, x in series.values()])
     if names := [dim for dim in result[variable].dims[:-2] if dim != over]:
-        index = pd.MultiIndex.from_tuples(series, names=names)
-        table.index = index if len(names) > 1 else index.get_level_values(0)
+        table.index = labelled_index(series, names)
     return table
 
 
-def overall(verdicts: Iterable[Verdict]) -> Verdict:
-    cells = Verdicts(verdicts)
-    return dataclasses.replace(most_telling(cells), cells=cells)
-
-
 def _check_options(result: Result, variable: str, side: str, more: Iterable[Condition]) -> None:
-    from jaxbandits.results.curves import check_request
-
     if not isinstance(result, Result):
         raise TypeError(f"result must be what simulate or load gave, got {result!r:.60}")
     check_request(result[variable])
@@ -177,8 +164,6 @@ def _series(
     result: Result, variable: str, over: str, size: SizeOfLabel | None
 ) -> dict[tuple, tuple[np.ndarray, "xr.DataArray"]]:
     """For each cell of the other axes, the sizes played, and the values by run and size."""
-    from jaxbandits.results.curves import finals
-
     ends = finals(result[variable])
     if over not in ends.dims[:-1] or ends.sizes[over] < 2:
         raise ValueError(

@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from jaxtyping import PyTree
+from numpy.typing import ArrayLike
 
 from jaxbandits.core import Environment, Policy
+from jaxbandits.core.checks import as_integer
+from jaxbandits.results.curves import Curves, at_case
 from jaxbandits.theory.case import Case, Record, name_of
 from jaxbandits.verdicts.scales import scale_of
+from jaxbandits.verdicts.verdict import Sample
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -77,6 +81,36 @@ class Source(Protocol):
         """Play a run of `case` up to round `until`, and compare it with what `data` recorded."""
 
 
+@dataclass(frozen=True, eq=False)
+class RecordedRuns:
+    """The runs of one case of a result, which is all that a verdict knows of that result."""
+
+    data: "xr.Dataset"
+    settings: Record
+    case: Case
+    source: Source | None
+
+    def sample(self, variable: str, rounds: ArrayLike | None) -> Sample:
+        curves = Curves.of(self.data, variable, self.case)
+        curves = curves if rounds is None else curves.at(rounds)
+        if curves.has_runs:
+            return Sample(curves.rounds, curves.kept.values)
+        finals = Curves.of(self.data, variable, self.case, by_run=True).kept.values
+        if curves.rounds.tolist() == [self.case.horizon]:
+            return Sample(curves.rounds, finals)
+        return Sample(curves.rounds, finals, curves.statistics(finals, self.case.horizon))
+
+    def number_of(self, row: int) -> int:
+        return int(self.data["run"][row])
+
+    def replay(self, run: int, until: int | None, original: object, probes: object) -> Replay:
+        if self.source is None:
+            raise ValueError("only a result that simulate or load gave can be replayed")
+        run, horizon = as_integer("run", run, 0, int(self.data["run"].max())), self.case.horizon
+        until = as_integer("until", horizon if until is None else until, 1, horizon)
+        return self.source.replay(self.data, self.settings, self.case, run, until, original, probes)
+
+
 def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
     """The one case with those labels. An axis that it does not depend on need not be given."""
     named = (axis for axis in data["regret"].coords if axis not in ("run", "round"))
@@ -99,8 +133,6 @@ def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
 
 def recorded_run(data: "xr.Dataset", case: Case, run: int) -> "xr.Dataset":
     """What a result kept of one run, along "round"."""
-    from jaxbandits.results.curves import at_case
-
     others = {axis: 0 for axis in data["regret"].dims[:-2] if axis not in case.labels}
     kept = data[[name for name in data if "run" in data[name].dims]]
     kept = at_case(kept, case).isel(others).sel(run=run).sel(round=slice(None, case.horizon))

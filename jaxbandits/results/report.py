@@ -1,25 +1,31 @@
-"""The figures and tables that suit a result, and the page that holds them."""
+"""Reports: the figures and tables that suit a result, on an HTML page that needs no other file."""
 
+import base64
 import contextlib
+import io
 import math
 import os
 from collections.abc import Iterator
 
+import jinja2
 import matplotlib.pyplot as plt
 import networkx as nx
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from jaxbandits.results.compare import best, differences
-from jaxbandits.results.html import write_page
-from jaxbandits.results.judging import check_theorems
-from jaxbandits.results.plots.at_horizon import against, distribution, heatmap
+from jaxbandits.io.files import replacing
+from jaxbandits.io.writing import html_table
+from jaxbandits.results.plots.at_horizon import (
+    against,
+    distribution,
+    heatmap,
+    network_of,
+    plot_network,
+)
 from jaxbandits.results.plots.over_rounds import applicable_bound, plot, plot_tightness
 from jaxbandits.results.plots.panels import MOST_PANELS, Contents
-from jaxbandits.results.plots.routes import network_of, plot_network
-from jaxbandits.results.ranking import ranked
-from jaxbandits.results.summary import summarise
+from jaxbandits.results.tables import best, differences, ranked, summarise
 from jaxbandits.results.tuned import table_of
-from jaxbandits.verdicts.judge import Significance
 
 _LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
@@ -79,14 +85,14 @@ def write_report(
         (
             "At the horizon",
             f"The mean {variable} over runs, its 95% interval, and quantiles of the runs.",
-            summarise(data, variable, cases, None, _LEVEL, (0.05, 0.5, 0.95), repeats=False),
+            summarise(data, variable, cases, level=_LEVEL, repeats=False),
         ),
         (
             "Bounds",
             "Tightness is the measured value over the bound. An experiment can refute a bound, and "
             "no more. Consistent means that a break by more than 10% is ruled out, and "
             "inconclusive that these runs cannot tell.",
-            check_theorems(data, cases, Significance(0.01)).table(),
+            result.check().table(),
         ),
     ]
     if any(data.sizes[axis] > 1 for axis in settings["policy_axes"]):
@@ -112,3 +118,20 @@ def write_report(
         )
     content = {"tables": tables, "figures": figures, "settings": settings, "source": source}
     write_page(path, "result.html", title=title, cells=len(cases), most_rows=_MOST_ROWS, **content)
+
+
+def write_page(path: str | os.PathLike[str], template: str, **content: object) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxbandits.results"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {"embedded": _embedded, "table": lambda rows: Markup(html_table(rows))}
+    with replacing(path) as draft:
+        draft.write_text(pages.get_template(template).render(content), encoding="utf-8")
+
+
+def _embedded(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from jaxbandits.core.checks import as_integer
-from jaxbandits.results.replay import Replay, Source, case_with
+from jaxbandits.core.checks import is_list, nonnegative, one_of, probability
+from jaxbandits.results.curves import check_request
+from jaxbandits.results.replay import RecordedRuns, Replay, Source, case_with
 from jaxbandits.theory.case import Case, Record
-from jaxbandits.verdicts.verdict import Verdicts
+from jaxbandits.theory.theorems import bounds_for
+from jaxbandits.verdicts.judge import judge_all
+from jaxbandits.verdicts.verdict import Significance, Verdicts
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -74,7 +77,7 @@ class Result:
     def _repr_html_(self) -> str:
         from jaxbandits.io.writing import html_table
 
-        summary = self._summary_of_played("regret")
+        summary = self._summary_without_repeats("regret")
         more = f" The first {_ROWS_SHOWN} of {len(summary):,} rows:" * (len(summary) > _ROWS_SHOWN)
         return f"<p>Regret at the horizon.{more}</p>{html_table(summary.head(_ROWS_SHOWN))}"
 
@@ -90,11 +93,17 @@ class Result:
             preconditions: If false, a theorem is tested even where its preconditions fail, and its
                 verdict says so. A violation there is no evidence against the theorem.
         """
-        from jaxbandits.results.judging import check_theorems
-        from jaxbandits.verdicts.judge import Significance
-
-        significance = Significance(level, margin)
-        return check_theorems(self.data, self.cases, significance, preconditions, self._replay_case)
+        for condition in *probability(level=level), *nonnegative(margin=margin):
+            condition.enforce()
+        tests = [
+            (self._runs_of(case), variable, bound)
+            for case in self.cases
+            for variable in map(str, self.data.data_vars)
+            for bound in bounds_for(case, variable)
+        ]
+        for _, variable, _ in tests:
+            check_request(self[variable])
+        return judge_all(tests, Significance(level, margin), None, preconditions)
 
     def replay(
         self,
@@ -118,16 +127,7 @@ class Result:
             **labels: The cell of a sweep, such as `policy="ucb", reg=0.1`.
         """
         case = case_with(self.data, self.cases, labels)
-        return self._replay_case(case, run, until, original, probes)
-
-    def _replay_case(
-        self, case: Case, run: int, until: int | None, original: object, probes: object
-    ) -> Replay:
-        if self._source is None:
-            raise ValueError("only a result that simulate or load gave can be replayed")
-        run = as_integer("run", run, 0, int(self.data["run"].max()))
-        until = as_integer("until", case.horizon if until is None else until, 1, case.horizon)
-        return self._source.replay(self.data, self.settings, case, run, until, original, probes)
+        return self._runs_of(case).replay(run, until, original, probes)
 
     def summary(
         self,
@@ -149,7 +149,7 @@ class Result:
             level: The coverage of the interval.
             quantiles: Those of the runs to report.
         """
-        from jaxbandits.results.summary import summarise
+        from jaxbandits.results.tables import summarise
 
         return summarise(self.data, self._named(variable), self.cases, round, level, quantiles)
 
@@ -169,7 +169,7 @@ class Result:
             >>> jb.simulate(env, policies, horizon=1000, runs=64).table()["best"].tolist()
             [True, False, False]
         """
-        from jaxbandits.results.ranking import ranked
+        from jaxbandits.results.tables import ranked
 
         return ranked(self.data, self._named(variable), self.cases, self.settings, level)
 
@@ -179,9 +179,7 @@ class Result:
         A list keeps its axis, and one label takes it away, as in xarray. A cell that does not have
         the axis is kept, and an axis that no cell is left with is dropped.
         """
-        from jaxbandits.results.selecting import selected
-
-        return Result(*selected(self.data, self.settings, self.cases, labels), self._source)
+        return Result(*_selected(self.data, self.settings, self.cases, labels), self._source)
 
     def differences(
         self,
@@ -196,7 +194,7 @@ class Result:
         The columns are the mean, its standard error, its interval at `level`, and "lower": the
         share of runs in which the first is lower. Each interval stands alone, uncorrected.
         """
-        from jaxbandits.results.compare import differences
+        from jaxbandits.results.tables import differences
 
         return differences(self[variable], over, baseline, level)
 
@@ -212,7 +210,7 @@ class Result:
         It is chosen on the even runs and scored on the odd ones, so its luck does not flatter it.
         An axis that the winner does not have is left empty.
         """
-        from jaxbandits.results.compare import best
+        from jaxbandits.results.tables import best
 
         over = self.settings["policy_axes"] if over is None else over
         return best(self[variable], self.cases, over, level)
@@ -296,7 +294,7 @@ class Result:
         `graph` places the nodes, by "pos" or by "Longitude" and "Latitude", and adds its own edges.
         `ax` holds axes to draw on, one for each cell.
         """
-        from jaxbandits.results.plots.routes import plot_network
+        from jaxbandits.results.plots.at_horizon import plot_network
 
         return plot_network(self.data, self.cases, graph, ax)
 
@@ -313,12 +311,57 @@ class Result:
 
         write(path, self.data, self.settings, self.cases)
 
-    def _summary_of_played(self, variable: str) -> "pd.DataFrame":
-        from jaxbandits.results.summary import summarise
+    def _summary_without_repeats(self, variable: str) -> "pd.DataFrame":
+        from jaxbandits.results.tables import summarise
 
-        return summarise(
-            self.data, variable, self.cases, None, 0.95, (0.05, 0.5, 0.95), repeats=False
-        )
+        return summarise(self.data, variable, self.cases, repeats=False)
+
+    def _runs_of(self, case: Case) -> RecordedRuns:
+        return RecordedRuns(self.data, self.settings, case, self._source)
 
     def _named(self, variable: str) -> str:
         return str(self[variable].name)
+
+
+def _selected(
+    data: "xr.Dataset", settings: Record, cases: list[Case], labels: Record
+) -> tuple["xr.Dataset", Record, list[Case]]:
+    """Part of the data, with the settings and the cases kept in step."""
+    axes = {str(dim): data[dim].values.tolist() for dim in data["regret"].dims[:-2]}
+    if counted := labels.keys() & {"run", "round"}:
+        raise ValueError(f"sel chooses cells: for a {counted.pop()}, use result.data.sel")
+    wanted = {
+        one_of("the axis", n, axes): _listed(n, x, axes.get(n, [])) for n, x in labels.items()
+    }
+    cases = [x for x in cases if all(x.labels.get(n, xs[0]) in xs for n, xs in wanted.items())]
+    if not cases:
+        raise ValueError(f"no cell was played with the labels {labels}")
+    if "policy" in axes:  # so that each keeps its colour
+        settings = {"policies": axes["policy"]} | settings
+    for axis in axes:
+        played = {case.labels[axis] for case in cases if axis in case.labels}
+        if axis in labels and not is_list(labels[axis]):
+            data = data.sel({axis: wanted[axis][0]})
+        elif played:
+            data = data.sel({axis: [x for x in wanted.get(axis, axes[axis]) if x in played]})
+        else:
+            data = data.isel({axis: 0}, drop=True)
+    horizons = sorted({case.horizon for case in cases})
+    if "curve_round" in data.dims:
+        data = data.sel(round=horizons, curve_round=slice(None, horizons[-1]))
+    data = data.sel(round=slice(None, horizons[-1]))
+    order = [
+        (n, {x: i for i, x in enumerate(data[n].values.tolist())}) for n in axes if n in data.dims
+    ]
+    order.sort(key=lambda pair: pair[0] != "horizon")  # as `simulate` lists them
+    cases.sort(key=lambda case: [places.get(case.labels.get(n), 0) for n, places in order])
+    own = [axis for axis in settings["policy_axes"] if axis in data.dims]
+    return data, settings | {"policy_axes": own}, cases
+
+
+def _listed(axis: str, given: object, labels: list) -> list:
+    """The labels asked for, as the axis has them."""
+    asked = list(given) if is_list(given) else [given]
+    if not asked:
+        raise ValueError(f"{axis} needs at least one label")
+    return list(dict.fromkeys(labels[labels.index(one_of(axis, x, labels))] for x in asked))

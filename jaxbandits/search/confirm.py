@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from jaxbandits.results.checking import overall
-from jaxbandits.results.judging import judge_all
+from jaxbandits.results.curves import check_request
 from jaxbandits.results.result import Result
 from jaxbandits.search.objective import Objective
 from jaxbandits.search.space import Parameters
-from jaxbandits.theory.bound import SIGNS
-from jaxbandits.verdicts.judge import Significance, counted
-from jaxbandits.verdicts.verdict import Verdict
+from jaxbandits.verdicts.closeness import excess
+from jaxbandits.verdicts.judge import judge_all
+from jaxbandits.verdicts.verdict import Significance, Verdict, counted, overall
 
 _FIRST_LOOK, _GROWTH = 256, 8
 
@@ -49,8 +48,9 @@ def confirmations(
         bound = objective.bound_on(dataclasses.replace(case, labels=parameters))
         if bound is None:
             raise ValueError(f"no theorem speaks of the instance that was found, {parameters}")
-        test, replay = (case, objective.variable, bound), result._replay_case
-        [verdict] = judge_all(result.data, [test], shared, rounds, objective.preconditions, replay)
+        check_request(result[objective.variable])
+        test = result._runs_of(case), objective.variable, bound
+        [verdict] = judge_all([test], shared, rounds, objective.preconditions)
         if breaks and verdict.status in ("consistent", "vacuous"):
             evidence = (
                 f"{verdict.evidence} But during the search a run broke it on "
@@ -69,5 +69,5 @@ def _may_be_violated(verdict: Verdict) -> bool:
         return False
     if bound.holds == "probability":
         return verdict.run is not None
-    excess = verdict.measured - verdict.limit
-    return any((sign * excess > 1e-9 * np.abs(verdict.limit)).any() for sign in SIGNS[bound.side])
+    past = excess(verdict.measured, verdict.limit, bound.side)
+    return bool((past > 1e-9 * np.abs(verdict.limit)).any())

@@ -14,7 +14,7 @@ from jaxbandits.core import Environment
 from jaxbandits.core.arrays import in_numpy
 from jaxbandits.engine.sweep.builder import Builder
 from jaxbandits.search.space import Space
-from jaxbandits.theory.case import Record, describe, stored_name
+from jaxbandits.theory.case import Record, as_record, stored_name
 
 _BUILT_AT_ONCE = 256
 
@@ -66,7 +66,7 @@ class Instances(Builder):
             return in_numpy(self.traced_at(jnp.asarray(point)))
 
     def description(self, leaves: list[np.ndarray], row: int) -> Record:
-        arguments = _Deferred(lambda: describe(self.instance(leaves, row))["arguments"])
+        arguments = _Deferred(lambda: as_record(self.instance(leaves, row))["arguments"])
         return {"type": stored_name(type(self.shared)), "arguments": arguments}
 
 

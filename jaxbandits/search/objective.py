@@ -7,12 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxbandits.theory.bound import SIGNS, Bound, Holds, Side, evaluate
+from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.conjectures import Conjecture, as_bound, named_arguments
 from jaxbandits.theory.theorems import bound_for
-
-_NEGLIGIBLE = 1e-9  # a bound this small counts as 0, so that no ratio is one of rounding errors
+from jaxbandits.verdicts.closeness import closeness
 
 
 class Scores(NamedTuple):
@@ -109,25 +108,20 @@ def scores_of(values: np.ndarray, thresholds: list[Threshold] | None) -> Scores:
                 rows_by_claim[threshold.holds, threshold.side, threshold.delta].append(row)
             for claim, rows in rows_by_claim.items():
                 limits = np.stack([thresholds[row].limit for row in rows])
-                value[rows], column[rows] = _closeness(values[rows], limits, *claim)
-                at_end[rows] = _closeness(values[rows, :, -1:], limits[:, -1:], *claim)[0]
+                value[rows], column[rows] = _against_bound(values[rows], limits, *claim)
+                at_end[rows] = _against_bound(values[rows, :, -1:], limits[:, -1:], *claim)[0]
     value, at_end = (np.nan_to_num(x, nan=-np.inf, neginf=-np.inf) for x in (value, at_end))
     return Scores(value, at_end, is_noisy, column)
 
 
-def _closeness(
+def _against_bound(
     values: np.ndarray, limits: np.ndarray, holds: Holds, side: Side, delta: float | None
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Each candidate's closeness to its bound, and the column at which it comes closest."""
     if holds == "expectation":
         values = values.mean(axis=1, keepdims=True, dtype=float)
-    sizes, is_zero = np.abs(limits[:, None]), np.abs(limits[:, None]) <= _NEGLIGIBLE
-    excess = np.max([sign * (values - limits[:, None]) for sign in SIGNS[side]], axis=0)
-    share = excess / np.where(is_zero, 1, sizes)
-    closeness = np.where((side == "lower") & (share < 0), 1 / (1 + np.abs(share)), 1 + share)
-    # Meeting a bound of 0 would look perfectly tight, and draw the search to instances of no size.
-    closeness = np.where(is_zero & (excess <= _NEGLIGIBLE), np.minimum(excess, 0), closeness)
-    closeness = np.where(np.isnan(closeness), -np.inf, closeness)
-    by_run, column = closeness.max(axis=2), closeness.max(axis=1).argmax(axis=1)
+    scores = closeness(values, limits[:, None], side)
+    by_run, column = scores.max(axis=2), scores.max(axis=1).argmax(axis=1)
     value = np.quantile(by_run, 1 - (delta or 0), axis=1, method="higher")
     if delta is None:
         return value, column

@@ -6,10 +6,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.results.plots.legends import legend_under
+from jaxbandits.results.plots.legends import bound_label, legend_under
 from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.results.result import Result
-from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.verdicts.verdict import Verdict
 
 _STAGES = "fill", "gradient", "refine", "race", "shrink"
@@ -46,9 +45,9 @@ def _progress(
         measure, confirmed = f"mean {title_of(variable)}", result.summary(variable)["mean"].item()
     else:
         measure, confirmed = "tightness", verdict.tightness
-        lines.append(ax.axhline(1, color="black", ls="--", lw=1, label="the bound"))
+        lines.append(ax.axhline(1, color="black", ls="--", lw=1, label="bound"))
     if confirmed is not None and abs(confirmed) < _DRAWABLE:
-        lines.append(ax.axhline(confirmed, color="grey", lw=1, label="the answer, on new runs"))
+        lines.append(ax.axhline(confirmed, color="grey", lw=1, label="answer, on new runs"))
     ax.set(xlabel="rounds played", title="The search")
     ax.set_ylabel(f"the leader's {measure}", **PLAIN)
     legend_under(ax, lines)
@@ -63,13 +62,8 @@ def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) 
     marker = "o" if len(verdict.rounds) == 1 else None
     if verdict.holds != "expectation":
         ax.plot(
-            verdict.rounds,
-            verdict.measured,
-            ":",
-            color=hues()[0],
-            marker=marker,
-            label="the worst run",
+            verdict.rounds, verdict.measured, ":", color=hues()[0], marker=marker, label="worst run"
         )
-    label = f"{verdict.bound.name}, {IN_WORDS[verdict.holds]}"
+    label = bound_label(verdict.bound)
     ax.plot(verdict.rounds, verdict.limit, "--", color="black", marker=marker, label=label)
     legend_under(ax, [*ax.lines], legend.get_title().get_text())

@@ -32,7 +32,7 @@ from jaxbandits.search.space import Space
 from jaxbandits.search.stages import search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
-from jaxbandits.theory.case import Case, describe, stored_name
+from jaxbandits.theory.case import Case, as_record, stored_name
 from jaxbandits.theory.conjectures import warn_if_gap_is_unclear
 from jaxbandits.verdicts.verdict import Verdict
 
@@ -104,7 +104,7 @@ def worst_case(
     import pandas as pd
 
     from jaxbandits.search.confirm import confirmations, looks_up_to
-    from jaxbandits.verdicts.judge import Significance
+    from jaxbandits.verdicts.verdict import Significance
 
     space, horizon = Space(over), as_integer("horizon", horizon, 1, MAX_HORIZON)
     seed, dtype = as_integer("seed", seed, 0, MAX_INDEX), arguments.dtype_name(dtype)
@@ -127,7 +127,7 @@ def worst_case(
 
     population, is_interrupted = Population(setup, executor), False
     with progress_bar(effort.runs * horizon, 0, progress) as bar:
-        trials = Trials(instances, population, objective, describe(policy), bar.update)
+        trials = Trials(instances, population, objective, as_record(policy), bar.update)
         try:
             with context.entered(), population.playing():
                 search(trials, policy, effort.runs, effort.candidates, seed)

@@ -1,9 +1,4 @@
-"""Regret bounds, with their preconditions, and the statistical tests of them."""
+"""Theorems: regret bounds, with their preconditions."""
 
 # Importing these declares the built-in theorems, ahead of any that a user declares.
-from jaxbandits.theory import (  # noqa: F401
-    adversarial_bounds,
-    dynamical_bounds,
-    exploring_bounds,
-    stochastic_bounds,
-)
+from jaxbandits.theory import adversarial_bounds, dynamical_bounds, stochastic_bounds  # noqa: F401

@@ -61,7 +61,7 @@ class Bound:
     @property
     def unmet(self) -> list[str]:
         """The preconditions that fail."""
-        return [demand for demand, met in self.preconditions.items() if not np.all(met)]
+        return [requirement for requirement, met in self.preconditions.items() if not np.all(met)]
 
     def at(self, rounds: Iterable[float]) -> np.ndarray:
         """The bound at each round, averaged over runs where each has its own instance."""

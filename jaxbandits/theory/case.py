@@ -66,22 +66,25 @@ def name_of(labels: Record) -> str:
     )
 
 
-def describe(value: object) -> Any:
+def as_record(value: object) -> Any:
     """Nested dicts and lists of numbers, strings and NumPy arrays. Code is recorded by name."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, np.ndarray | np.generic | jax.Array):
         return np.asarray(value) if value.ndim else value.item()
     if isinstance(value, Mapping):
-        return {str(name): describe(item) for name, item in value.items()}
+        return {str(name): as_record(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
+        return [as_record(item) for item in value]
     if isinstance(value, functools.partial):
-        positional = {"positional": describe(value.args)} if value.args else {}
-        return {"type": stored_name(value.func), "arguments": describe(value.keywords)} | positional
+        positional = {"positional": as_record(value.args)} if value.args else {}
+        return {
+            "type": stored_name(value.func),
+            "arguments": as_record(value.keywords),
+        } | positional
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"type": stored_name(type(value)), "arguments": describe(fields)}
+        return {"type": stored_name(type(value)), "arguments": as_record(fields)}
     return stored_name(value) if hasattr(value, "__qualname__") else repr(value)
 
 

@@ -1,11 +1,20 @@
-"""Lower bounds. Each holds for every learner, on average over a family of instances."""
+"""Lower bounds for every learner: on average over a family, and in the limit on one instance."""
 
 import numpy as np
 
+from jaxbandits.actions.finite import as_action_set, playable
+from jaxbandits.core import ActionSet, checks
+from jaxbandits.core.annotations import ArrayInput
+from jaxbandits.core.arrays import is_traced
+from jaxbandits.core.labels import labels_of, matched
 from jaxbandits.theory.bound import BOOK, Bound, Formula, Side
 from jaxbandits.theory.case import Case
 
 _HYPERCUBE = np.exp(-2) / 8
+_MAX_ARMS = 2000
+_EPSILON = np.finfo(float).eps
+_ACCURACY = 1e-7  # the relative duality gap at which the solver stops
+_MOST_STEPS = 200  # of Newton's method, for each weight of the barrier
 
 
 def lower_bound(case: Case, variable: str) -> Bound | None:
@@ -54,3 +63,124 @@ def _mean_distance(t: np.ndarray) -> np.ndarray:
 
     even = 2 * np.ceil(t / 2)
     return even * binom.pmf(even / 2, even, 0.5)
+
+
+def asymptotic_constant(
+    arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput = 1.0
+) -> float:
+    r"""The $c$ for which no consistent policy has a regret below $c \log T$, as $T$ grows.
+
+    A policy is consistent if its regret grows more slowly than any power of $T$ on every instance.
+    For Gaussian noise, $c$ is the least $\sum_a n_a \Delta_a$ over plays $n \ge 0$ for which
+
+    $$\|a\|^2_{H^{-1}} \le \Delta_a^2 / 2, \qquad H = \sum_b n_b b b^\top / \sigma_b^2,$$
+
+    for each arm with a gap $\Delta_a > 0$ (Lattimore and Szepesvari, "The End of Optimism?", 2017).
+    Playing a best arm is free, and so is each of several that tie. The result is right to about
+    seven digits. It is a limit: at any finite $T$, a policy may lie below $c \log T$.
+
+    Args:
+        arms: An array of shape (arms, dim), or an action set that can list its vertices: at most
+            2,000. Arms that are not available are left out.
+        theta: The reward parameter.
+        noise_std: $\sigma$: one number, or one for each arm.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> round(jb.asymptotic_constant([[1, 0], [0, 1]], [1, 0.5]), 5)  # 2 sigma^2 / gap
+        4.0
+        >>> round(jb.asymptotic_constant([[1, 0], [0, 1], [0.99, 0.02]], [1, 0]), 5)
+        8.0
+    """
+    is_single = any(getattr(x, "dtype", None) == np.float32 for x in (arms, theta))
+    epsilon = float(np.finfo(np.float32).eps) if is_single else _EPSILON
+    arms, theta, noise_std = _checked(arms, theta, noise_std)
+    gaps, sizes = (arms @ theta).max() - arms @ theta, np.abs(arms) @ np.abs(theta)
+    is_best = gaps <= 2 * epsilon * (sizes + sizes[gaps.argmin()])  # as 0.1 + 0.2 ties with 0.3
+    is_free = is_best | (noise_std == 0)  # one play of an arm without noise tells all of it
+    unknown = _outside(arms, arms[is_free], epsilon)
+    costly = ~is_free & unknown.any(axis=1)
+    if not costly.any():
+        return 0.0
+    unknown, gaps, noise_std = unknown[costly], gaps[costly, None], noise_std[costly, None]
+    return _least_budget(unknown / (noise_std * np.sqrt(gaps)), np.sqrt(2) * unknown / gaps)
+
+
+def _checked(
+    arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if is_traced(arms, theta, noise_std):
+        raise TypeError("asymptotic_constant is solved in NumPy, so it cannot take traced numbers")
+    actions = as_action_set(arms)
+    rows, kept = np.asarray(actions.vertices(), float), np.asarray(playable(actions))
+    if kept.sum() > _MAX_ARMS:
+        raise ValueError(f"there are {kept.sum():,} arms, and the limit is {_MAX_ARMS:,}")
+    vector = matched("theta", checks.as_array("theta", theta, ("dim",)), labels_of(actions))
+    checks.expect_shape("theta", vector, (actions.dim,), "to match the arms")
+    levels = checks.as_coordinates("noise_std", noise_std)
+    levels = matched("noise_std", levels, labels_of(actions, axis=0))
+    if np.ndim(levels):
+        checks.expect_shape("noise_std", levels, (len(rows),), "to match the arms")
+    for condition in *checks.finite(theta=vector), *checks.nonnegative(noise_std=levels):
+        condition.enforce()
+    return rows[kept], vector, np.broadcast_to(levels, len(rows))[kept]
+
+
+def _outside(arms: np.ndarray, known: np.ndarray, epsilon: float) -> np.ndarray:
+    """Each arm's part outside the span of `known`, in a basis of what those parts span."""
+    units = np.where(arms.any(axis=0), np.abs(arms).max(axis=0), 1)  # so that all count alike
+    arms, rounding = arms / units, 16 * np.sqrt(arms.size) * epsilon
+
+    def span(rows: np.ndarray) -> np.ndarray:
+        _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+        return directions[sizes > rounding]
+
+    free = span(known / units)
+    rest = arms - arms @ free.T @ free
+    rest[np.linalg.norm(rest, axis=1) <= rounding] = 0
+    return rest @ span(rest).T
+
+
+def _least_budget(probes: np.ndarray, targets: np.ndarray) -> float:
+    """The least sum of w > 0 with y' H^-1 y <= 1 for each target y, where H = sum of w u u'.
+
+    The problem is convex, and this is the barrier method of Boyd and Vandenberghe, "Convex
+    Optimization", section 11.3.
+    """
+
+    def whitened(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probes times sqrt(w), and the targets, in a basis where H is the identity."""
+        scaled, triangle = np.linalg.qr(np.sqrt(w)[:, None] * probes)
+        return scaled, np.linalg.solve(triangle.T, targets.T).T
+
+    def slacks(w: np.ndarray) -> np.ndarray:
+        return 1 - np.square(whitened(w)[1]).sum(axis=1)
+
+    def centred(w: np.ndarray, price: float) -> np.ndarray:
+        """The minimum of price sum(w) - sum(log w) - sum(log slack), by relative changes of w."""
+        for _ in range(_MOST_STEPS):
+            (u, y), slack = whitened(w), slacks(w)
+            overlaps = u @ y.T / np.sqrt(slack)
+            gradient = price * w - 1 - np.square(overlaps).sum(axis=1)
+            hessian = 2 * (u @ u.T) * (overlaps @ overlaps.T) + overlaps**2 @ overlaps.T**2
+            # Near the optimum the 1 is lost beside the rest, which alone may be singular.
+            hessian += np.diag(1 + len(w) * _EPSILON * np.diag(hessian))
+            change = -np.linalg.solve(hessian, gradient)
+            if (decrement := -gradient @ change) < 1e-3:
+                return w
+            for size in 0.5 ** np.arange(60):
+                step = size * change
+                if step.min() > -1 and (new := slacks(w * (1 + step))).min() > 0:
+                    rise = price * w @ step - np.log1p(step).sum() - np.log(new / slack).sum()
+                    if rise <= -size * decrement / 10:
+                        break
+            w = w * (1 + step)
+        raise ArithmeticError("the arms are too nearly dependent to solve for the constant")
+
+    w = np.ones(len(probes))
+    w *= 2 * np.square(whitened(w)[1]).sum(axis=1).max()
+    duality_gap = w.sum()
+    while duality_gap > _ACCURACY * w.sum():
+        duality_gap /= 8
+        w = centred(w, 2 * len(w) / duality_gap)
+    return float(w.sum() * (1 - slacks(w).min()))

@@ -1,14 +1,22 @@
-"""Regret bounds for the stochastic setting."""
+"""Regret bounds for the stochastic setting. Each docstring is the proof.
+
+A result that was saved without the constants that a bound needs gets no bound.
+"""
 
 import dataclasses
 
 import numpy as np
 
+from jaxbandits.actions.design import SLACK
 from jaxbandits.environments.stochastic import StochasticLinear
+from jaxbandits.policies.elimination import LEAST_VARIANCE, STAGES, PhasedElimination, SupLinUCB
+from jaxbandits.policies.greedy import ExploreThenCommit
 from jaxbandits.policies.linucb import OFUL, LinUCB, Radius, RarelySwitchingOFUL
-from jaxbandits.theory.bound import LECTURE, Bound, Preconditions, at_least
+from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Preconditions, Values, at_least
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.theorems import theorem
+
+_PHASES = 40  # even with the least variance, these outlast the longest horizon
 
 
 def _regret(case: Case) -> Bound:
@@ -82,10 +90,10 @@ def _delta(case: Case) -> float:
 
 
 def _assumptions(case: Case, radius: Radius) -> Preconditions:
-    return {**covers(case, radius), **standard_setting(case)}
+    return {**covers(case, radius), **_standard_setting(case)}
 
 
-def standard_setting(case: Case) -> Preconditions:
+def _standard_setting(case: Case) -> Preconditions:
     return {
         "subgaussian noise": case.truth["subgaussian"],
         "a fixed theta": case.truth["stationary"],
@@ -114,3 +122,118 @@ for _policy in LinUCB, OFUL, RarelySwitchingOFUL:
     theorem(_policy, StochasticLinear, variable="potential")(_potential)
 for _policy in OFUL, RarelySwitchingOFUL:
     theorem(_policy, StochasticLinear)(by_gap)
+
+
+@theorem(ExploreThenCommit, StochasticLinear)
+def _commit(case: Case) -> Bound | None:
+    """Each of k members, the rows of B, is played n times. Ridge regression multiplies their mean
+    rewards by M = n B B' (lambda + n B B')^-1, whose norm is below 1. That leaves a noise of level
+    at most sigma / sqrt(n) in any direction, and the bias (M - I) B theta. Along a singular value s
+    of B that is lambda s / (lambda + n s^2) <= sqrt(lambda / n) / 2 times theta's part, so its norm
+    is at most b / sqrt(n), with b = sqrt(lambda) |theta| / 2.
+
+    Two actions' coefficients lie within C of each other, so the mean gap of the choice is at most
+    C (b + sigma sqrt(k)) / sqrt(n). A given arm overtakes the best with a chance of at most
+    exp(-(min_gap sqrt(n) / C - b)^2 / (2 sigma^2)), and there are K - 1 of them. On two orthogonal
+    arms, as lambda vanishes, that is the book's Theorem 6.1.
+    """
+    tuned, truth = case.tuned, case.truth
+    if "rank" not in tuned:
+        return None
+    n, rank, distance = tuned["repeats"], tuned["rank"], tuned["coefficient_distance"]
+    gap, sigma = truth["gap"], truth["noise_std"]
+    bias = np.sqrt(tuned["reg"]) * truth["theta_norm"] / 2
+    slope = np.minimum(gap, distance * (bias + sigma * np.sqrt(rank)) / np.sqrt(n))
+    if np.all(truth["subgaussian"]):
+        with np.errstate(divide="ignore", invalid="ignore"):  # fmin passes over what has no value
+            margin = np.maximum(truth.get("min_gap", 0) * np.sqrt(n) / distance - bias, 0) / sigma
+            slope = np.fmin(slope, gap * (tuned["arms"] - 1) * np.exp(-(margin**2) / 2))
+
+    def formula(t: np.ndarray) -> np.ndarray:
+        exploring = np.minimum(t, 1.0 * rank * n)
+        return gap * exploring + np.maximum(slope, _unresolved(case)) * (t - exploring)
+
+    statement = "max_gap k n + (t - k n) C (sqrt(lambda) S / 2 + sigma sqrt(k)) / sqrt(n), or less"
+    met = {name: x for name, x in _standard_setting(case).items() if name != "subgaussian noise"}
+    return Bound("Commit bound", f"after {BOOK}", statement, "expectation", formula, met)
+
+
+@theorem(PhasedElimination, StochasticLinear)
+def _elimination(case: Case) -> Bound | None:
+    """With probability 1 - delta, in every phase l the best arm is estimated at most 2^-l too low,
+    and no other that much too high. The best then survives, and the arms of phase l > 1 have gaps
+    of at most 8 / 2^l. Rounding its plays up adds at most K rounds to a phase.
+    """
+    tuned, truth = case.tuned, case.truth
+    if "arms" not in tuned:
+        return None
+    arms, variance = tuned["arms"], np.maximum(tuned["noise_std"] ** 2, LEAST_VARIANCE)
+
+    def length(phase: int) -> Values:
+        logs = np.log(arms * phase * (phase + 1) / tuned["delta"])
+        return 2 * variance * SLACK * case.declared["dim"] * logs * 4.0**phase + arms
+
+    def formula(t: np.ndarray) -> np.ndarray:
+        lengths = [length(phase) for phase in range(1, _PHASES)]
+        return _filled(case, t, lengths, _unresolved(case))
+
+    statement = "the sum over phases of min(max_gap, 8 / 2^l) N_l, up to round t"
+    covered = {"noise_std >= the true noise": at_least(tuned["noise_std"], truth["noise_std"])}
+    met, delta = {**covered, **_standard_setting(case)}, float(np.mean(tuned["delta"]))
+    source = f"after {BOOK}, chapter 22"
+    return Bound(
+        "Elimination bound",
+        source,
+        statement,
+        "probability",
+        formula,
+        met,
+        delta,
+        for_horizon=formula,
+    )
+
+
+@theorem(SupLinUCB, StochasticLinear)
+def _stages(case: Case) -> Bound:
+    """A stage's rounds are chosen without its own rewards, so with probability 1 - delta every
+    width covers its error. The arms of stage s > 1 then have gaps of at most 8 / 2^s. Each round of
+    that stage has a width above 2^-s, so by Lemma 11 there are at most 2 max(1, r^2 4^s) log det V
+    of them. A round of no stage loses at most 2 / sqrt(T).
+    """
+    radius, r = radius_of(case, case.tuned["theta_bound"]), case.tuned["radius"]
+
+    def formula(t: np.ndarray) -> np.ndarray:
+        potential = 2 * radius.log_det_bound(t)
+        lengths = [potential * np.maximum(1, r**2 * 4.0**s) for s in range(1, STAGES + 1)]
+        return _filled(case, t, lengths, 2 / np.sqrt(case.horizon))
+
+    statement = "the sum over stages of min(max_gap, 8 / 2^s) N_s, up to round t"
+    met = {**covers(case, radius), **_standard_setting(case)}
+    source, delta = "after Chu, Li, Reyzin and Schapire (2011)", float(np.mean(radius.delta))
+    return Bound("Stage bound", source, statement, "probability", formula, met, delta)
+
+
+def _unresolved(case: Case) -> Values:
+    """What a round may lose because arms that nearly coincide look collinear in floating point.
+
+    It is an allowance for rounding, and no part of the proofs. It is 0 if every gap is larger.
+    """
+    truth, dim = case.truth, case.declared["dim"]
+    blur = 4 * np.sqrt(dim) * case.tuned["resolution"] * truth["max_norm"] * truth["theta_norm"]
+    return np.minimum(blur, truth["gap"]) * (truth.get("min_gap", 0) <= blur)
+
+
+def _filled(case: Case, t: np.ndarray, lengths: list[Values], floor: Values) -> np.ndarray:
+    """The most that t rounds can lose, if at most `lengths[l - 1]` of them belong to phase l.
+
+    A round of phase l > 1 loses at most 8 / 2^l, and any other after the first phase `floor`. Where
+    that is below the least gap, it loses nothing.
+    """
+    largest, least = case.truth["gap"], case.truth.get("min_gap", 0)
+    least = np.minimum(least, largest)  # it is infinite where every arm is best
+    total, left = np.zeros_like(t), t
+    for phase, length in enumerate([*lengths, np.inf], 1):
+        gap = largest if phase == 1 else np.minimum(largest, np.maximum(8 / 2**phase, floor))
+        rounds = np.minimum(left, length)
+        total, left = total + rounds * gap * at_least(gap, least), left - rounds
+    return total

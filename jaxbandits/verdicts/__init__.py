@@ -1,1 +1,1 @@
-"""Confidence limits, the tests of a bound, and their verdicts."""
+"""All that judges runs: confidence limits, the tests of a bound, and their verdicts."""

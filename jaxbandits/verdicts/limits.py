@@ -1,12 +1,24 @@
-"""Confidence limits for the mean over runs, at each round."""
+"""Every confidence limit: on a mean, on a share of runs, and on the lead of one mean over another.
 
-from typing import NamedTuple
+A verdict takes its limits from `mean_limits` and `share_limits`. Tables and figures take theirs
+from `mean_interval`, and rivals are compared by `as_good_as_the_best` and `is_clearly_behind`.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from jaxbandits.theory.bound import Values
+from jaxbandits.verdicts.scales import Scale
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+A = TypeVar("A", np.ndarray, "xr.DataArray")
 
 FEW_RUNS = 30  # below this, the central limit theorem is not relied on
+_CLEARLY = 3  # a clear loser is that many standard errors behind
 
 # The shares of its capital that the betting test stakes, and the weight of each in their mixture.
 _STAKES = np.array([1, 0.75, 0.5, 0.25])[:, None]
@@ -36,18 +48,6 @@ class Moments(NamedTuple):
         return Moments(runs, -mean, variance, -skewness, -greatest, -least)
 
 
-class Scale(NamedTuple):
-    """The range in which a variable must lie at each round, and how far rounding can move it.
-
-    `step` is the most that one round adds to a regret. Far less than that is of no account.
-    """
-
-    lowest: Values = -np.inf
-    highest: Values = np.inf
-    rounding: Values = 0.0
-    step: Values = np.inf
-
-
 def skewness_of(values: np.ndarray) -> np.ndarray:
     """Over the first axis. It is 0 where the values agree."""
     centred = values - values.mean(axis=0, dtype=float)
@@ -67,6 +67,53 @@ def mean_limits(
     return low, -_lower_limit(x.negated(), -scale.highest, level, agree)
 
 
+def mean_interval(mean: A, variance: A, runs: int, coverage: float) -> dict[str, A]:
+    """The mean, its standard error, and the ends of Student's interval."""
+    sem = (variance / runs) ** 0.5
+    margin = _critical(runs, (1 - coverage) / 2) * sem
+    return {"mean": mean, "sem": sem, "low": mean - margin, "high": mean + margin}
+
+
+def share_limits(count: float, runs: int, level: float) -> tuple[float, float]:
+    """Clopper and Pearson's limits for a chance that came up `count` times, each at `level`."""
+    quantile = scipy.special.betaincinv
+    low = quantile(count, runs - count + 1, level) if count else 0
+    high = quantile(count + 1, runs - count, 1 - level) if count < runs else 1
+    return float(low), float(high)
+
+
+def unseen_share(runs: int, level: float) -> float:
+    """The upper limit for the chance of an event that no run met."""
+    return 1 - level ** (1 / runs)
+
+
+def as_good_as_the_best(values: np.ndarray, coverage: float) -> np.ndarray:
+    """Which rivals paired tests cannot tell from the lowest. `values` is (rivals, runs).
+
+    The best is picked by these same runs, so any ordered pair might have been the one tested, and
+    Bonferroni's correction counts them all.
+    """
+    (count, runs), means = values.shape, values.mean(axis=1)
+    if count < 2 or runs < 2:
+        return np.full(count, True)
+    with np.errstate(invalid="ignore"):  # a metric may be infinite
+        error = _standard_error(values - values[means.argmin()])
+    critical = _critical(runs, (1 - coverage) / (count * (count - 1)))
+    rounding = 1e-9 * np.abs(means.min())
+    return (means == means.min()) | (means - means.min() <= critical * error + rounding)
+
+
+def is_clearly_behind(values: np.ndarray, leader: np.ndarray, worst: float) -> bool:
+    """Whether `values` are clearly higher than those of the leader on the same runs.
+
+    A leader that explores too little looks perfect until a run goes badly. So it is charged one
+    more run, whose value is `worst`.
+    """
+    with np.errstate(invalid="ignore"):  # a metric may be infinite
+        behind = np.append(values - leader, values.mean() - worst)
+        return bool(behind.mean() > _CLEARLY * _standard_error(behind))
+
+
 def student_margin(x: Moments, level: float) -> np.ndarray:
     """How far the true mean may lie below that of the runs.
 
@@ -74,11 +121,18 @@ def student_margin(x: Moments, level: float) -> np.ndarray:
     samples that mislead are those that missed the tail, and so understate it. So the skewness is
     lowered by two of its own standard errors.
     """
-    from scipy.special import stdtrit
-
-    critical = -stdtrit(x.runs - 1, level)
+    critical = _critical(x.runs, level)
     a = np.minimum(x.skewness - 2 * (6 / x.runs) ** 0.5, -1e-6) / (3 * x.runs**0.5)
     return np.sqrt(x.variance / x.runs) * (np.cbrt(1 + 3 * a * (critical - a / 2)) - 1) / a
+
+
+def _critical(runs: int, level: float) -> float:
+    """The number of standard errors that Student's law exceeds with the chance `level`."""
+    return -scipy.special.stdtrit(runs - 1, level)
+
+
+def _standard_error(values: np.ndarray) -> np.ndarray:
+    return values.std(axis=-1, ddof=1) / values.shape[-1] ** 0.5
 
 
 def _lower_limit(x: Moments, lowest: Values, level: float, agree: np.ndarray) -> np.ndarray:
@@ -99,15 +153,13 @@ def _by_betting(x: Moments, floor: np.ndarray, level: float) -> np.ndarray:
     reaches 1 / level with a chance of at most `level`. Its logarithm is concave in y, so it is
     least if every run lies at one of the two extremes: hence only those and the mean are needed.
     """
-    from scipy.special import xlogy
-
     mean, least, greatest = x.mean - floor, x.least - floor, x.greatest - floor
     at_top = np.clip((mean - least) / np.maximum(greatest - least, 1e-300), 0, 1)
     refuted, standing = np.zeros_like(mean), np.maximum(mean, 1e-200)
     for _ in range(_BISECTIONS):
         claim = (refuted + standing) / 2
         logs = sum(
-            xlogy(x.runs * share, 1 + _STAKES * (y / claim - 1))
+            scipy.special.xlogy(x.runs * share, 1 + _STAKES * (y / claim - 1))
             for share, y in ((1 - at_top, least), (at_top, greatest))
         )
         wins = _WEIGHTS @ np.exp(np.minimum(logs, 700)) >= 1 / level

@@ -1,15 +1,38 @@
-"""What a case says of a variable before any run is seen: its range, and its rounding error."""
+"""What a case says of a variable before any run is seen: its range, and its rounding error.
+
+A bound is vacuous where it is no better than always playing the worst action.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandits.theory.bound import Bound, Values, evaluate
 from jaxbandits.theory.case import Case
-from jaxbandits.verdicts.limits import Scale
-from jaxbandits.verdicts.vacuity import worst_gap
 
 # Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
 _RELATIVE = {4: 1e-5, 8: 1e-9}
 _SHARES = "escaped", "exploring_share"
 _COUNTS = "switches", "potential"  # each grows by at most 1 a round
+_REGRETS = "regret", "steady_state_regret"
+_NEGLIGIBLE = 0.1  # of what one round can add
+_FARTHEST_HORIZON = 1e18
+
+
+class Scale(NamedTuple):
+    """The range in which a variable must lie at each round, and how far rounding can move it.
+
+    `step` is the most that one round adds to a regret. Far less than that is of no account.
+    """
+
+    lowest: Values = -np.inf
+    highest: Values = np.inf
+    rounding: Values = 0.0
+    step: Values = np.inf
+
+    @property
+    def negligible(self) -> Values:
+        return _NEGLIGIBLE * self.step
 
 
 def scale_of(
@@ -20,7 +43,7 @@ def scale_of(
     size = np.maximum(np.abs(least), np.abs(greatest)).astype(float)
     size = np.where(np.isfinite(size), size, 0)
     rounding = _RELATIVE[dtype.itemsize] * size
-    if variable in ("regret", "steady_state_regret"):
+    if variable in _REGRETS:
         rounding += _rounding_of_regret(case, t, size, dtype)
     lowest, highest = _range(case, variable, t)
     # An environment of your own may mean something else by "gap". A run outside the range shows it.
@@ -38,6 +61,37 @@ def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> S
         for case, x in zip(cases, values.T, strict=True)
     ]
     return Scale(*map(np.hstack, zip(*scales, strict=True)))
+
+
+def worst_gap(case: Case, variable: str) -> float:
+    """What the worst action adds to `variable` in a round, or infinity if it is not a regret."""
+    return float(np.mean(case.truth.get("gap", np.inf))) if variable in _REGRETS else np.inf
+
+
+def is_vacuous(value: Values, t: Values, gap: float) -> bool:
+    """Whether a bound is vacuous at all of the rounds `t`, where it has the given values."""
+    return bool(np.all((value > 0) & (value >= t * gap)))
+
+
+def is_vacuous_at(bound: Bound, case: Case, variable: str, t: int) -> bool:
+    return bound.side == "upper" and is_vacuous(bound.at([t])[0], t, worst_gap(case, variable))
+
+
+def first_useful_horizon(bound: Bound, gap: float, horizon: int) -> int | None:
+    """The horizon, to three digits, from which a vacuous bound no longer is."""
+    if (formula := bound.for_horizon) is None:
+        return None
+    low, high = float(horizon), _FARTHEST_HORIZON
+
+    def vacuous_at(t: float) -> bool:
+        return is_vacuous(evaluate(formula, [t]).mean(), t, gap)
+
+    if vacuous_at(high):
+        return None
+    while high > 1.0005 * low:
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if vacuous_at(middle) else (low, middle)
+    return int(np.ceil(high))
 
 
 def _range(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import xarray as xr
 from helpers import small_env
 
 import jaxbandits as jb
-from jaxbandits.results.ranking import _as_good_as_the_best
+from jaxbandits.verdicts.limits import as_good_as_the_best
 
 POLICIES = {
     "a": jb.grid(jb.LinUCB, reg=[0.1, 1, 30]),
@@ -55,7 +55,7 @@ def test_contests_and_differences_are_among_those_played(result, tmp_path):
 
 def test_equals_are_told_apart_no_more_often_than_the_level():
     samples = np.random.default_rng(0).normal(size=(2000, 6, 20))
-    wrong = sum(not _as_good_as_the_best(x, 0.95).all() for x in samples)
+    wrong = sum(not as_good_as_the_best(x, 0.95).all() for x in samples)
     assert 0 < wrong <= scipy.stats.binom.ppf(0.999, 2000, 0.05)
 
 
@@ -127,12 +127,12 @@ def test_a_far_bound_is_named_and_sets_no_scale_and_no_legend_covers_data(result
         assert ax.get_ylim()[1] < 2 * part.table()["mean"].max() and ax.get_yscale() == "linear"
         row = part.summary().loc["c"].iloc[0]
         times = float(f"{row['bound'] / row['mean']:.2g}")
-        assert f"c: Theorem 12 (vacuous): {times:g}× above the curve" in [
+        assert f"c: Theorem 12 (w.h.p., vacuous): {times:g}× higher" in [
             x.get_text() for x in texts
         ]
         line = curves_of(ax)["c"]
         assert (line.get_color(), line.get_linewidth()) == ((0, 0, 1), 3)
-    assert "interval of the mean" in axes[0].get_legend().get_title().get_text()
-    assert "of runs" in part.plot(band="runs").get_legend().get_title().get_text()
+    assert "90% interval" in axes[0].get_legend().get_title().get_text()
+    assert "middle 90%" in part.plot(band="runs").get_legend().get_title().get_text()
     worst = part.regret.sel(policy="c", round=200).max() / row["bound"]
     assert curves_of(part.plot_tightness())["c: Theorem 12"].get_ydata()[-1] == pytest.approx(worst)

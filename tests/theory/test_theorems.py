@@ -55,7 +55,7 @@ def test_all_are_checked_and_the_first_that_applies_is_shown(result, tmp_path):
         row = each.summary().iloc[0]
         assert (row["bound"], row["bound_note"]) == (5, "A, on every run")
         _, dashed = each.plot().lines
-        assert (dashed.get_label(), dashed.get_ydata()[-1]) == ("A, on every run", 5)
+        assert (dashed.get_label(), dashed.get_ydata()[-1]) == ("A (every run)", 5)
     result.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "A, on every run" in page and "It needs luck." in page

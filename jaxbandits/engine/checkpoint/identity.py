@@ -13,7 +13,7 @@ from jax.extend.core import jaxpr_as_fun
 from jaxbandits.engine.backends.tracing import Traced
 from jaxbandits.engine.play.code import Code
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.theory.case import describe, versions
+from jaxbandits.theory.case import as_record, versions
 
 # Derived numbers, such as a norm, differ in their last bits between machines and library versions.
 _BITS = 36
@@ -94,7 +94,7 @@ def _described(cell: Cell) -> dict:
     env = case.environment["drawn_by"] if cell.family else case.environment
     described = place | {"environment": env, "policy": case.policy}
     # A function's name does not say what it draws, nor does its traced code hold what runs share.
-    return described | ({"shared": describe(cell.family.shared)} if cell.family else {})
+    return described | ({"shared": as_record(cell.family.shared)} if cell.family else {})
 
 
 def _is_built_in_class(name: object) -> bool:

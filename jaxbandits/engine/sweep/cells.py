@@ -14,7 +14,7 @@ from jaxbandits.engine.play.partition import Static, partitioned
 from jaxbandits.engine.play.stepping import check_horizon
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid
-from jaxbandits.theory.case import Case, describe
+from jaxbandits.theory.case import Case, as_record
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,13 @@ def make_cells(
         family = make_family(source, horizon) if _is_family(source) else None
         env = source if family is None else family.example
         check_horizon(env, horizon)
-        environment = describe(env)
+        environment = as_record(env)
         if family:
-            environment = {"type": environment["type"], "drawn_by": describe(source)}
+            environment = {"type": environment["type"], "drawn_by": as_record(source)}
         for policy_labels, given in policies.cells:
             policy = matched_within("policy", given, labels_of(env))
             labels, split = env_labels | policy_labels | horizon_labels, _split(env, policy)
-            case = Case(labels, horizon, environment, describe(policy), {}, {}, {})
+            case = Case(labels, horizon, environment, as_record(policy), {}, {}, {})
             cells.append(Cell(case, env, policy, family, *split, first_run))
     return cells
 

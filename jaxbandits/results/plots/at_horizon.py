@@ -1,19 +1,32 @@
-"""Figures of the values at the horizon: against one axis, against two, and run by run."""
+"""Figures of the horizon: values against one axis, against two, run by run, and on a network."""
 
+from collections.abc import Hashable
+
+import networkx as nx
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from jaxbandits.core.checks import one_of
-from jaxbandits.results.curves import check_request, finals
-from jaxbandits.results.plots.panels import Contents, Panels, Where, curves_to_draw
-from jaxbandits.results.plots.style import PLAIN, new_figure, spaced_markers, title_of
-from jaxbandits.theory.case import Record, name_of
+from jaxbandits.results.curves import at_case, check_request, finals
+from jaxbandits.results.plots.panels import MOST_PANELS, Contents, Panels, Where, curves_to_draw
+from jaxbandits.results.plots.style import (
+    PLAIN,
+    given_axes,
+    hues,
+    new_figure,
+    spaced_markers,
+    title_of,
+)
+from jaxbandits.theory.case import Case, Record, name_of
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _WIDE_SWEEP = 10
 _MOST_TICKS, _MOST_LEVELS = 16, 4
 _POINTS = 1001
+_MOST_NAMES = 60
+_THICKEST = 7
 
 
 def against(
@@ -54,7 +67,7 @@ def against(
             panel.set_yscale("log")
         panel.set_xlabel(axis, **PLAIN)
         panel.set_ylabel(f"{title_of(name)} at the horizon", **PLAIN)
-    return panels.finish(f"mean of {variable.sizes['run']:,} runs, with its {level:.0%} interval")
+    return panels.finish(f"mean of {variable.sizes['run']:,} runs, {level:.0%} interval")
 
 
 def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record) -> Axes:
@@ -104,3 +117,74 @@ def distribution(result: Contents, variable: str, ax: Where) -> Axes:
 
 def _is_wide(values: np.ndarray, factor: float = _WIDE) -> bool:
     return bool(0 < factor * np.nanmin(values) <= np.nanmax(values))
+
+
+def network_of(case: Case) -> Record | None:
+    actions = case.environment.get("arguments", {}).get("actions")
+    is_paths = isinstance(actions, dict) and actions["type"] == "Paths"
+    return actions["arguments"]["network"]["arguments"] if is_paths else None
+
+
+def plot_network(
+    data: xr.Dataset, cases: list[Case], graph: nx.Graph | None, ax: Where = None
+) -> Figure:
+    networks = [(case, network) for case in cases if (network := network_of(case))]
+    if "usage" not in data or not 0 < len(networks) <= MOST_PANELS:
+        raise ValueError(
+            f"a network figure needs trace='usage', on Paths, in 1 to {MOST_PANELS} cells"
+        )
+    if ax is None:
+        columns = min(len(networks), 2)
+        rows = -(-len(networks) // columns)
+        figure = new_figure(0.86 * columns, 0.75 * rows + 0.1)
+        figure.supxlabel(
+            "An edge's width is the share of rounds in which it is used.", size="small"
+        )
+        ax = [figure.add_subplot(rows, columns, place + 1) for place in range(len(networks))]
+    for panel, (case, network) in zip(given_axes(ax, len(networks), "cell"), networks, strict=True):
+        usage = at_case(data["usage"], case).sel(round=case.horizon)
+        _draw_network(panel, network, usage.mean(usage.dims[:-1]).values / case.horizon, graph)
+        panel.set_title(case.name, size="medium", **PLAIN)
+    return panel.get_figure(root=True)  # type: ignore[return-value]
+
+
+def _draw_network(ax: Axes, network: Record, shares: np.ndarray, graph: nx.Graph | None) -> None:
+    edges = [(_node(u), _node(v)) for u, v in network["edges"]]
+    graph = nx.Graph(edges) if graph is None else graph
+    places = _places(graph)
+    if missing := [node for edge in edges for node in edge if node not in places]:
+        raise ValueError(f"graph has no node {missing[0]!r}, which the result's routes visit")
+    for u, v in graph.edges():
+        ax.plot(*np.transpose([places[u], places[v]]), color="0.8", lw=0.6)
+    for (u, v), share in zip(edges, shares, strict=True):
+        width = _THICKEST * min(share, 1)
+        ax.plot(*np.transpose([places[u], places[v]]), color=hues()[0], lw=width)
+    ends = _node(network["source"]), _node(network["target"])
+    for node, place in places.items():
+        ax.plot(
+            *place,
+            "o",
+            color=hues()[1 % len(hues())] if node in ends else "0.3",
+            ms=8 if node in ends else 3,
+        )
+        if node in ends or len(places) <= _MOST_NAMES:
+            ax.annotate(
+                str(node), place, (4, 5), textcoords="offset points", size="x-small", **PLAIN
+            )
+    ax.margins(0.12)
+    ax.set_axis_off()
+
+
+def _node(described: Hashable | list) -> Hashable:
+    """A node as the graph names it: a result stores a tuple as a list."""
+    return tuple(map(_node, described)) if isinstance(described, list) else described
+
+
+def _places(graph: nx.Graph) -> dict[Hashable, tuple[float, float]]:
+    given = {
+        node: attributes.get("pos", (attributes.get("Longitude"), attributes.get("Latitude")))
+        for node, attributes in graph.nodes(data=True)
+    }
+    if all(np.shape(place) == (2,) and None not in place for place in given.values()):
+        return given
+    return nx.kamada_kawai_layout(nx.Graph(graph), weight=None)

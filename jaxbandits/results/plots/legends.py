@@ -15,9 +15,18 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from jaxbandits.results.plots.style import PLAIN
+from jaxbandits.theory.bound import Bound
 
 MOST_ENTRIES = 12
 _CHARACTERS_AN_INCH, _HANDLE_CHARACTERS, _MOST_COLUMNS = 18, 7, 4
+_HOW_IT_HOLDS = {"always": "every run", "expectation": "mean", "probability": "w.h.p."}
+_SIDES = {"upper": "", "lower": "lower bound", "equal": "equality"}
+
+
+def bound_label(bound: Bound, *remarks: str) -> str:
+    """Its name and how it holds, such as "Theorem 12 (w.h.p., vacuous)"."""
+    how = [_HOW_IT_HOLDS[bound.holds], _SIDES[bound.side], *remarks]
+    return f"{bound.name} ({', '.join(filter(None, how))})"
 
 
 def thinned(entries: list[tuple[Line2D, object]]) -> tuple[list[Line2D], str]:

@@ -7,14 +7,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxbandits.results.curves import Curves, bound_note, check_request
-from jaxbandits.results.plots.legends import MOST_ENTRIES
+from jaxbandits.results.curves import Curves, check_request
+from jaxbandits.results.plots.legends import MOST_ENTRIES, bound_label
 from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where, curves_to_draw
 from jaxbandits.results.plots.style import PLAIN, spaced_markers, title_of
 from jaxbandits.theory.bound import Bound, evaluate
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import bound_for
+from jaxbandits.verdicts.closeness import tightest, tightness
+from jaxbandits.verdicts.scales import is_vacuous_at
 
 _FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
 _MOST_BANDS = 2  # of runs; more would merge
@@ -73,7 +75,7 @@ def plot(
         panel.set_ylabel(title_of(variable), **PLAIN)
     title = f"mean of {runs:,} runs" if runs > 1 else "one run"
     if band is not None and runs > 1:
-        title += f"; band: {level:.0%} " + ("of runs" if band == "runs" else "interval of the mean")
+        title += f", middle {level:.0%}" if band == "runs" else f", {level:.0%} interval"
     return panels.finish(title, notes)
 
 
@@ -96,7 +98,8 @@ def plot_tightness(result: Contents, variable: str, ax: Where) -> Axes:
         panel.set_ylabel(f"{title_of(variable)} over its bound", **PLAIN)
         if any((np.asarray(line.get_ydata()) > 0).any() for line in panel.lines[:-1]):
             panel.set_yscale("log")
-    return panels.finish("the mean, or for a bound on single runs, the worst run")
+    shown = {"mean" if x.holds == "expectation" else "worst run" for x in bounds.values()}
+    return panels.finish(" or ".join(sorted(shown)))
 
 
 def applicable_bound(case: Case, variable: str) -> Bound | None:
@@ -106,12 +109,11 @@ def applicable_bound(case: Case, variable: str) -> Bound | None:
 
 def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
     limit = evaluate(bound.formula, curves.rounds).T
-    limit, is_lower = np.where(limit > 0, limit, np.nan), bound.side == "lower"
     if bound.holds == "expectation":
-        return curves.mean / limit.mean(axis=0)
+        return tightness(curves.mean, limit.mean(axis=0))
     if not curves.has_runs:
-        return curves.extremes[not is_lower] / limit.mean(axis=0)
-    return (np.min if is_lower else np.max)(curves.kept.values / limit, axis=0)
+        return tightness(curves.row("min" if bound.side == "lower" else "max"), limit.mean(axis=0))
+    return tightest(tightness(curves.kept.values, limit), bound.side, axis=0)
 
 
 def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndarray]:
@@ -124,13 +126,13 @@ def _drawn(
     ax: Axes, bound: Bound, variable: str, curve: Curve, own: Curves, ceiling: float
 ) -> _Note:
     [case] = curve.cases
-    policy, text = case.labels.get("policy"), bound_note(case, variable, bound, case.horizon)
+    policy = case.labels.get("policy")
     if bound.unmet:
-        return _Note(policy, text, None, None)
+        return _Note(policy, f"{bound.name} (needs {' and '.join(bound.unmet)})", None, None)
+    text = bound_label(bound, "vacuous" * is_vacuous_at(bound, case, variable, case.horizon))
     rounds = own.rounds if bound.every_round else own.rounds[-1:]
     values = bound.at(rounds)
     if values[-1] > ceiling:
-        text = bound.name + " (vacuous)" * text.endswith("(vacuous)")
         return _Note(policy, text, None, values[-1] / own.mean[-1] if own.mean[-1] > 0 else np.inf)
     marker = None if len(rounds) > 1 else "^" if bound.side == "lower" else "v"
     [line] = ax.plot(rounds, values, "--", color=curve.look["color"], marker=marker, label=text)
@@ -147,16 +149,14 @@ def _entries(notes: list[_Note]) -> list[Line2D]:
         policy, text, line, times = same[0]
         if times is not None:
             ends = dict.fromkeys(_rounded(f(x.times or 0 for x in same)) for f in (min, max))
-            text += f": {' to '.join(ends)}× above the curve"
-        look = (
-            {"ls": "--", "color": line.get_color(), "marker": line.get_marker()}
-            if line
-            else {"ls": ""}
-        )
-        label = f"{policy}: {text}" if policy else text
-        entries.append(Line2D([], [], label=label, **look))
+            text += f": {' to '.join(ends)}× higher"
+        if line is not None:  # its colour shows the policy
+            entries.append(line)
+        else:
+            is_named = not policy or text.startswith(f"{policy} ")
+            entries.append(Line2D([], [], ls="", label=text if is_named else f"{policy}: {text}"))
     if len(entries) > _MOST_NOTES:
-        rest = f"and {len(entries) - _MOST_NOTES + 1} more bounds, which summary() lists"
+        rest = f"{len(entries) - _MOST_NOTES + 1} more bounds in summary()"
         entries[_MOST_NOTES - 1 :] = [Line2D([], [], ls="", label=rest)]
     return entries
 

@@ -15,13 +15,14 @@ from jaxbandits.results.curves import Curves, curves_by_case
 from jaxbandits.results.plots.legends import legend_of_figure, legend_under, thinned
 from jaxbandits.results.plots.style import PLAIN, given_axes, looks, new_figure
 from jaxbandits.theory.case import Case, Record, name_of, name_with
+from jaxbandits.verdicts.verdict import Verdicts
 
 MOST_PANELS = 12
 Where = Axes | Sequence[Axes] | np.ndarray | None
 
 
 class Contents(Protocol):
-    """The fields of a `Result`, which imports the figures and so cannot be imported by them."""
+    """What figures and reports need of a `Result`, which imports them and so is not imported."""
 
     @property
     def data(self) -> xr.Dataset: ...
@@ -29,6 +30,7 @@ class Contents(Protocol):
     def settings(self) -> Record: ...
     @property
     def cases(self) -> list[Case]: ...
+    def check(self) -> Verdicts: ...
 
 
 class Curve(NamedTuple):

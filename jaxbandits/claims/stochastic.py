@@ -5,25 +5,30 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
-from jaxbandits.core import Policy, Problem
+import jaxbandits as jb
+from jaxbandits import Result, Verdict
+from jaxbandits.claims.claim import (
+    Evidence,
+    Search,
+    Trial,
+    by_theorem,
+    claim,
+    in_order,
+    search_in,
+    tested,
+)
 from jaxbandits.core.annotations import Round, State
-from jaxbandits.environments.instances import hypercube_instance
-from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.policies.greedy import Greedy
-from jaxbandits.policies.linucb import LinUCB
-from jaxbandits.policies.references import BestFixed, Constant, Uniform
+from jaxbandits.engine.play.diagnostics import Step
 from jaxbandits.results.curves import finals
-from jaxbandits.results.result import Result
-from jaxbandits.verdicts.verdict import Verdict
 
 _DIM, _T, _DELTA = 10, 3000, 0.05
 _TRACE = "arm", "distance", "log_det", "potential"
 _HORIZONS = [2**8, 2**10, 2**12, 2**14]
 
 
-class _ReadLiterally(LinUCB):
+class _ReadLiterally(jb.LinUCB):
     """LinUCB as the lecture prints it, with the radius bounding the squared norm."""
 
     def confidence(self, state: State, t: Round) -> tuple:
@@ -31,25 +36,27 @@ class _ReadLiterally(LinUCB):
         return ridge, jnp.sqrt(radius)
 
 
-class _TunedToHorizon(LinUCB):
-    def tuned(self, problem: Problem) -> Self:
+class _TunedToHorizon(jb.LinUCB):
+    def tuned(self, problem: jb.Problem) -> Self:
         return super().tuned(problem).replace(delta=1 / problem.horizon)
 
 
-def _signs() -> StochasticLinear:
-    return StochasticLinear([[-1], [1]], [1])
+def _signs() -> jb.StochasticLinear:
+    return jb.StochasticLinear([[-1], [1]], [1])
 
 
 def _play(
-    trial: Trial, policy: Policy, length: float = 1.0, trace: Sequence[str] = _TRACE
+    trial: Trial, policy: jb.Policy, length: float = 1.0, trace: Sequence[str] = _TRACE
 ) -> Result:
     """Run the policy on orthogonal arms of that length."""
-    env = StochasticLinear(length * np.eye(_DIM), np.r_[0.7, np.full(_DIM - 1, 0.2)], theta_bound=1)
+    env = jb.StochasticLinear(
+        length * np.eye(_DIM), np.r_[0.7, np.full(_DIM - 1, 0.2)], theta_bound=1
+    )
     return trial.simulate(env, policy, _T, 128, record=_T, trace=trace)
 
 
 def _linucb(trial: Trial) -> Result:
-    return _play(trial, LinUCB(delta=_DELTA))
+    return _play(trial, jb.LinUCB(delta=_DELTA))
 
 
 def _radius(t: np.ndarray, dim: int, delta: float | np.ndarray = _DELTA) -> np.ndarray:
@@ -66,7 +73,31 @@ def _curvatures(result: Result) -> np.ndarray:
     return np.asarray(sum((arms == a).cumsum(axis=1) * (arms == a) for a in range(_DIM)), float)
 
 
-@claim("confidence-set", "Lecture, section 4, with the radius squared")
+def over_four_arms(policy: jb.Policy | None = None, **options: object) -> Search:
+    def four_arms(arms: Array, theta: Array, noise_std: float) -> jb.StochasticLinear:
+        return jb.StochasticLinear(arms, theta, noise_std)
+
+    over = {
+        "arms": jb.Range(-1, 1, (4, 2)),
+        "theta": jb.Range(-1, 1, (2,)),
+        "noise_std": jb.Range(0, 1),
+    }
+    words = "four arms and theta in [-1, 1]^2, with any noise up to 1"
+    policy = policy or jb.LinUCB(delta=0.05)
+    return search_in(words, four_arms, policy, over=over, horizon=500, **options)
+
+
+def _share_of_lemma_11(step: Step) -> Array:
+    """The lemma holds term by term: min(1, w) <= 2 log(1 + w)."""
+    w = step.action.vector @ step.state.data.inverse @ step.action.vector
+    return jnp.where(w > 0, jnp.minimum(1, w) / (2 * jnp.log1p(w)), 0)
+
+
+@claim(
+    "confidence-set",
+    "Lecture, section 4, with the radius squared",
+    over_four_arms(variable="distance"),
+)
 def confidence_set(trial: Trial) -> Evidence:
     """With probability 1 - delta, |estimate - theta| in the norm of V is at most r_t in every
     round, where r_t = sqrt(lambda) + sqrt(2 log(1/delta) + d log(1 + t / (d lambda)))."""
@@ -78,7 +109,16 @@ def confidence_set(trial: Trial) -> Evidence:
     )
 
 
-@claim("lemma-11", "Lecture, Lemma 11, with the inverse")
+@claim(
+    "lemma-11",
+    "Lecture, Lemma 11, with the inverse",
+    over_four_arms(
+        probes={"share": jb.Probe(_share_of_lemma_11, "max")},
+        variable="share",
+        bound=lambda t: 1,
+        holds="always",
+    ),
+)
 def lemma_11(trial: Trial) -> Evidence:
     """With w_t = a_t' V_(t-1)^-1 a_t, the sum of min(1, w_t) is at most
     2 log(det V_T / det V_0)."""
@@ -102,17 +142,17 @@ def determinant_identity(trial: Trial) -> Evidence:
     )
 
 
-@claim("determinant-bound", "Lecture, after Lemma 11")
+@claim("determinant-bound", "Lecture, after Lemma 11", over_four_arms(variable="log_det"))
 def determinant_bound(trial: Trial) -> Evidence:
     """For actions of norm at most 1, log(det V_T / det V_0) <= d log(1 + T / (d lambda))."""
-    long = _play(trial, LinUCB(delta=_DELTA), length=2)["log_det"]
+    long = _play(trial, jb.LinUCB(delta=_DELTA), length=2)["log_det"]
     return Evidence(
         {"10 orthonormal arms": by_theorem(trial.shared(_linucb), "log_det")},
         {"actions of norm 2": tested(long, lambda t: _DIM * np.log1p(t / _DIM), "always")},
     )
 
 
-@claim("theorem-12", "Lecture, Theorem 12, with the radius squared")
+@claim("theorem-12", "Lecture, Theorem 12, with the radius squared", over_four_arms())
 def theorem_12(trial: Trial) -> Evidence:
     """With probability 1 - delta, each round's gap is at most 2 r_t sqrt(w_t), and so LinUCB's
     regret is at most r_T sqrt(8 T log(det V_T / det V_0))."""
@@ -121,7 +161,7 @@ def theorem_12(trial: Trial) -> Evidence:
         limit = 2 * _radius(np.arange(1, _T + 1), _DIM) / _curvatures(result) ** 0.5
         return tested(np.diff(result.regret, prepend=0), limit, "probability", delta=_DELTA)
 
-    def in_all(policy: Policy) -> Verdict:
+    def in_all(policy: jb.Policy) -> Verdict:
         # Here det V_T is 1 + T, whatever is played.
         regret = trial.simulate(_signs(), policy, 10_000, 128).regret
         return tested(regret, lambda t: _loose_bound(t, _DELTA), "probability", delta=_DELTA)
@@ -130,24 +170,24 @@ def theorem_12(trial: Trial) -> Evidence:
         {
             "each round, on 10 orthonormal arms": by_round(trial.shared(_linucb)),
             "the sum, on the same": by_theorem(trial.shared(_linucb)),
-            "the sum, on the actions -1 and +1": in_all(LinUCB(delta=_DELTA)),
+            "the sum, on the actions -1 and +1": in_all(jb.LinUCB(delta=_DELTA)),
         },
         {
-            "each round, for Greedy": by_round(_play(trial, Greedy(), trace="arm")),
-            "the sum, for the worst action": in_all(Constant([-1])),
+            "each round, for Greedy": by_round(_play(trial, jb.Greedy(), trace="arm")),
+            "the sum, for the worst action": in_all(jb.Constant([-1])),
         },
     )
 
 
 def _hard_family(trial: Trial) -> Result:
-    return trial.simulate(hypercube_instance, _TunedToHorizon(), _HORIZONS, 128, record=1)
+    return trial.simulate(jb.hypercube_instance, _TunedToHorizon(), _HORIZONS, 128, record=1)
 
 
 @claim("corollary-13", "Lecture, Corollary 13")
 def corollary_13(trial: Trial) -> Evidence:
     """With delta = 1/T, LinUCB's mean regret is O(d sqrt(T) log T): at most Theorem 12's bound
     plus 2."""
-    policies = {"LinUCB": _TunedToHorizon(), "uniform": Uniform()}
+    policies = {"LinUCB": _TunedToHorizon(), "uniform": jb.Uniform()}
     fixed = finals(trial.simulate(_signs(), policies, _HORIZONS, 64, record=1).regret)
     hard = finals(trial.shared(_hard_family).regret)
 
@@ -176,7 +216,7 @@ def hypercube_floor(trial: Trial) -> Evidence:
     """On average over the hypercube family, every learner's regret is at least
     e^-2 sigma d sqrt(T) / 8."""
     # All runs of the control have no regret, and it takes many to show that this is no accident.
-    told = trial.simulate(hypercube_instance, BestFixed(), _HORIZONS[0], 2048, record=1)
+    told = trial.simulate(jb.hypercube_instance, jb.BestFixed(), _HORIZONS[0], 2048, record=1)
     regret = finals(trial.shared(_hard_family).regret).values.T
     limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
     return Evidence(

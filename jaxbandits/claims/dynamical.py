@@ -5,31 +5,37 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, in_order, tested
-from jaxbandits.engine.sweep.grid import grid
-from jaxbandits.environments.dynamical import DynamicalLinear, DynamicalState
-from jaxbandits.environments.systems import hypercube_system, paper_instance
-from jaxbandits.policies.dynlinucb import DynLinUCB
-from jaxbandits.policies.references import BestFixed, Constant
+import jaxbandits as jb
+from jaxbandits import Result, Verdict
+from jaxbandits.claims.claim import (
+    Evidence,
+    Search,
+    Trial,
+    by_theorem,
+    claim,
+    in_order,
+    search_in,
+    tested,
+)
+from jaxbandits.environments.dynamical import DynamicalState
 from jaxbandits.results.curves import finals
-from jaxbandits.results.result import Result
-from jaxbandits.verdicts.verdict import Verdict
 
 _STEADY = "steady_state_regret"
 
 
 def _one_round_late(trial: Trial) -> Result:
     """No noise and no memory, but the first arm pays a round after it is played."""
-    env = DynamicalLinear(
+    env = jb.DynamicalLinear(
         np.eye(2), A=[[0]], B=[[1, 0]], omega=[1], theta=[0, 0.5], noise_std=0, state_noise_std=0
     )
-    policies = grid(functools.partial(DynLinUCB, reg=1), extra_hold=[0, 1])
+    policies = jb.grid(functools.partial(jb.DynLinUCB, reg=1), extra_hold=[0, 1])
     horizons = [10**4, 10**5, 10**6]
     return trial.simulate(env, policies, horizons, 16, record=50, trace="distance", jump=False)
 
 
-def _regret_difference(trial: Trial, env: DynamicalLinear, gain: np.ndarray) -> Verdict:
+def _regret_difference(trial: Trial, env: jb.DynamicalLinear, gain: np.ndarray) -> Verdict:
     """R_T - R_off under random play, against omega' G (x_(T+1) - sum eps) - sum eta."""
     rng, shape = trial.rng(), (trial.runs(64), 100)
     arms, noise = rng.integers(6, size=shape), rng.normal(size=(*shape, 4))
@@ -45,14 +51,25 @@ def _regret_difference(trial: Trial, env: DynamicalLinear, gain: np.ndarray) -> 
     return tested(difference, held_back - env.noise_std * totals[..., 0], "always", "equal")
 
 
+def _over_systems(**options: object) -> Search:
+    def system(A: Array, B: Array, omega: Array, theta: Array, noise: Array) -> jb.DynamicalLinear:
+        stds = {"noise_std": noise, "state_noise_std": noise}
+        return jb.DynamicalLinear(np.eye(2), A=A, B=B, omega=omega, theta=theta, **stds)  # type: ignore[arg-type]
+
+    matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
+    over = {"A": matrix, "B": matrix, "omega": vector, "theta": vector, "noise": jb.Range(0, 0.5)}
+    words = "stable systems of two states and two arms, with entries in [-1, 1]"
+    return search_in(words, system, jb.DynLinUCB(extra_hold=1), over=over, horizon=5000, **options)
+
+
 @claim("optimal-action", "Paper, the optimal policy")
 def optimal_action(trial: Trial) -> Evidence:
     """The constant action that maximises <h, u> earns J* a round in the long run, with
     h = theta + B' (I - A)^-T omega. No policy does better: its regret differs from the sum of its
     steady-state gaps only by noise and by what the last state holds back."""
-    env = paper_instance("real")
+    env = jb.paper_instance("real")
     arms, gain = np.asarray(env.actions.vertices()), np.linalg.inv(np.eye(3) - env.A)
-    constants = grid(lambda split: Constant(split), split=list(arms))
+    constants = jb.grid(lambda split: jb.Constant(split), split=list(arms))
     rewards = trial.simulate(env, constants, 100, 1024, record=[50, 75], trace="reward")["reward"]
 
     def earns(chosen_by: jax.Array, promised_by: jax.Array) -> Verdict:
@@ -78,15 +95,15 @@ def dynamical_floor(trial: Trial) -> Evidence:
     """Every policy has a system on which its regret is of order d sqrt(T / (1 - rho)). On average
     over the hypercube family it is at least e^-2 sigma d sqrt(T / (1 - rho)) / 8."""
     horizons, radii = [2**8, 2**10, 2**12], [0.5, 0.75, 0.875]
-    family = grid(hypercube_system, radius=radii)
-    result = trial.simulate(family, DynLinUCB(extra_hold=1), horizons, 64, record=1, jump=False)
+    family = jb.grid(jb.hypercube_system, radius=radii)
+    result = trial.simulate(family, jb.DynLinUCB(extra_hold=1), horizons, 64, record=1, jump=False)
     ends = finals(result[_STEADY])
     by_horizon, memories = ends.sel(radius=0.5), [1 / (1 - r) for r in radii]
     by_memory = ends.sel(horizon=horizons[-1]).assign_coords(radius=memories)
     limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
     floor = tested(by_horizon.values.T, limit, "expectation", "lower", at=horizons)
     # All runs of the control have no regret, and it takes many to show that this is no accident.
-    told = trial.simulate(hypercube_system, BestFixed(), horizons[0], 2048, record=1)
+    told = trial.simulate(jb.hypercube_system, jb.BestFixed(), horizons[0], 2048, record=1)
     return Evidence(
         {
             "DynLin-UCB: the bound, against T": floor,
@@ -98,7 +115,9 @@ def dynamical_floor(trial: Trial) -> Evidence:
     )
 
 
-@claim("dynamical-radius", "Paper, the radius; with extra_hold=1")
+@claim(
+    "dynamical-radius", "Paper, the radius; with extra_hold=1", _over_systems(variable="distance")
+)
 def dynamical_radius(trial: Trial) -> Evidence:
     """At the end of every epoch, |estimate - h| in the norm of V is at most beta_t: with
     probability 1 - delta, and without noise always. It needs one more round than is published."""
@@ -107,14 +126,18 @@ def dynamical_radius(trial: Trial) -> Evidence:
     return Evidence({"a reward that comes a round late": longer}, {"the published hold": published})
 
 
-@claim("dynlinucb-regret", "Paper, the upper bound; with extra_hold=1")
+@claim(
+    "dynlinucb-regret",
+    "Paper, the upper bound; with extra_hold=1",
+    _over_systems(variable="steady_state_regret"),
+)
 def dynlinucb_regret(trial: Trial) -> Evidence:
     """DynLin-UCB's mean regret is of order sqrt(T) log(T)^2 in T. With constants, its steady-state
     regret is at most max(gap, 2 beta_T) sqrt(2 d T L log(1 + M U^2 / (d lambda))) with probability
     1 - delta, for M epochs of at most L rounds."""
     late, names = trial.shared(_one_round_late), ["synthetic", "real"]
-    instances = grid(paper_instance, name=names)
-    papers = trial.simulate(instances, DynLinUCB(extra_hold=1), 10**6, 16, record=50)
+    instances = jb.grid(jb.paper_instance, name=names)
+    papers = trial.simulate(instances, jb.DynLinUCB(extra_hold=1), 10**6, 16, record=50)
 
     def verdicts(extra_hold: int, name: str) -> dict[str, Verdict]:
         ends = finals(late.regret).sel(extra_hold=extra_hold)

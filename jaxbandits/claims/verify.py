@@ -1,22 +1,40 @@
-"""The findings of `jaxbandits verify`, as lines of text and as an HTML page."""
+"""`jaxbandits verify`: every claim, tried, and the findings as lines of text and as a page."""
 
 import functools
 import textwrap
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.claims.claim import LEVEL, Evidence, Finding, Trial
-from jaxbandits.claims.hunts import HUNTS
-from jaxbandits.results.html import write_page
+from jaxbandits.claims import adversarial, baselines, dynamical, stochastic
+from jaxbandits.claims.claim import LEVEL, Claim, Evidence, Finding, Trial
 from jaxbandits.results.plots.style import COLOURS
+from jaxbandits.results.report import write_page
 from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.theory.case import versions
 from jaxbandits.verdicts.verdict import STATUSES, Verdict
 
 _COLUMNS = 3
+# In the order of their sources.
+CLAIMS = {
+    claim.name: claim
+    for module in (adversarial, stochastic, dynamical, baselines)
+    for claim in vars(module).values()
+    if isinstance(claim, Claim)
+}
+
+
+def findings(claims: list[Claim], trial: Trial) -> Iterator[Finding]:
+    # Most of the time goes on compiling, which leaves a core idle.
+    with warnings.catch_warnings(), ThreadPoolExecutor(2) as pool:
+        # One claim's control, its deliberately false variant, triggers this warning.
+        warnings.filterwarnings("ignore", ".*the published rule holds")
+        yield from pool.map(lambda claim: claim.tried(trial), claims)
 
 
 def line(finding: Finding) -> str:
@@ -28,12 +46,12 @@ def line(finding: Finding) -> str:
     return f"{finding.claim.name:22}{main.status:14}tightness {_tightness(main):8}{caught}{flag}"
 
 
-def write(path: Path, findings: list[Finding], trial: Trial) -> None:
+def write_report(path: Path, findings: list[Finding], trial: Trial) -> None:
     options = " --thorough" * trial.thorough + f" --seed {trial.seed}" * bool(trial.seed)
     options += " --search" * trial.searches
     helpers = {"main": _main, "tightness": _tightness, "figure": _figure, "in_words": IN_WORDS}
     content = {"findings": findings, "options": options, "level": LEVEL, "versions": versions()}
-    content |= {"searches": trial.searches, "hunts": HUNTS}
+    content["searches"] = trial.searches
     write_page(path, "claims.html", title="The claims, by experiment", **content, **helpers)
 
 

@@ -1,49 +1,38 @@
 """The policies that papers compare with: their bounds, as this package states them."""
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from jaxbandits.actions.ball import Ball
-from jaxbandits.actions.polytopes import Hypercube, Simplex, TopM
+import jaxbandits as jb
+from jaxbandits import Verdict
+from jaxbandits.claims.adversarial import over_cost_tables
 from jaxbandits.claims.claim import (
+    TABLE_ROWS,
     Evidence,
+    Search,
     Trial,
     by_theorem,
     claim,
     in_order,
     regret_span,
+    search_in,
     tested,
 )
-from jaxbandits.claims.hunts import OFULByGap
-from jaxbandits.core import Environment, Policy
-from jaxbandits.environments.adversarial import Adversarial
-from jaxbandits.environments.adversaries import (
-    Alternating,
-    BernoulliCosts,
-    RandomSigns,
-    UniformCosts,
-)
-from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.policies.elimination import PhasedElimination, SupLinUCB
-from jaxbandits.policies.gradient import BallMirrorDescent
-from jaxbandits.policies.greedy import ExploreThenCommit
-from jaxbandits.policies.leaders import FTL
-from jaxbandits.policies.reduction import BlockReduction
-from jaxbandits.policies.references import Uniform
-from jaxbandits.policies.semibandit import CombUCB1
-from jaxbandits.policies.weights import AdaHedge
+from jaxbandits.claims.stochastic import over_four_arms
 from jaxbandits.results.curves import finals
-from jaxbandits.verdicts.verdict import Verdict
+from jaxbandits.theory.stochastic_bounds import by_gap
 
 _T, _DELTA = 20_000, 0.05
 _HORIZONS = [2**12, 2**14, 2**16, 2**18]
 
 
-def _two_arms(gap: float, noise_std: float) -> StochasticLinear:
-    return StochasticLinear(np.eye(2), [gap, 0], noise_std)
+def _two_arms(gap: float, noise_std: float) -> jb.StochasticLinear:
+    return jb.StochasticLinear(np.eye(2), [gap, 0], noise_std)
 
 
 def _with_stand_in(
-    trial: Trial, env: Environment, policy: Policy, other: Policy, gap: float
+    trial: Trial, env: jb.Environment, policy: jb.Policy, other: jb.Policy, gap: float
 ) -> tuple[Verdict, Verdict]:
     """The policy's theorem, and the same numbers as a claim about another policy."""
     own = by_theorem(trial.simulate(env, policy, _T, 128, record=50))
@@ -52,11 +41,44 @@ def _with_stand_in(
     return own, tested(regret, own.limit, own.holds, delta=delta, within=regret_span(regret, gap))  # type: ignore[arg-type]
 
 
-@claim("commit-bound", 'After "Bandit Algorithms", Theorem 6.1')
+class _OFULByGap(jb.OFUL):
+    """OFUL with its gap-dependent theorem alone, so that this one is tested and searched."""
+
+
+jb.theorem(_OFULByGap, jb.StochasticLinear)(by_gap)
+
+
+def _over_wide_gaps(policy: jb.Policy) -> Search:
+    """Instances in which two fixed arms keep the largest gap at 2 or more.
+
+    These bounds never exceed t times the largest gap, which holds for any policy. A search that
+    was free to shrink every gap would end where that trivial bound applies, and test nothing.
+    """
+
+    def four_arms(arms: Array, slope: float, noise_std: float) -> jb.StochasticLinear:
+        ends = jnp.array([[1.0, 0], [-1, 0]])
+        return jb.StochasticLinear(jnp.vstack([ends, arms]), jnp.array([1, slope]), noise_std)
+
+    over = {
+        "arms": jb.Range(-1, 1, (2, 2)),
+        "slope": jb.Range(-1, 1),
+        "noise_std": jb.Range(0, 0.1),
+    }
+    words = "the arms (1, 0), (-1, 0) and any two in [-1, 1]^2, theta = (1, x), and noise up to 0.1"
+    return search_in(words, four_arms, policy, over=over, horizon=2000, rounds=[2000])
+
+
+@claim(
+    "commit-bound",
+    'After "Bandit Algorithms", Theorem 6.1',
+    over_four_arms(jb.ExploreThenCommit(10), rounds=[50, 100, 200, 500]),
+)
 def commit_bound(trial: Trial) -> Evidence:
     """Explore-then-commit loses at most the largest gap in each of its r n exploring rounds. On two
     orthogonal arms, each later round loses at most gap exp(-n gap^2 / (4 sigma^2)) on average."""
-    result = trial.simulate(_two_arms(0.4, 1), ExploreThenCommit(20, 1e-6), 1000, 2048, record=50)
+    result = trial.simulate(
+        _two_arms(0.4, 1), jb.ExploreThenCommit(20, 1e-6), 1000, 2048, record=50
+    )
 
     def stated(divisor: float) -> Verdict:
         slope = 0.4 * np.exp(-20 * 0.4**2 / divisor)
@@ -69,44 +91,62 @@ def commit_bound(trial: Trial) -> Evidence:
     )
 
 
-@claim("elimination-bound", 'After "Bandit Algorithms", chapter 22')
+@claim(
+    "elimination-bound",
+    'After "Bandit Algorithms", chapter 22',
+    _over_wide_gaps(jb.PhasedElimination(0.05)),
+)
 def elimination_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, phased elimination loses at most min(max_gap, 8 / 2^l) in each
     round of phase l, and nothing once that is below the least gap."""
 
     def told(noise_std: float) -> Verdict:
-        policy = PhasedElimination(_DELTA, noise_std)
+        policy = jb.PhasedElimination(_DELTA, noise_std)
         return by_theorem(trial.simulate(_two_arms(0.5, 1), policy, _T, 256, record=50))
 
     return Evidence({"two arms, gap 0.5": told(1)}, {"told a tenth of the noise": told(0.1)})
 
 
-@claim("gap-dependent-bound", "After Abbasi-Yadkori, Pal and Szepesvari (2011)")
+@claim(
+    "gap-dependent-bound",
+    "After Abbasi-Yadkori, Pal and Szepesvari (2011)",
+    over_four_arms(_OFULByGap(delta=0.05)),
+)
 def gap_dependent_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, OFUL's regret is at most
     8 r_t^2 d log(1 + t / (d lambda)) / min_gap, if 2 r_t is at least the largest gap."""
-    env = StochasticLinear([[-1], [1]], [0.5])
-    own, uniform = _with_stand_in(trial, env, OFULByGap(delta=_DELTA), Uniform(), 1)
+    env = jb.StochasticLinear([[-1], [1]], [0.5])
+    own, uniform = _with_stand_in(trial, env, _OFULByGap(delta=_DELTA), jb.Uniform(), 1)
     return Evidence({"the actions -1 and +1": own}, {"uniform play in its place": uniform})
 
 
-@claim("stage-bound", "After Chu, Li, Reyzin and Schapire (2011)")
+@claim(
+    "stage-bound",
+    "After Chu, Li, Reyzin and Schapire (2011)",
+    _over_wide_gaps(jb.SupLinUCB(0.01, 0.05)),
+)
 def stage_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, SupLinUCB loses at most min(max_gap, 8 / 2^s) in each round of
     stage s, of which there are at most 2 max(1, r^2 4^s) d log(1 + t / (d lambda))."""
-    policy = SupLinUCB(0.01, _DELTA)
-    own, uniform = _with_stand_in(trial, _two_arms(0.5, 0.05), policy, Uniform(), 0.5)
+    policy = jb.SupLinUCB(0.01, _DELTA)
+    own, uniform = _with_stand_in(trial, _two_arms(0.5, 0.05), policy, jb.Uniform(), 0.5)
     return Evidence({"two arms, gap 0.5": own}, {"uniform play in its place": uniform})
 
 
-@claim("adahedge-bound", "After de Rooij, van Erven, Grunwald and Koolen (2014)")
+@claim(
+    "adahedge-bound",
+    "After de Rooij, van Erven, Grunwald and Koolen (2014)",
+    over_cost_tables(jb.AdaHedge()),
+)
 def adahedge_bound(trial: Trial) -> Evidence:
     """With no tuning, AdaHedge's mean regret is at most W (1 + sqrt(1 + t log K))."""
-    signs = trial.simulate(Adversarial(Hypercube(1), RandomSigns()), AdaHedge(), 2000, 512)
+    signs = trial.simulate(
+        jb.Adversarial(jb.Hypercube(1), jb.RandomSigns()), jb.AdaHedge(), 2000, 512
+    )
     limit = 2 * (1 + np.sqrt(1 + signs["round"].values * np.log(2)))
     by_formula = tested(signs.regret, limit, "expectation", within=regret_span(signs.regret, 2))
     own, leader = _with_stand_in(
-        trial, Adversarial(Simplex(2), Alternating()), AdaHedge(), FTL(), 1
+        trial, jb.Adversarial(jb.Simplex(2), jb.Alternating()), jb.AdaHedge(), jb.FTL(), 1
     )
     return Evidence(
         {"random signs": by_formula, "alternating costs": own},
@@ -114,13 +154,23 @@ def adahedge_bound(trial: Trial) -> Evidence:
     )
 
 
-@claim("mirror-descent-bound", "Bubeck, Cesa-Bianchi and Kakade (2012)")
+@claim(
+    "mirror-descent-bound",
+    "Bubeck, Cesa-Bianchi and Kakade (2012)",
+    search_in(
+        f"every table of {TABLE_ROWS} costs in [-1, 1]^2, on the unit ball",
+        lambda costs: jb.Adversarial(jb.Ball(2), costs, "bandit"),
+        jb.BallMirrorDescent(),
+        over={"costs": jb.Range(-1, 1, (TABLE_ROWS, 2))},
+        horizon=TABLE_ROWS,
+    ),
+)
 def mirror_descent_bound(trial: Trial) -> Evidence:
     """On the unit ball, under bandit feedback, tuned mirror descent has a mean regret of at most
     3 R sqrt(d T log T)."""
     costs = np.array([0.6, -0.8])
-    env = Adversarial(Ball(2), UniformCosts(costs, costs), "bandit")
-    policies = {"mirror": BallMirrorDescent(), "reduction": BlockReduction()}
+    env = jb.Adversarial(jb.Ball(2), jb.UniformCosts(costs, costs), "bandit")
+    policies = {"mirror": jb.BallMirrorDescent(), "reduction": jb.BlockReduction()}
     result = trial.simulate(env, policies, _HORIZONS, 64, record=1)
     mirror, reduction = (finals(result.regret.sel(policy=name)) for name in policies)
 
@@ -144,10 +194,20 @@ def mirror_descent_bound(trial: Trial) -> Evidence:
     )
 
 
-@claim("combucb1-bound", "After Kveton, Wen, Ashkan and Szepesvari (2015)")
+@claim(
+    "combucb1-bound",
+    "After Kveton, Wen, Ashkan and Szepesvari (2015)",
+    search_in(
+        "two of four coins, with any biases",
+        lambda means: jb.Adversarial(jb.TopM(4, 2), jb.BernoulliCosts(means), "semi"),
+        jb.CombUCB1(),
+        over={"means": jb.Range(0, 1, (4,))},
+        horizon=2000,
+    ),
+)
 def combucb1_bound(trial: Trial) -> Evidence:
     """On i.i.d. costs in [0, 1], with at most m ones in an action, CombUCB1's mean regret is at
     most sqrt(24 m d t log t) + m sqrt(t log(d + 1) / 2) + (1 + pi^2 / 3) d m."""
-    env = Adversarial(TopM(4, 2), BernoulliCosts([0.1, 0.1, 0.9, 0.9]), "semi")
-    own, uniform = _with_stand_in(trial, env, CombUCB1(), Uniform(), 2)
+    env = jb.Adversarial(jb.TopM(4, 2), jb.BernoulliCosts([0.1, 0.1, 0.9, 0.9]), "semi")
+    own, uniform = _with_stand_in(trial, env, jb.CombUCB1(), jb.Uniform(), 2)
     return Evidence({"two of four coins": own}, {"uniform play in its place": uniform})
