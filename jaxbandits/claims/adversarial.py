@@ -20,7 +20,6 @@ from jaxbandits.claims.claim import (
     by_theorem,
     claim,
     in_order,
-    regret_span,
     search_in,
     tested,
 )
@@ -75,9 +74,7 @@ def theorem_1(trial: Trial) -> Evidence:
 
     def with_other_noise(policy: str) -> Verdict:
         regret = trial.shared(_alternating).regret.sel(policy=policy)
-        return tested(
-            regret, lambda t: 0.1 * t + 2 / 0.1, "expectation", within=regret_span(regret, 1)
-        )
+        return tested(regret, lambda t: 0.1 * t + 2 / 0.1, "expectation", gap=1)
 
     return Evidence(
         {"the zigzag, at eta = 0.1": by_theorem(_on_zigzag(trial, jb.FPL(0.1), 10))},
@@ -94,7 +91,7 @@ def corollary_2(trial: Trial) -> Evidence:
 
     def on_its_zigzag(eta: float) -> Verdict:
         regret = _on_zigzag(trial, jb.FPL(eta), round(1 / eta)).regret
-        return tested(regret, 2 * (2 * _T) ** 0.5, "expectation", within=regret_span(regret, 2))
+        return tested(regret, 2 * (2 * _T) ** 0.5, "expectation", gap=2)
 
     tuned, large = on_its_zigzag((2 / _T) ** 0.5), on_its_zigzag(1)
     return Evidence({"the tuned eta, on its zigzag": tuned}, {"eta = 1, on its own": large})
@@ -155,7 +152,7 @@ def corollary_5(trial: Trial) -> Evidence:
     has every run."""
     fresh, once = (jb.PerturbedBeTheLeader(0.01, redraw) for redraw in (True, False))
     regret = _on_zigzag(trial, jb.FPL(0.01), 100).regret
-    lagging = tested(regret, 2 / 0.01, "expectation", within=regret_span(regret, 2))
+    lagging = tested(regret, 2 / 0.01, "expectation", gap=2)
     return Evidence(
         {
             "the zigzag's first phase": by_theorem(_on_zigzag(trial, fresh, 100, 200)),
@@ -252,8 +249,8 @@ def theorem_8(trial: Trial) -> Evidence:
     constant = trial.simulate(_constant_costs(), jb.BlockReduction(block=2), 10_000, 256, record=20)
 
     def as_printed(result: Result, block: int) -> Verdict:
-        T, span = result.cases[0].horizon, regret_span(result.regret, 2)
-        return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation", within=span)
+        T = result.cases[0].horizon
+        return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation", gap=2)
 
     return Evidence(
         {"the block zigzag": by_theorem(zigzag), "a constant cost, B = 2": by_theorem(constant)},
@@ -276,7 +273,7 @@ def block_rate(trial: Trial) -> Evidence:
     def verdicts(block: str, name: str) -> dict[str, Verdict]:
         regret, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
         return {
-            f"{name}: the bound": tested(regret.values.T, limit, "expectation", at=horizons),
+            f"{name}: the bound": tested(regret, limit, "expectation"),
             f"{name}: the exponent": in_order(regret, limit),
         }
 

@@ -15,7 +15,6 @@ from jaxbandits.claims.claim import (
     by_theorem,
     claim,
     in_order,
-    regret_span,
     search_in,
     tested,
 )
@@ -38,7 +37,7 @@ def _with_stand_in(
     own = by_theorem(trial.simulate(env, policy, _T, 128, record=50))
     regret = trial.simulate(env, other, _T, 128, record=50).regret
     delta = _DELTA if own.holds == "probability" else None
-    return own, tested(regret, own.limit, own.holds, delta=delta, within=regret_span(regret, gap))  # type: ignore[arg-type]
+    return own, tested(regret, own.limit, own.holds, delta=delta, gap=gap)  # type: ignore[arg-type]
 
 
 class _OFULByGap(jb.OFUL):
@@ -76,14 +75,13 @@ def _over_wide_gaps(policy: jb.Policy) -> Search:
 def commit_bound(trial: Trial) -> Evidence:
     """Explore-then-commit loses at most the largest gap in each of its r n exploring rounds. On two
     orthogonal arms, each later round loses at most gap exp(-n gap^2 / (4 sigma^2)) on average."""
-    result = trial.simulate(
-        _two_arms(0.4, 1), jb.ExploreThenCommit(20, 1e-6), 1000, 2048, record=50
-    )
+    policy = jb.ExploreThenCommit(20, 1e-6)
+    result = trial.simulate(_two_arms(0.4, 1), policy, 1000, 2048, record=50)
 
     def stated(divisor: float) -> Verdict:
         slope = 0.4 * np.exp(-20 * 0.4**2 / divisor)
         limit = 16 + slope * np.maximum(result["round"].values - 40, 0)
-        return tested(result.regret, limit, "expectation", within=regret_span(result.regret, 0.4))
+        return tested(result.regret, limit, "expectation", gap=0.4)
 
     return Evidence(
         {"two arms, n = 20, gap 0.4": by_theorem(result), "the same, by the formula": stated(4)},
@@ -144,7 +142,7 @@ def adahedge_bound(trial: Trial) -> Evidence:
         jb.Adversarial(jb.Hypercube(1), jb.RandomSigns()), jb.AdaHedge(), 2000, 512
     )
     limit = 2 * (1 + np.sqrt(1 + signs["round"].values * np.log(2)))
-    by_formula = tested(signs.regret, limit, "expectation", within=regret_span(signs.regret, 2))
+    by_formula = tested(signs.regret, limit, "expectation", gap=2)
     own, leader = _with_stand_in(
         trial, jb.Adversarial(jb.Simplex(2), jb.Alternating()), jb.AdaHedge(), jb.FTL(), 1
     )
@@ -178,7 +176,7 @@ def mirror_descent_bound(trial: Trial) -> Evidence:
         return np.sqrt(T * np.log(T))
 
     def stated(factor: float) -> Verdict:
-        return tested(mirror.values.T, lambda T: factor * order(T), "expectation", at=_HORIZONS)
+        return tested(mirror, lambda T: factor * order(T), "expectation")
 
     return Evidence(
         {

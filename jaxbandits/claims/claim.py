@@ -139,23 +139,19 @@ def tested(
     at: ArrayLike | None = None,
     delta: float | None = None,
     within: Span = _ANY,
+    gap: float | None = None,
 ) -> Verdict:
-    """`values` has a row for each run, and a column for each of `at`: by default its rounds.
+    """`values` has a row for each run, and a column for each of `at`, or for each of its labels.
 
-    `within` is the range in which they must lie, which matters where all runs agree.
+    `within` is the range in which they must lie, which matters where all runs agree. For a regret
+    give `gap` instead: the most by which two actions' costs differ.
     """
-    if at is None:
-        numbered = np.arange(1, np.shape(values)[1] + 1)
-        at = values["round"].values if isinstance(values, xr.DataArray) else numbered
-    limit = np.asarray(limit(np.asarray(at, float)) if callable(limit) else limit)
-    sample = Sample(np.asarray(at), np.asarray(values))
-    return judge(sample, limit, holds, side, _SIGNIFICANCE, _scale(sample.values, within), delta)
-
-
-def regret_span(regret: xr.DataArray, gap: float) -> Span:
-    """The range of an adversarial regret, if two actions' costs differ by at most `gap`."""
-    rounds = regret["round" if "round" in regret.dims else "horizon"].values
-    return -gap * rounds, gap * rounds
+    if isinstance(values, xr.DataArray):
+        at, values = _labels_and_values(values)
+    at = np.arange(1, values.shape[1] + 1) if at is None else np.asarray(at)
+    limit = np.asarray(limit(1.0 * at) if callable(limit) else limit)
+    scale = _scale(values, within if gap is None else (-gap * at, gap * at))
+    return judge(Sample(at, values), limit, holds, side, _SIGNIFICANCE, scale, delta)
 
 
 def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Verdict:
@@ -168,11 +164,15 @@ def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Ve
 def in_order(
     ends: xr.DataArray, order: Formula, side: Side = "upper", within: Span = _ANY
 ) -> Verdict:
-    """`ends` has the dimensions "run" and one more, whose labels are the sizes."""
-    ends = ends.transpose("run", ...)
-    sizes = ends[ends.dims[1]].values
-    scale = _scale(ends.values, within)
-    return judge_order(ends.values, sizes, order(1.0 * sizes), side, _SIGNIFICANCE, scale, _SLACK)
+    sizes, values = _labels_and_values(ends)
+    scale = _scale(values, within)
+    return judge_order(values, sizes, order(1.0 * sizes), side, _SIGNIFICANCE, scale, _SLACK)
+
+
+def _labels_and_values(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """It has the dimension "run", and one more."""
+    values = values.transpose("run", ...)
+    return values[values.dims[1]].values, values.values
 
 
 def _scale(values: np.ndarray, within: Span) -> Scale:

@@ -101,7 +101,7 @@ def dynamical_floor(trial: Trial) -> Evidence:
     by_horizon, memories = ends.sel(radius=0.5), [1 / (1 - r) for r in radii]
     by_memory = ends.sel(horizon=horizons[-1]).assign_coords(radius=memories)
     limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
-    floor = tested(by_horizon.values.T, limit, "expectation", "lower", at=horizons)
+    floor = tested(by_horizon, limit, "expectation", "lower")
     # All runs of the control have no regret, and it takes many to show that this is no accident.
     told = trial.simulate(jb.hypercube_system, jb.BestFixed(), horizons[0], 2048, record=1)
     return Evidence(

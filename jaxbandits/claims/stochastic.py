@@ -195,8 +195,8 @@ def corollary_13(trial: Trial) -> Evidence:
         return T**0.5 * np.log(T)
 
     def explicit(policy: str) -> Verdict:
-        values = fixed.sel(policy=policy).values.T
-        return tested(values, lambda T: _loose_bound(T, 1 / T) + 2, "expectation", at=_HORIZONS)
+        values = fixed.sel(policy=policy)
+        return tested(values, lambda T: _loose_bound(T, 1 / T) + 2, "expectation")
 
     return Evidence(
         {
@@ -217,10 +217,10 @@ def hypercube_floor(trial: Trial) -> Evidence:
     e^-2 sigma d sqrt(T) / 8."""
     # All runs of the control have no regret, and it takes many to show that this is no accident.
     told = trial.simulate(jb.hypercube_instance, jb.BestFixed(), _HORIZONS[0], 2048, record=1)
-    regret = finals(trial.shared(_hard_family).regret).values.T
+    regret = finals(trial.shared(_hard_family).regret)
     limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
     return Evidence(
-        {"LinUCB": tested(regret, limit, "expectation", "lower", at=_HORIZONS)},
+        {"LinUCB": tested(regret, limit, "expectation", "lower")},
         {"a policy that is told theta": by_theorem(told)},
         "horizon",
     )

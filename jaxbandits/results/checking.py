@@ -1,15 +1,16 @@
 """Testing a result against a conjecture: a bound, or an order of growth."""
 
-import dataclasses
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxbandits.core.checks import Condition, as_number, nonnegative, probability
-from jaxbandits.results.curves import case_finder, check_request, finals
+from jaxbandits.results.curves import cases_by_place, check_request, finals_by_case, grid_of
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
+from jaxbandits.theory.case import Case
 from jaxbandits.theory.conjectures import as_bound, warn_if_gap_is_unclear
 from jaxbandits.verdicts.judge import caveat, judge_all
 from jaxbandits.verdicts.means import exponent_of, judge_order
@@ -18,9 +19,16 @@ from jaxbandits.verdicts.verdict import Significance, Verdict, overall
 
 if TYPE_CHECKING:
     import pandas as pd
-    import xarray as xr
 
 SizeOfLabel = Callable[[Any], float]  # a label is a number or text, as the user's axis has it
+
+
+class _Series(NamedTuple):
+    """Cases that differ along one axis. `values` has a row for each run and a column for each."""
+
+    cases: list[Case]
+    sizes: np.ndarray
+    values: np.ndarray
 
 
 def check_bound(
@@ -64,15 +72,15 @@ def check_bound(
     conditions = [*probability(level=level, delta=delta), *nonnegative(margin=margin)]
     _check_options(result, variable, side, conditions)
     searched = result.settings.get("searched", {})  # by `worst_case`
-    named = [dataclasses.replace(case, labels=case.labels | searched) for case in result.cases]
+    named = [replace(case, labels=case.labels | searched) for case in result.cases]
     warn_if_gap_is_unclear(bound, named)
     bounds = [as_bound(bound, case, holds, delta, side) for case in named]
     rounds = None if rounds is None else np.asarray(list(rounds))
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values
     if rounds is not None and not (rounds.size and np.isin(rounds, recorded).all()):
         raise ValueError(f"rounds must be among those recorded, {recorded}")
-    runs = map(result._runs_of, result.cases)
-    tests = [(x, variable, bound) for x, bound in zip(runs, bounds, strict=True)]
+    pairs = zip(result.cases, bounds, strict=True)
+    tests = [(result._runs_of(case), variable, own) for case, own in pairs]
     return overall(judge_all(tests, Significance(level, margin), rounds))
 
 
@@ -105,19 +113,15 @@ def check_order(
     conditions = [*probability(level=level), *nonnegative(slack=slack, margin=margin)]
     _check_options(result, variable, side, conditions)
     series = _series(result, variable, over, size)
-    significance, case_at = Significance(level, margin, len(series)), case_finder(result.cases)
-
-    def one(labels: tuple, sizes: np.ndarray, ends: "xr.DataArray") -> Verdict:
+    significance, verdicts = Significance(level, margin, len(series)), []
+    for place, (cases, sizes, values) in series.items():
         claimed = np.array([as_number("what order returns", order(x)) for x in sizes])
         Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
-        place = {str(axis): x.item() for axis, x in ends.coords.items() if not x.ndim}
-        cases = [x for label in ends[over].values.tolist() if (x := case_at(place | {over: label}))]
-        scale = scale_at_horizons(cases, variable, ends.values)
-        verdict = judge_order(ends.values, sizes, claimed, side, significance, scale, slack)
-        evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, labels))
-        return dataclasses.replace(verdict, evidence=evidence, variable=variable, cell=cell)
-
-    return overall(one(labels, *each) for labels, each in series.items())
+        scale = scale_at_horizons(cases, variable, values)
+        verdict = judge_order(values, sizes, claimed, side, significance, scale, slack)
+        evidence, cell = verdict.evidence + max(map(caveat, cases)), ", ".join(map(str, place))
+        verdicts.append(replace(verdict, evidence=evidence, variable=variable, cell=cell))
+    return overall(verdicts)
 
 
 def fit_exponent(
@@ -139,16 +143,12 @@ def fit_exponent(
         variable: What grows.
         level: The coverage of the interval.
     """
-    import pandas as pd
-
-    from jaxbandits.results.tables import labelled_index
+    from jaxbandits.results.tables import table_by_place
 
     _check_options(result, variable, "upper", probability(level=level))
     series = _series(result, variable, over, size)
-    table = pd.DataFrame([exponent_of(x.values, sizes, level) for sizes, x in series.values()])
-    if names := [dim for dim in result[variable].dims[:-2] if dim != over]:
-        table.index = labelled_index(series, names)
-    return table
+    rows = {place: exponent_of(x.values, x.sizes, level) for place, x in series.items()}
+    return table_by_place(rows, [axis for axis in grid_of(result[variable]) if axis != over])
 
 
 def _check_options(result: Result, variable: str, side: str, more: Iterable[Condition]) -> None:
@@ -162,28 +162,25 @@ def _check_options(result: Result, variable: str, side: str, more: Iterable[Cond
 
 def _series(
     result: Result, variable: str, over: str, size: SizeOfLabel | None
-) -> dict[tuple, tuple[np.ndarray, "xr.DataArray"]]:
-    """For each cell of the other axes, the sizes played, and the values by run and size."""
-    ends = finals(result[variable])
-    if over not in ends.dims[:-1] or ends.sizes[over] < 2:
+) -> dict[tuple, _Series]:
+    """One for each cell of the other axes that was played at two sizes or more."""
+    ends, grid = finals_by_case(result[variable], result.cases), grid_of(result[variable])
+    if len(grid.get(over, ())) < 2:
         raise ValueError(
-            f"over must name an axis of two or more values, and this result has {ends.dims[:-1]}; "
+            f"over must name an axis of two or more values, and this result has {tuple(grid)}; "
             "for growth in time, give simulate a list of horizons"
         )
-    labels = ends[over].values.tolist()
+    labels = grid.pop(over)
     sizes = np.array(labels if size is None else [size(label) for label in labels])
-    if (
-        sizes.dtype.kind not in "if"
-        or not (np.isfinite(sizes) & (sizes > 0)).all()
-        or not sizes.std()
-    ):
+    are_positive = sizes.dtype.kind in "if" and (np.isfinite(sizes) & (sizes > 0)).all()
+    if not (are_positive and sizes.std()):
         raise ValueError(f"the sizes along {over!r} must be positive and differ, got {sizes}")
-    ends, series = ends.transpose(..., "run", over), {}
-    for place in np.ndindex(ends.shape[:-2]):
-        key = tuple(ends[dim].values.tolist()[i] for dim, i in zip(ends.dims, place, strict=False))
-        is_played = ends[place].notnull().all("run").values
-        if is_played.sum() > 1:
-            series[key] = sizes[is_played], ends[place].isel({over: is_played})
+    series = {}
+    for place, there in cases_by_place([*ends], grid).items():
+        along = cases_by_place(there, {over: labels})
+        if len(cases := [case for [case] in along.values()]) > 1:
+            own = sizes[[(label,) in along for label in labels]]
+            series[place] = _Series(cases, own, np.column_stack([ends[case] for case in cases]))
     if not series:
         raise ValueError(f"no cell has {variable} at two values of {over!r}")
     return series

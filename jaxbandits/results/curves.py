@@ -1,6 +1,6 @@
-"""Reading a result's data: one case's curves, whether every run's was kept or only statistics."""
+"""Reading a result's data by case: its curves, and each run's value at the horizon."""
 
-from collections.abc import Callable
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -10,35 +10,44 @@ from numpy.typing import ArrayLike
 
 from jaxbandits.core.checks import probability
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile, quantile_name
-from jaxbandits.theory.case import Case, Record
-from jaxbandits.verdicts.limits import Moments, mean_interval, skewness_of
-from jaxbandits.verdicts.verdict import Statistics
+from jaxbandits.theory.case import Case
+from jaxbandits.verdicts.limits import Moments, skewness_of
+from jaxbandits.verdicts.verdict import Sample, Statistics
 
 if TYPE_CHECKING:
     import xarray as xr
 
 L = TypeVar("L", "xr.DataArray", "xr.Dataset")
+Grid = dict[str, list]  # the labels along each axis of a sweep
 
 
 @dataclass(frozen=True)
 class Curves:
-    """`kept` has a column for each round, and a row for each run or else for each statistic."""
+    """One variable of one case, whether every run's curve was kept or only statistics of them.
+
+    Attributes:
+        kept: A column for each round, and a row for each run or else for each statistic.
+        ends: A row for each run, and one column: that of the horizon.
+    """
 
     kept: "xr.DataArray"
-    runs: int
+    ends: "xr.DataArray"
 
     @classmethod
-    def of(cls, data: "xr.Dataset", variable: str, case: Case, by_run: bool = False) -> "Curves":
-        """Up to the case's horizon. `by_run` asks for runs, even if only their ends were kept."""
-        kept = data[variable]
-        if f"{variable}_curves" in data:
-            statistics = data[f"{variable}_curves"].rename(curve_round="round")
-            kept = kept.sel(round=[case.horizon]) if by_run else statistics
-        kept = at_case(kept, case).sel(round=slice(None, case.horizon))
-        return cls(kept.isel(dict.fromkeys(kept.dims[:-2], 0)), data.sizes["run"])
+    def of(cls, data: "xr.Dataset", variable: str, case: Case) -> "Curves":
+        def own(values: "xr.DataArray") -> "xr.DataArray":
+            values = at_case(values, case).sel(round=slice(None, case.horizon))
+            return values.isel(dict.fromkeys(values.dims[:-2], 0))
+
+        runs, statistics = own(data[variable]), data.get(f"{variable}_curves")
+        kept = runs if statistics is None else own(statistics.rename(curve_round="round"))
+        return cls(kept, runs[:, -1:])
 
     def at(self, rounds: ArrayLike) -> "Curves":
-        return Curves(self.kept.isel(round=np.isin(self.rounds, rounds)), self.runs)
+        """At the horizon alone, every run is known."""
+        is_wanted = np.isin(self.rounds, rounds)
+        is_horizon = np.array_equal(self.rounds[is_wanted], self.ends["round"])
+        return Curves(self.ends if is_horizon else self.kept[:, is_wanted], self.ends)
 
     @property
     def rounds(self) -> np.ndarray:
@@ -52,12 +61,15 @@ class Curves:
     def mean(self) -> np.ndarray:
         return self.kept.values.mean(axis=0, dtype=float) if self.has_runs else self.row("mean")
 
-    @cached_property
-    def variance(self) -> np.ndarray:
-        if self.has_runs and self.runs > 1:
-            with np.errstate(invalid="ignore"):  # an infinite metric has none
-                return self.kept.values.var(axis=0, ddof=1, dtype=float)
-        return np.full(len(self.mean), np.nan) if self.has_runs else self.row("variance")
+    def moments(self) -> Moments:
+        if self.has_runs:
+            return Moments.of(self.kept.values)
+        # A result of format 1 kept no skewness, so that at the horizon stands in.
+        has_skewness = "skewness" in self.kept["statistic"]
+        skewness = self.row("skewness") if has_skewness else skewness_of(self.ends.values)
+        variance = self.row("variance") if len(self.ends) > 1 else np.zeros(len(self.rounds))
+        extremes = self.row("min"), self.row("max")
+        return Moments(len(self.ends), self.mean, variance, skewness, *extremes)
 
     def quantile(self, share: float) -> np.ndarray:
         if self.has_runs:
@@ -66,62 +78,22 @@ class Curves:
             raise ValueError(f"keep='statistics' has the quantiles {QUANTILES}, and not {share:g}")
         return self.row(quantile_name(share))
 
-    def interval(self, level: float) -> dict[str, np.ndarray]:
-        return mean_interval(self.mean, self.variance, self.runs, level)
-
-    def statistics(self, finals: np.ndarray, horizon: int) -> Statistics:
-        """What a test can use, where no runs were kept but their `finals` at the horizon."""
-        rows = np.stack([*map(self.row, ["min", *map(quantile_name, QUANTILES), "max"])])
-        # A result of format 1 kept no skewness, so that at the horizon stands in.
-        has_skewness = "skewness" in self.kept["statistic"]
-        skewness = self.row("skewness") if has_skewness else skewness_of(finals)
-        variance = np.nan_to_num(self.variance)
-        moments = Moments(self.runs, self.mean, variance, skewness, rows[0], rows[-1])
+    def sample(self) -> Sample:
+        """All that a test can use."""
+        if self.has_runs:
+            return Sample(self.rounds, self.kept.values)
+        rows = np.stack([self.row("min"), *map(self.quantile, QUANTILES), self.row("max")])
         # A quantile lies between two neighbours among the runs that it was taken from.
-        taken = min(self.runs, QUANTILE_RUNS)
+        runs, taken = len(self.ends), min(len(self.ends), QUANTILE_RUNS)
         places = (taken - 1) * np.array(QUANTILES)
-        above = np.r_[self.runs, taken - np.ceil(places), 1]
-        below = np.r_[1, np.floor(places) + 1, self.runs]
-        return Statistics(moments, rows, above, below, horizon in self.rounds)
+        above = np.r_[runs, taken - np.ceil(places), 1]
+        below = np.r_[1, np.floor(places) + 1, runs]
+        has_horizon = self.ends["round"].item() in self.rounds
+        statistics = Statistics(self.moments(), rows, above, below, has_horizon)
+        return Sample(self.rounds, self.ends.values, statistics)
 
     def row(self, statistic: str) -> np.ndarray:
         return self.kept.sel(statistic=statistic).values
-
-
-def curves_by_case(
-    data: "xr.Dataset", variable: str, cases: list[Case], at_horizon: bool = False
-) -> dict[Case, Curves]:
-    """For the cases that have `variable`. With `at_horizon`, only each run's last value."""
-    found = {case: Curves.of(data, variable, case, by_run=at_horizon) for case in cases}
-    if at_horizon:
-        found = {case: curves.at([case.horizon]) for case, curves in found.items()}
-    return {case: curves for case, curves in found.items() if not np.isnan(curves.mean).all()}
-
-
-def at_case(labelled: L, case: Case) -> L:
-    """The part at a case's labels, passing over any axis that `Result.sel` has taken away."""
-    return labelled.sel({axis: x for axis, x in case.labels.items() if axis in labelled.dims})
-
-
-def case_finder(cases: list[Case]) -> Callable[[Record], Case | None]:
-    """From a label on every axis to the case that is stored there, if one is."""
-    by_labels = {frozenset(case.labels.items()): case for case in cases}
-    patterns = {tuple(case.labels) for case in cases}
-    # An axis along which all cases agree may have been taken away by `Result.sel`.
-    fixed = {axis: x for case in cases for axis, x in case.labels.items()}
-
-    def case_at(place: Record) -> Case | None:
-        keys = (frozenset((axis, (fixed | place)[axis]) for axis in axes) for axes in patterns)
-        return next((by_labels[key] for key in keys if key in by_labels), None)
-
-    return case_at
-
-
-def check_request(variable: "xr.DataArray", level: float = 0.5) -> None:
-    if variable.dims[-2:] != ("run", "round"):
-        raise ValueError(f"variable must have one number a round, but {variable.name!r} does not")
-    for condition in probability(level=level):
-        condition.enforce()
 
 
 def finals(variable: "xr.DataArray") -> "xr.DataArray":
@@ -130,3 +102,41 @@ def finals(variable: "xr.DataArray") -> "xr.DataArray":
     if "horizon" in variable.dims:
         return variable.sel(round=variable["horizon"]).drop_vars("round").transpose(..., "run")
     return variable.isel(round=-1, drop=True)
+
+
+def finals_by_case(variable: "xr.DataArray", cases: list[Case]) -> dict[Case, np.ndarray]:
+    """The same, for each of the cases that have the variable."""
+    grid = grid_of(variable)
+    values = finals(variable).transpose(*grid, "run").values
+    numbers = {axis: {label: i for i, label in enumerate(grid[axis])} for axis in grid}
+    found = {}
+    for case in cases:
+        index = (numbers[axis][case.labels[axis]] if axis in case.labels else 0 for axis in grid)
+        found[case] = values[tuple(index)]
+    return {case: runs for case, runs in found.items() if not np.isnan(runs).any()}
+
+
+def grid_of(variable: "xr.DataArray") -> Grid:
+    return {str(dim): variable[dim].values.tolist() for dim in variable.dims[:-2]}
+
+
+def cases_by_place(cases: list[Case], grid: Grid) -> dict[tuple, list[Case]]:
+    """For each combination of labels, the cases there. A case lies all along an axis it lacks."""
+    found: dict[tuple, list[Case]] = {place: [] for place in itertools.product(*grid.values())}
+    for case in cases:
+        labels = ([case.labels[axis]] if axis in case.labels else grid[axis] for axis in grid)
+        for place in itertools.product(*labels):
+            found[place].append(case)
+    return {place: there for place, there in found.items() if there}
+
+
+def at_case(labelled: L, case: Case) -> L:
+    """The part at a case's labels, passing over any axis that `Result.sel` has taken away."""
+    return labelled.sel({axis: x for axis, x in case.labels.items() if axis in labelled.dims})
+
+
+def check_request(variable: "xr.DataArray", level: float = 0.5) -> None:
+    if variable.dims[-2:] != ("run", "round"):
+        raise ValueError(f"variable must have one number a round, but {variable.name!r} does not")
+    for condition in probability(level=level):
+        condition.enforce()

@@ -92,13 +92,7 @@ class RecordedRuns:
 
     def sample(self, variable: str, rounds: ArrayLike | None) -> Sample:
         curves = Curves.of(self.data, variable, self.case)
-        curves = curves if rounds is None else curves.at(rounds)
-        if curves.has_runs:
-            return Sample(curves.rounds, curves.kept.values)
-        finals = Curves.of(self.data, variable, self.case, by_run=True).kept.values
-        if curves.rounds.tolist() == [self.case.horizon]:
-            return Sample(curves.rounds, finals)
-        return Sample(curves.rounds, finals, curves.statistics(finals, self.case.horizon))
+        return curves.at(curves.rounds if rounds is None else rounds).sample()
 
     def number_of(self, row: int) -> int:
         return int(self.data["run"][row])

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from jaxbandits.io.files import replacing
 from jaxbandits.io.writing import html_table
+from jaxbandits.results.curves import grid_of
 from jaxbandits.results.plots.at_horizon import (
     against,
     distribution,
@@ -46,17 +47,16 @@ def figures_of(
 ) -> Iterator[dict[str, Figure]]:
     """The figures, by names that are safe for files. They are closed on leaving the block."""
     data, cases, values = result.data, result.cases, result.data[variable]
-    sizes = {str(dim): size for dim, size in data["regret"].sizes.items()}
-    axes = [dim for dim in list(sizes)[:-2] if sizes[dim] > 1]
+    axes = [axis for axis in grid_of(data["regret"]) if data.sizes[axis] > 1]
     swept = [axis for axis in axes if axis not in ("policy", "environment")]
     plots = {}
     if len(cases) <= _MOST_CURVES:
-        plots["regret"] = plot(result, variable, None, "runs", 0.9, True, log, adapts_band=True)
+        plots["regret"] = plot(result, variable, None, "auto", 0.9, True, log)
         plots["distribution"] = distribution(result, variable, None)
         if any(applicable_bound(case, variable) for case in cases):
             plots["tightness"] = plot_tightness(result, variable, None)
     for axis in swept:
-        if len(cases) <= _MOST_CURVES * sizes[axis]:
+        if len(cases) <= _MOST_CURVES * data.sizes[axis]:
             name = axis if axis.isidentifier() else axes.index(axis)
             plots[f"against-{name}"] = against(result, variable, axis, None, _LEVEL, log)
     if len(swept) == 2 and len(axes) == 2:
@@ -80,7 +80,7 @@ def write_report(
     result: Contents, path: str | os.PathLike[str], figures: dict, title: str, source: str = ""
 ) -> None:
     data, settings, cases = result.data, result.settings, result.cases
-    variable = main_variable(result)
+    variable, own = main_variable(result), settings["policy_axes"]
     tables = [
         (
             "At the horizon",
@@ -95,11 +95,11 @@ def write_report(
             result.check().table(),
         ),
     ]
-    if any(data.sizes[axis] > 1 for axis in settings["policy_axes"]):
+    if any(data.sizes[axis] > 1 for axis in own):
         note = (
             "Best marks what paired tests, corrected for their number, cannot tell from the best."
         )
-        tables.insert(0, ("Which is best", note, ranked(data, variable, cases, settings, _LEVEL)))
+        tables.insert(0, ("Which is best", note, ranked(data[variable], cases, own, _LEVEL)))
     if tuning := settings.get("tuning"):
         note = (
             f"Each policy was chosen from these, by its mean {tuning['variable']} after "
@@ -111,11 +111,9 @@ def write_report(
     if data.sizes.get("policy", 0) > 1 and is_full_grid:
         note = "Paired by run, with 95% intervals. Lower is the share of runs that the first wins."
         tables.append(("Differences", note, differences(data[variable], "policy", None, _LEVEL)))
-    if settings["policy_axes"] and settings["runs"] >= 4:
+    if own and settings["runs"] >= 4:
         note = "Chosen on half of the runs, and scored on the other half."
-        tables.append(
-            ("The best cell", note, best(data[variable], cases, settings["policy_axes"], _LEVEL))
-        )
+        tables.append(("The best cell", note, best(data[variable], cases, own, _LEVEL)))
     content = {"tables": tables, "figures": figures, "settings": settings, "source": source}
     write_page(path, "result.html", title=title, cells=len(cases), most_rows=_MOST_ROWS, **content)
 

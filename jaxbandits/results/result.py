@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from jaxbandits.core.checks import is_list, nonnegative, one_of, probability
-from jaxbandits.results.curves import check_request
+from jaxbandits.results.curves import check_request, grid_of
 from jaxbandits.results.replay import RecordedRuns, Replay, Source, case_with
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bounds_for
@@ -23,13 +23,6 @@ if TYPE_CHECKING:
     from jaxbandits.results.plots.panels import Where
 
 _ROWS_SHOWN = 30
-
-
-class _Default(str):
-    """A default that can be told from the same word given on purpose."""
-
-
-_RUNS_IF_FEW = _Default("runs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,7 +164,7 @@ class Result:
         """
         from jaxbandits.results.tables import ranked
 
-        return ranked(self.data, self._named(variable), self.cases, self.settings, level)
+        return ranked(self[variable], self.cases, self.settings["policy_axes"], level)
 
     def sel(self, **labels: object) -> "Result":
         """A smaller result, such as `result.sel(policy=["ucb", "ts"], reg=0.1)`.
@@ -220,7 +213,7 @@ class Result:
         variable: str = "regret",
         *,
         ax: "Where" = None,
-        band: Literal["runs", "mean"] | None = _RUNS_IF_FEW,  # type: ignore[assignment]
+        band: Literal["auto", "runs", "mean"] | None = "auto",
         level: float = 0.9,
         bound: bool = True,
         log: bool | None = None,
@@ -234,8 +227,8 @@ class Result:
             ax: Axes to draw every curve on, or a list with one for each panel. By default it makes
                 a new figure.
             band: "runs" holds the middle `level` of the runs, "mean" is the mean's confidence
-                interval at `level`, and None draws no band. Unless it is given, more than 2 curves
-                get "mean", and more than 12 none.
+                interval at `level`, and None draws no band. "auto" is "runs" for up to 2 curves in
+                a panel, "mean" for up to 12, and otherwise None.
             level: See `band`.
             bound: Whether to show bounds. One that would flatten the curves is not drawn, and the
                 legend says how far above them it is, or why it does not apply.
@@ -243,7 +236,7 @@ class Result:
         """
         from jaxbandits.results.plots.over_rounds import plot
 
-        return plot(self, self._named(variable), ax, band, level, bound, log, band is _RUNS_IF_FEW)
+        return plot(self, self._named(variable), ax, band, level, bound, log)
 
     def plot_tightness(self, variable: str = "regret", *, ax: "Where" = None) -> "Axes":
         """Draw each cell's value over its bound, against the round. At 1 the bound is tight."""
@@ -327,7 +320,7 @@ def _selected(
     data: "xr.Dataset", settings: Record, cases: list[Case], labels: Record
 ) -> tuple["xr.Dataset", Record, list[Case]]:
     """Part of the data, with the settings and the cases kept in step."""
-    axes = {str(dim): data[dim].values.tolist() for dim in data["regret"].dims[:-2]}
+    axes = grid_of(data["regret"])
     if counted := labels.keys() & {"run", "round"}:
         raise ValueError(f"sel chooses cells: for a {counted.pop()}, use result.data.sel")
     wanted = {
@@ -350,9 +343,8 @@ def _selected(
     if "curve_round" in data.dims:
         data = data.sel(round=horizons, curve_round=slice(None, horizons[-1]))
     data = data.sel(round=slice(None, horizons[-1]))
-    order = [
-        (n, {x: i for i, x in enumerate(data[n].values.tolist())}) for n in axes if n in data.dims
-    ]
+    left = grid_of(data["regret"])
+    order = [(axis, {x: i for i, x in enumerate(left[axis])}) for axis in left]
     order.sort(key=lambda pair: pair[0] != "horizon")  # as `simulate` lists them
     cases.sort(key=lambda case: [places.get(case.labels.get(n), 0) for n, places in order])
     own = [axis for axis in settings["policy_axes"] if axis in data.dims]

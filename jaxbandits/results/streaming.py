@@ -44,13 +44,10 @@ class Running:
     def add(self, runs: range, moments: np.ndarray, sample: np.ndarray) -> None:
         if len(sample):
             self._samples[runs.start] = sample.copy()
-        if self._samples and sum(map(len, self._samples.values())) == min(
-            self._runs, QUANTILE_RUNS
-        ):
+        if sum(map(len, self._samples.values())) == min(self._runs, QUANTILE_RUNS):
             sample = np.concatenate([self._samples[first] for first in sorted(self._samples)])
-            self._of_sample = np.vstack(
-                [*(quantile(sample, q) for q in QUANTILES), skewness_of(sample)]
-            )
+            quantiles = [quantile(sample, share) for share in QUANTILES]
+            self._of_sample = np.vstack([*quantiles, skewness_of(sample)])
             self._samples = {}
         self._early[runs.start] = len(runs), moments
         while self._merged in self._early:

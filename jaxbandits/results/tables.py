@@ -5,8 +5,7 @@ axes that it lacks, and most tables leave those repeats out.
 """
 
 import itertools
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,16 +14,17 @@ import xarray as xr
 from jaxbandits.core.checks import one_of
 from jaxbandits.results.curves import (
     Curves,
-    case_finder,
+    cases_by_place,
     check_request,
-    curves_by_case,
     finals,
+    finals_by_case,
+    grid_of,
 )
 from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bound_for
-from jaxbandits.verdicts.limits import as_good_as_the_best, mean_interval
+from jaxbandits.verdicts.limits import Moments, as_good_as_the_best, mean_interval
 from jaxbandits.verdicts.scales import is_vacuous_at
 
 
@@ -47,28 +47,22 @@ def summarise(
         nearest = recorded[np.abs(recorded - round).argmin()]
         raise ValueError(f"round {round} was not recorded; the nearest that was is {nearest}")
 
-    axes = {str(dim): variable[dim].values.tolist() for dim in variable.dims[:-2]}
-    rows: dict[tuple, Record] = {}
-    played: dict[Case, Record] = {}
+    rows: dict[Case, Record] = {}
     for case in cases:
         t = case.horizon if round is None else round
         if t > case.horizon:
             continue
-        curves = Curves.of(data, name, case, by_run=t == case.horizon).at([t])
-        stats = curves.interval(level) | {quantile_name(q): curves.quantile(q) for q in quantiles}
-        row = {"round": t, "runs": curves.runs} | {key: x[0] for key, x in stats.items()}
-        row |= _bound_columns(case, name, t)
-        played[case] = row
-        places = ([case.labels[axis]] if axis in case.labels else axes[axis] for axis in axes)
-        rows |= dict.fromkeys(itertools.product(*places), row)
+        curves = Curves.of(data, name, case).at([t])
+        stats = mean_interval(curves.moments(), level)
+        stats |= {quantile_name(q): curves.quantile(q) for q in quantiles}
+        row = {"round": t, "runs": data.sizes["run"]} | {key: x[0] for key, x in stats.items()}
+        rows[case] = row | _bound_columns(case, name, t)
 
-    if not repeats:
-        return pd.DataFrame([*played.values()], _index_of([*played], [*axes]))
-    order = [place for place in itertools.product(*axes.values()) if place in rows]
-    table = pd.DataFrame([rows[place] for place in order])
-    if not axes:
-        return table.set_axis(pd.Index([cases[0].policy["type"]], name="policy"))
-    return table.set_axis(labelled_index(order, [*axes]))
+    grid = grid_of(variable)
+    if not (repeats and grid):
+        return _by_case(rows, [*grid])
+    places = cases_by_place([*rows], grid)
+    return table_by_place({place: rows[case] for place, [case] in places.items()}, [*grid])
 
 
 def _bound_columns(case: Case, variable: str, t: int) -> Record:
@@ -90,128 +84,77 @@ def _bound_note(case: Case, variable: str, bound: Bound, t: int) -> str:
 
 
 def ranked(
-    data: xr.Dataset, variable: str, cases: list[Case], settings: Record, level: float
+    variable: xr.DataArray, cases: list[Case], policy_axes: list[str], level: float
 ) -> pd.DataFrame:
-    check_request(data[variable], level)
-    ends = curves_by_case(data, variable, cases, at_horizon=True)
-    cases = [*ends]
-    rivals = defaultdict(list)
-    for case in cases:
-        rivals[_setting_of(case, data, settings)].append(case)
-    is_best: dict[Case, bool] = {}
-    for group in rivals.values():
-        values = np.stack([ends[case].kept.values[:, 0] for case in group]).astype(float)
-        is_best |= zip(group, as_good_as_the_best(values, level).tolist(), strict=True)
-    rows = [
-        {name: x[0] for name, x in ends[case].interval(level).items()} | {"best": is_best[case]}
-        for case in cases
-    ]
-    return pd.DataFrame(rows, _index_of(cases, list(map(str, data[variable].dims[:-2]))))
-
-
-def _setting_of(case: Case, data: xr.Dataset, settings: Record) -> tuple:
-    """Its labels along the axes of the environment and the horizon, in which policies compete."""
-    own = settings["policy_axes"]
-    return tuple(
-        (axis, x) for axis, x in case.labels.items() if axis in data.dims and axis not in own
-    )
+    """Policies compete within each environment and horizon."""
+    check_request(variable, level)
+    ends, grid = finals_by_case(variable, cases), grid_of(variable)
+    settings = {axis: labels for axis, labels in grid.items() if axis not in policy_axes}
+    rows: dict[Case, Record] = {case: mean_interval(Moments.of(ends[case]), level) for case in ends}
+    for rivals in cases_by_place([*ends], settings).values():
+        values = np.array([ends[case] for case in rivals], float)
+        for case, is_best in zip(rivals, as_good_as_the_best(values, level), strict=True):
+            rows[case]["best"] = is_best
+    return _by_case(rows, [*grid])
 
 
 def differences(variable: xr.DataArray, over: str, baseline: object, level: float) -> pd.DataFrame:
     check_request(variable, level)
-    ends = finals(variable)
-    labels = ends[one_of("over", over, ends.dims[:-1])].values.tolist()
+    grid = grid_of(variable)
+    labels = grid.pop(one_of("over", over, [*grid]))
     pairs = list(itertools.combinations(labels, 2))
     if baseline is not None:
         pairs = [(x, baseline) for x in labels if x != one_of("baseline", baseline, labels)]
     if not pairs:
         raise ValueError(f"differences need two values along {over!r}, got {labels}")
-    tables = {}
+    ends, tables = finals(variable).transpose("run", over, *grid), []
     for pair in pairs:
-        first, second = (ends.sel({over: label}, drop=True) for label in pair)
-        lower = (first < second).mean("run").where((first - second).notnull().all("run"))
-        tables[pair] = _table(_interval_over_runs(first - second, level) | {"lower": lower})
-    table = pd.concat(tables, names=[over, "minus"])
-    return table.droplevel(-1) if ends.ndim == 2 else table
+        first, second = (ends.sel({over: x}).values.reshape(len(ends), -1) for x in pair)
+        with np.errstate(invalid="ignore"):  # a metric may be infinite
+            gaps = first - second
+        lower = np.where(np.isnan(gaps).any(axis=0), np.nan, (gaps < 0).mean(axis=0))
+        tables.append(pd.DataFrame(mean_interval(Moments.of(gaps), level) | {"lower": lower}))
+    places = [pair + place for pair in pairs for place in itertools.product(*grid.values())]
+    return pd.concat(tables).set_axis(_index(places, [over, "minus", *grid]))
 
 
 def best(
     variable: xr.DataArray, cases: list[Case], over: str | Sequence[str] | None, level: float
 ) -> pd.DataFrame:
     check_request(variable, level)
-    ends = finals(variable)
-    axes = [
-        one_of("over", x, ends.dims[:-1]) for x in ([over] if isinstance(over, str) else over or ())
-    ]
-    if not axes or ends.sizes["run"] < 4:
+    ends, grid = finals_by_case(variable, cases), grid_of(variable)
+    axes = [one_of("over", x, [*grid]) for x in ([over] if isinstance(over, str) else over or ())]
+    if not axes or variable.sizes["run"] < 4:
         raise ValueError("best needs a sweep or several policies, and at least 4 runs")
-    choosing, scoring = (ends.isel(run=slice(first, None, 2)) for first in (0, 1))
-    places = choosing.mean("run").fillna(np.inf).argmin(axes)
-    assert isinstance(places, dict)  # as it is for a list of axes
-    chosen = scoring.isel(places)
-    scores = _interval_over_runs(chosen.drop_vars(axes), level)
-    labels = {f"{x} (axis)" if x in (*scores, "runs") else x: chosen[x] for x in axes}
-    table = _table(labels | scores).assign(runs=chosen.sizes["run"])
-    return _without_repeats(table, dict(zip(axes, labels, strict=True)), cases)
+    others = {axis: labels for axis, labels in grid.items() if axis not in axes}
+    rows = {}
+    for place, rivals in cases_by_place([*ends], others).items():
+        winner = min(rivals, key=lambda case: ends[case][::2].mean())
+        scored = Moments.of(ends[winner][1::2])
+        scores = mean_interval(scored, level) | {"runs": scored.runs}
+        chosen = {f"{x} (axis)" if x in scores else x: winner.labels.get(x, np.nan) for x in axes}
+        # Along an axis that no rival has, the contests are all one.
+        had = {axis for case in rivals for axis in case.labels}
+        labels = (x if axis in had else np.nan for axis, x in zip(others, place, strict=True))
+        rows[tuple(labels)] = chosen | scores
+    return table_by_place(rows, [*others])
 
 
-def _interval_over_runs(values: xr.DataArray, level: float) -> dict[str, xr.DataArray]:
-    """A dict and not a Dataset, in which an axis named "low" or "mean" would clash."""
-    runs, mean = values.sizes["run"], values.mean("run", skipna=False, dtype=float)
-    with np.errstate(invalid="ignore"):  # an infinite metric has no variance
-        variance = (
-            values.var("run", ddof=1, skipna=False, dtype=float) if runs > 1 else mean * np.nan
-        )
-    return mean_interval(mean, variance, runs, level)
+def table_by_place(rows: dict[tuple, Record], axes: list[str]) -> pd.DataFrame:
+    """Each row's key is its labels along the axes."""
+    return pd.DataFrame([*rows.values()], _index([*rows], axes) if axes else None)
 
 
-def _table(columns: dict[str, xr.DataArray]) -> pd.DataFrame:
-    like = columns["mean"]
-    levels = [like.indexes[dim] for dim in like.dims]
-    index = pd.MultiIndex.from_product(levels) if levels[1:] else next(iter(levels), None)
-    flat = {name: x.transpose(*like.dims).values.ravel() for name, x in columns.items()}
-    return pd.DataFrame(flat, index)
+def _by_case(rows: dict[Case, Record], axes: list[str]) -> pd.DataFrame:
+    """A case's label is empty along an axis that it does not have."""
+    if axes:
+        places = [tuple(case.labels.get(axis, np.nan) for axis in axes) for case in rows]
+    else:
+        places = [(case.labels.get("policy", case.policy["type"]),) for case in rows]
+    return pd.DataFrame([*rows.values()], _index(places, axes or ["policy"]))
 
 
-def _index_of(cases: list[Case], axes: list[str]) -> pd.Index:
-    """A case's entry is empty along an axis that it does not have."""
-    if not axes:
-        return pd.Index(
-            [case.labels.get("policy", case.policy["type"]) for case in cases], name="policy"
-        )
-    return labelled_index(
-        [[case.labels.get(axis, np.nan) for axis in axes] for case in cases], axes
-    )
-
-
-def _without_repeats(
-    table: pd.DataFrame, columns: dict[str, str], cases: list[Case]
-) -> pd.DataFrame:
-    """A table of winners, without the labels that were not played, or the rows that then repeat.
-
-    Each row is a contest, whose place is in the index. `columns` gives, for each other axis, the
-    column that holds the winner's label.
-    """
-    levels, case_at = [name for name in table.index.names if name], case_finder(cases)
-    places = table.index.to_frame(index=False).to_dict("records") if levels else [{}]
-    chosen = table[[*columns.values()]].set_axis([*columns], axis=1).to_dict("records")
-    winners = [case_at(place | own) for place, own in zip(places, chosen, strict=True)]
-    for axis, column in columns.items():
-        table[column] = table[column].where([x is None or axis in x.labels for x in winners])
-
-    entered = {frozenset((n, x) for n, x in case.labels.items() if n in levels) for case in cases}
-    patterns, contests = {frozenset(dict(labels)) for labels in entered}, dict[tuple, int]()
-    for row, place in enumerate(places):
-        rivals = [axes for axes in patterns if frozenset((n, place[n]) for n in axes) in entered]
-        if rivals:  # an axis belongs to a contest if any of its rivals has it
-            labels = (place[n] if any(n in axes for axes in rivals) else np.nan for n in levels)
-            contests.setdefault(tuple(labels), row)
-    if len(contests) == len(table):
-        return table
-    return table.iloc[[*contests.values()]].set_axis(labelled_index(contests, levels))
-
-
-def labelled_index(rows: Iterable[Sequence], axes: Sequence[Hashable]) -> pd.Index:
-    """A row of labels for each entry. It has levels only if there are several axes."""
-    index = pd.MultiIndex.from_tuples(map(tuple, rows), names=axes)
+def _index(places: list[tuple], axes: list[str]) -> pd.Index:
+    """It has levels only if there are several axes."""
+    index = pd.MultiIndex.from_tuples(places, names=axes)
     return index if len(axes) > 1 else index.get_level_values(0)

@@ -60,20 +60,16 @@ class WorstCase:
         lines = [f"The worst of {self.history.attrs['candidates']:,} candidates{cut}:"]
         for name, value in self.parameters.items():
             start = f"  {name} = "
-            with np.printoptions(
-                formatter={"float_kind": "{:.12g}".format}, threshold=_ENTRIES_SHOWN
-            ):
-                lines.append(
-                    start + np.array2string(np.asarray(value), separator=", ", prefix=start)
-                )
+            with np.printoptions(formatter={"float": "{:.12g}".format}, threshold=_ENTRIES_SHOWN):
+                text = np.array2string(np.asarray(value), separator=", ", prefix=start)
+            lines.append(start + text)
         lines += [f"Skipped {count:,}: {reason}." for reason, count in self.skipped.items()]
         return "\n".join([*lines, self._mean() if self.verdict is None else repr(self.verdict)])
 
     def _mean(self) -> str:
         row = self.result.summary(self.variable).iloc[0]
-        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})" * bool(
-            row["sem"] > 1e-12 * abs(row["mean"])
-        )
+        is_noisy = row["sem"] > 1e-12 * abs(row["mean"])
+        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})" if is_noisy else ""
         return (
             f"On {row['runs']:,} new runs, the mean {self.variable} at round {row['round']:,} "
             f"is {row['mean']:,.6g}{spread}."

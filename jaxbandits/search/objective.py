@@ -32,7 +32,7 @@ def joined(parts: list[Scores]) -> Scores:
 
 
 class Threshold(NamedTuple):
-    """One candidate's bound, at each recorded round. It is NaN where the bound does not speak."""
+    """What a candidate must cross: its bound at each recorded round, or NaN where it has none."""
 
     limit: np.ndarray
     holds: Holds
@@ -52,11 +52,8 @@ class Objective:
     def __post_init__(self) -> None:
         if isinstance(self.bound, str) and self.bound != "theorem":
             raise ValueError(f"bound may be a function, a Bound or 'theorem', got {self.bound!r}")
-        if self.bound is None and (self.holds, self.delta, self.side) != (
-            "expectation",
-            None,
-            "upper",
-        ):
+        is_default = (self.holds, self.delta, self.side) == ("expectation", None, "upper")
+        if self.bound is None and not is_default:
             raise ValueError("holds, delta and side describe a bound, and none was given")
 
     def bound_on(self, case: Case) -> Bound | None:

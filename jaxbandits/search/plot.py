@@ -6,8 +6,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.results.plots.legends import bound_label, legend_under
-from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
+from jaxbandits.results.plots.style import (
+    PLAIN,
+    bound_label,
+    given_axes,
+    hues,
+    legend_under,
+    new_figure,
+    title_of,
+)
 from jaxbandits.results.result import Result
 from jaxbandits.verdicts.verdict import Verdict
 
@@ -34,13 +41,8 @@ def _progress(
     lines = []
     for stage, rows in history.groupby("stage", sort=False):
         colour = hues()[_STAGES.index(stage) % len(hues())]
-        lines += ax.plot(
-            rows["rounds"],
-            rows["value"].where(rows["value"].abs() < _DRAWABLE),
-            ".",
-            color=colour,
-            label=stage,
-        )
+        values = rows["value"].where(rows["value"].abs() < _DRAWABLE)
+        lines += ax.plot(rows["rounds"], values, ".", color=colour, label=stage)
     if verdict is None:
         measure, confirmed = f"mean {title_of(variable)}", result.summary(variable)["mean"].item()
     else:
@@ -59,11 +61,9 @@ def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) 
     legend = ax.get_legend()
     if verdict is None or verdict.bound is None or legend is None:
         return
-    marker = "o" if len(verdict.rounds) == 1 else None
+    rounds, marker = verdict.rounds, "o" if len(verdict.rounds) == 1 else None
     if verdict.holds != "expectation":
-        ax.plot(
-            verdict.rounds, verdict.measured, ":", color=hues()[0], marker=marker, label="worst run"
-        )
+        ax.plot(rounds, verdict.measured, ":", color=hues()[0], marker=marker, label="worst run")
     label = bound_label(verdict.bound)
-    ax.plot(verdict.rounds, verdict.limit, "--", color="black", marker=marker, label=label)
+    ax.plot(rounds, verdict.limit, "--", color="black", marker=marker, label=label)
     legend_under(ax, [*ax.lines], legend.get_title().get_text())

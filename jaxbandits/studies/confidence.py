@@ -38,8 +38,13 @@ def plot_confidence(
 
     `ax` holds axes to draw on, one for each round; by default those of a new figure.
     """
-    from jaxbandits.results.plots.legends import legend_of_figure, legend_under
-    from jaxbandits.results.plots.style import given_axes, hues, new_figure
+    from jaxbandits.results.plots.style import (
+        given_axes,
+        hues,
+        legend_of_figure,
+        legend_under,
+        new_figure,
+    )
 
     shown = sorted(as_integer("each of rounds", t, 1, _MAX_ROUNDS) for t in rounds)
     as_integer("the number of rounds", len(shown), 1, _MAX_PANELS)

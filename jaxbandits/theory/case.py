@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 Record = dict[str, Any]  # plain data that can be saved: numbers, text, arrays, lists and dicts
+_version_of = functools.cache(importlib.metadata.version)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +79,8 @@ def as_record(value: object) -> Any:
         return [as_record(item) for item in value]
     if isinstance(value, functools.partial):
         positional = {"positional": as_record(value.args)} if value.args else {}
-        return {
-            "type": stored_name(value.func),
-            "arguments": as_record(value.keywords),
-        } | positional
+        named = {"type": stored_name(value.func), "arguments": as_record(value.keywords)}
+        return named | positional
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"type": stored_name(type(value)), "arguments": as_record(fields)}
@@ -89,11 +88,6 @@ def as_record(value: object) -> Any:
 
 
 def versions() -> dict[str, str]:
-    return dict(_versions())
-
-
-@functools.cache
-def _versions() -> dict[str, str]:
     packages = "jaxbandits", "jax", "jaxlib", "llvmlite", "equinox", "numpy"
-    found = {name: importlib.metadata.version(name) for name in packages}
+    found = {name: _version_of(name) for name in packages}
     return found | {"python": platform.python_version()}

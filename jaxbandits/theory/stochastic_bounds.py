@@ -179,18 +179,9 @@ def _elimination(case: Case) -> Bound | None:
 
     statement = "the sum over phases of min(max_gap, 8 / 2^l) N_l, up to round t"
     covered = {"noise_std >= the true noise": at_least(tuned["noise_std"], truth["noise_std"])}
-    met, delta = {**covered, **_standard_setting(case)}, float(np.mean(tuned["delta"]))
-    source = f"after {BOOK}, chapter 22"
-    return Bound(
-        "Elimination bound",
-        source,
-        statement,
-        "probability",
-        formula,
-        met,
-        delta,
-        for_horizon=formula,
-    )
+    source, met = f"after {BOOK}, chapter 22", {**covered, **_standard_setting(case)}
+    bound = Bound("Elimination bound", source, statement, "probability", formula, met, _delta(case))
+    return dataclasses.replace(bound, for_horizon=formula)
 
 
 @theorem(SupLinUCB, StochasticLinear)
@@ -208,9 +199,8 @@ def _stages(case: Case) -> Bound:
         return _filled(case, t, lengths, 2 / np.sqrt(case.horizon))
 
     statement = "the sum over stages of min(max_gap, 8 / 2^s) N_s, up to round t"
-    met = {**covers(case, radius), **_standard_setting(case)}
-    source, delta = "after Chu, Li, Reyzin and Schapire (2011)", float(np.mean(radius.delta))
-    return Bound("Stage bound", source, statement, "probability", formula, met, delta)
+    source, met = "after Chu, Li, Reyzin and Schapire (2011)", _assumptions(case, radius)
+    return Bound("Stage bound", source, statement, "probability", formula, met, _delta(case))
 
 
 def _unresolved(case: Case) -> Values:

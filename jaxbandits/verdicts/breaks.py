@@ -123,9 +123,7 @@ def _with_probability(
 
     def status_with(runs: int) -> Status:
         low, high = interval(runs)
-        return status_of(
-            low > delta, high < delta + significance.margin or delta + significance.margin > 1
-        )
+        return status_of(low > delta, high < delta + significance.margin)
 
     low, high = interval(breaks.runs)
     failed = f"{'At least ' * (breaks.fewest < breaks.most)}{breaks.fewest:,}"

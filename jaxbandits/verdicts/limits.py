@@ -4,18 +4,13 @@ A verdict takes its limits from `mean_limits` and `share_limits`. Tables and fig
 from `mean_interval`, and rivals are compared by `as_good_as_the_best` and `is_clearly_behind`.
 """
 
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from jaxbandits.theory.bound import Values
 from jaxbandits.verdicts.scales import Scale
-
-if TYPE_CHECKING:
-    import xarray as xr
-
-A = TypeVar("A", np.ndarray, "xr.DataArray")
 
 FEW_RUNS = 30  # below this, the central limit theorem is not relied on
 _CLEARLY = 3  # a clear loser is that many standard errors behind
@@ -27,7 +22,7 @@ _BISECTIONS = 40
 
 
 class Moments(NamedTuple):
-    """What the test of a mean needs to know of the runs. Each array has an entry for each round."""
+    """What limits on a mean need to know of the runs. Each array has an entry for each round."""
 
     runs: int
     mean: np.ndarray
@@ -37,9 +32,11 @@ class Moments(NamedTuple):
     greatest: np.ndarray
 
     @classmethod
+    @np.errstate(invalid="ignore", over="ignore")  # a metric may be infinite
     def of(cls, values: np.ndarray) -> "Moments":
+        """Over the first axis."""
         values, runs = np.asarray(values, float), len(values)
-        variance = values.var(axis=0) * runs / max(runs - 1, 1)
+        variance = values.var(axis=0, ddof=min(runs - 1, 1))
         ends = values.min(axis=0), values.max(axis=0)
         return cls(runs, values.mean(axis=0), variance, skewness_of(values), *ends)
 
@@ -67,11 +64,11 @@ def mean_limits(
     return low, -_lower_limit(x.negated(), -scale.highest, level, agree)
 
 
-def mean_interval(mean: A, variance: A, runs: int, coverage: float) -> dict[str, A]:
-    """The mean, its standard error, and the ends of Student's interval."""
-    sem = (variance / runs) ** 0.5
-    margin = _critical(runs, (1 - coverage) / 2) * sem
-    return {"mean": mean, "sem": sem, "low": mean - margin, "high": mean + margin}
+def mean_interval(x: Moments, coverage: float) -> dict[str, np.ndarray]:
+    """The mean, its standard error, and the ends of Student's interval. One run has no error."""
+    sem = np.sqrt(x.variance / x.runs if x.runs > 1 else x.variance * np.nan)
+    margin = _critical(x.runs, (1 - coverage) / 2) * sem
+    return {"mean": x.mean, "sem": sem, "low": x.mean - margin, "high": x.mean + margin}
 
 
 def share_limits(count: float, runs: int, level: float) -> tuple[float, float]:

@@ -1,7 +1,5 @@
 """The tests of a mean: against a bound at each round, and against an order of growth."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side, Values
@@ -35,9 +33,8 @@ def judge_mean(
     """A bound in expectation. `limits` has one row, or one for each run."""
     rounds, is_infinite = sample.rounds, np.isinf(sample.extremes).any(axis=0)
     if is_infinite.any():
-        reason = (
-            f"A run is infinite at {place(rounds[is_infinite][0])}, so there is no mean to test."
-        )
+        first = place(rounds[is_infinite][0])
+        reason = f"A run is infinite at {first}, so there is no mean to test."
         return Verdict("inapplicable", "expectation", reason)
     values, excess = _moments(sample, limits)
     runs, limit, signs = excess.runs, limits.mean(axis=0), SIGNS[side]
@@ -126,12 +123,6 @@ def _what_a_mean_hides(
     return f"{seen} This ignores events that no run met, whose chance may be up to {unseen:.2g}."
 
 
-class Exponent(NamedTuple):
-    exponent: float
-    low: float
-    high: float
-
-
 class _Fit:
     """The least-squares slope of log mean against log size. `values` is (runs, sizes)."""
 
@@ -166,9 +157,10 @@ class _Fit:
         return float(terms.min(axis=0).sum()), float(terms.max(axis=0).sum())
 
 
-def exponent_of(values: np.ndarray, sizes: np.ndarray, coverage: float) -> Exponent:
+def exponent_of(values: np.ndarray, sizes: np.ndarray, coverage: float) -> dict[str, float]:
     fit = _Fit(values, sizes)
-    return Exponent(fit.slope, *fit.by_student(len(values), (1 - coverage) / 2))
+    low, high = fit.by_student(len(values), (1 - coverage) / 2)
+    return {"exponent": fit.slope, "low": low, "high": high}
 
 
 def judge_order(

@@ -55,10 +55,8 @@ def scale_of(
 def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> Scale:
     """`values` has a row for each run, and a column for each case."""
     scales = [
-        scale_of(
-            case, variable, np.array([case.horizon]), x.min(keepdims=True), x.max(keepdims=True)
-        )
-        for case, x in zip(cases, values.T, strict=True)
+        scale_of(case, variable, np.array([case.horizon]), x.min(axis=0), x.max(axis=0))
+        for case, x in zip(cases, np.hsplit(values, len(cases)), strict=True)
     ]
     return Scale(*map(np.hstack, zip(*scales, strict=True)))
 
@@ -126,10 +124,8 @@ def _rounding_of_regret(case: Case, t: np.ndarray, size: np.ndarray, dtype: np.d
 
 def _least_gap(case: Case) -> float:
     """Among listed arms, the best adds exactly 0, and any other at least this. Otherwise 0."""
-    given = case.environment.get("arguments", {})
-    if case.environment["type"] != "StochasticLinear" or not isinstance(
-        given.get("theta"), np.ndarray
-    ):
+    kind, given = case.environment["type"], case.environment.get("arguments", {})
+    if kind != "StochasticLinear" or not isinstance(given.get("theta"), np.ndarray):
         return 0.0
     listed = given["actions"]["arguments"]
     if given["actions"]["type"] != "FiniteSet" or listed["available"] is not None:

@@ -70,9 +70,8 @@ class Sample(NamedTuple):
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value at each round, in the runs' own precision."""
         rows = self.values if self.statistics is None else self.statistics.quantiles
-        return rows.min(axis=0).astype(self.values.dtype), rows.max(axis=0).astype(
-            self.values.dtype
-        )
+        rows = rows.astype(self.values.dtype, copy=False)
+        return rows.min(axis=0), rows.max(axis=0)
 
 
 class CaseRuns(Protocol):
@@ -230,9 +229,8 @@ def with_runs_needed(verdict: Verdict, status_with: Callable[[int], Status], run
         too_few, runs = runs, 4 * runs
     while runs - too_few > max(1, runs // 20):
         middle = (too_few + runs) // 2
-        too_few, runs = (
-            (middle, runs) if status_with(middle) == "inconclusive" else (too_few, middle)
-        )
+        is_open = status_with(middle) == "inconclusive"
+        too_few, runs = (middle, runs) if is_open else (too_few, middle)
     evidence = f"{verdict.evidence} About {runs:,} runs would settle it."
     return dataclasses.replace(verdict, evidence=evidence, runs_needed=runs)
 

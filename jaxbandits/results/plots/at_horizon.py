@@ -9,17 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits.core.checks import one_of
-from jaxbandits.results.curves import at_case, check_request, finals
-from jaxbandits.results.plots.panels import MOST_PANELS, Contents, Panels, Where, curves_to_draw
-from jaxbandits.results.plots.style import (
-    PLAIN,
-    given_axes,
-    hues,
-    new_figure,
-    spaced_markers,
-    title_of,
-)
+from jaxbandits.results.curves import at_case, check_request, finals, finals_by_case
+from jaxbandits.results.plots.panels import MOST_PANELS, Contents, Panels, Where
+from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.theory.case import Case, Record, name_of
+from jaxbandits.verdicts.limits import Moments, mean_interval
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _WIDE_SWEEP = 10
@@ -35,20 +29,18 @@ def against(
     """A policy that does not have the axis is a level line, unless such lines would be many."""
     check_request(variable := result.data[name], level)
     labels = variable[one_of("axis", axis, variable.dims[:-2])].values
-    numeric, ends = labels.dtype.kind in "if", curves_to_draw(result, name, at_horizon=True)
+    numeric, ends = labels.dtype.kind in "if", finals_by_case(variable, result.cases)
     places = {label: label if numeric else i for i, label in enumerate(labels.tolist())}
     own = result.settings["policy_axes"]
     levels = {tuple(x.labels.get(n) for n in own) for x in ends if axis not in x.labels}
     shown = [x for x in ends if axis in x.labels or len(levels) <= _MOST_LEVELS]
-    panels = Panels(result, shown or [*ends], ax, along=axis)
+    panels = Panels(result, name, shown or [*ends], ax, along=axis)
     for panel, curves in panels:
         heights = []
         for curve in curves:
             cases = sorted(curve.cases, key=lambda case: places.get(case.labels.get(axis), 0))
-            stats = [ends[case].interval(level) for case in cases]
-            mean, low, high = (
-                np.concatenate([x[n] for x in stats]) for n in ("mean", "low", "high")
-            )
+            moments = Moments.of(np.column_stack([ends[case] for case in cases]))
+            mean, _, low, high = mean_interval(moments, level).values()
             if axis in cases[0].labels:
                 x = [places[case.labels[axis]] for case in cases]
                 [line] = panel.plot(x, mean, "-", **curve.look)
@@ -87,9 +79,8 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
     for ticks, name in (ax.xaxis, x), (ax.yaxis, y):
         places = range(0, means.sizes[name], -(-means.sizes[name] // _MOST_TICKS))
         labels = means[name].values[places]
-        ticks.set_ticks(
-            places, [f"{v:.3g}" if isinstance(v, float) else v for v in labels], **PLAIN
-        )
+        texts = [f"{label:.3g}" if isinstance(label, float) else label for label in labels]
+        ticks.set_ticks(places, texts, **PLAIN)
         ticks.set_label_text(name, **PLAIN)
     ax.set_title(name_of(fixed), **PLAIN)
     bar = ax.figure.colorbar(image, ax=ax)
@@ -98,17 +89,15 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
 
 
 def distribution(result: Contents, variable: str, ax: Where) -> Axes:
-    check_request(result.data[variable])
-    ends, runs = curves_to_draw(result, variable, at_horizon=True), result.data.sizes["run"]
+    ends, runs = finals_by_case(result.data[variable], result.cases), result.data.sizes["run"]
     ranks = np.unique(np.linspace(0, runs - 1, _POINTS).round().astype(int))
-    panels = Panels(result, [*ends], ax)
+    panels = Panels(result, variable, [*ends], ax)
     for panel, curves in panels:
-        for place, curve in enumerate(curves):
-            values = np.sort(ends[curve.cases[0]].kept.values[:, 0])
+        for curve in curves:
+            values = np.sort(ends[curve.cases[0]])
             steps = np.r_[values[0], values[ranks]], np.r_[0, ranks + 1] / runs
-            look = curve.look | spaced_markers(place, len(curves), len(ranks))
-            panels.name(panel, panel.step(*steps, "-", where="post", **look)[0], curve)
-        if _is_wide(np.concatenate([ends[curve.cases[0]].kept.values for curve in curves])):
+            panels.draw(panel, curve, *steps, drawstyle="steps-post")
+        if _is_wide(np.concatenate([ends[curve.cases[0]] for curve in curves])):
             panel.set_xscale("log")
         panel.set_xlabel(f"{title_of(variable)} at the horizon", **PLAIN)
         panel.set_ylabel("share of runs at or below")
@@ -137,9 +126,7 @@ def plot_network(
         columns = min(len(networks), 2)
         rows = -(-len(networks) // columns)
         figure = new_figure(0.86 * columns, 0.75 * rows + 0.1)
-        figure.supxlabel(
-            "An edge's width is the share of rounds in which it is used.", size="small"
-        )
+        figure.supxlabel("edge width: the share of rounds in which it is used", size="small")
         ax = [figure.add_subplot(rows, columns, place + 1) for place in range(len(networks))]
     for panel, (case, network) in zip(given_axes(ax, len(networks), "cell"), networks, strict=True):
         usage = at_case(data["usage"], case).sel(round=case.horizon)
@@ -161,12 +148,8 @@ def _draw_network(ax: Axes, network: Record, shares: np.ndarray, graph: nx.Graph
         ax.plot(*np.transpose([places[u], places[v]]), color=hues()[0], lw=width)
     ends = _node(network["source"]), _node(network["target"])
     for node, place in places.items():
-        ax.plot(
-            *place,
-            "o",
-            color=hues()[1 % len(hues())] if node in ends else "0.3",
-            ms=8 if node in ends else 3,
-        )
+        colour, size = (hues()[1 % len(hues())], 8) if node in ends else ("0.3", 3)
+        ax.plot(*place, "o", color=colour, ms=size)
         if node in ends or len(places) <= _MOST_NAMES:
             ax.annotate(
                 str(node), place, (4, 5), textcoords="offset points", size="x-small", **PLAIN

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from jaxbandits.results.curves import Curves, check_request
-from jaxbandits.results.plots.legends import MOST_ENTRIES, bound_label
-from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where, curves_to_draw
-from jaxbandits.results.plots.style import PLAIN, spaced_markers, title_of
+from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where
+from jaxbandits.results.plots.style import MOST_ENTRIES, PLAIN, bound_label, title_of
 from jaxbandits.theory.bound import Bound, evaluate
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import bound_for
 from jaxbandits.verdicts.closeness import tightest, tightness
+from jaxbandits.verdicts.limits import mean_interval
 from jaxbandits.verdicts.scales import is_vacuous_at
 
 _FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
@@ -40,34 +40,29 @@ def plot(
     level: float,
     show_bounds: bool,
     log: bool | None,
-    adapts_band: bool = False,
 ) -> Axes:
-    """With `adapts_band`, many curves get the means' intervals, and very many get no band."""
     check_request(result.data[variable], level)
-    if band not in ("runs", "mean", None):
-        raise ValueError(f"band must be 'runs', 'mean' or None, got {band!r}")
-    kept = curves_to_draw(result, variable)
-    panels, runs, notes = Panels(result, [*kept], ax), result.data.sizes["run"], []
-    if adapts_band and panels.most_curves > _MOST_BANDS:
-        band = "mean" if panels.most_curves <= MOST_ENTRIES else None
+    if band not in ("auto", "runs", "mean", None):
+        raise ValueError(f"band must be 'auto', 'runs', 'mean' or None, got {band!r}")
+    kept = _curves_by_case(result, variable)
+    panels, runs, notes = Panels(result, variable, [*kept], ax), result.data.sizes["run"], []
+    if band == "auto":
+        most = max(len(curves) for _, curves in panels)
+        band = "runs" if most <= _MOST_BANDS else "mean" if most <= MOST_ENTRIES else None
     for panel, curves in panels:
         means = np.concatenate([kept[curve.cases[0]].mean for curve in curves])
         ceiling = np.inf if log else _FAR * np.abs(means[np.isfinite(means)]).max(initial=0)
         found = []
-        for place, curve in enumerate(curves):
+        for curve in curves:
             [case], colour = curve.cases, curve.look["color"]
             own = kept[case]
-            markers = spaced_markers(place, len(curves), len(own.rounds))
-            [line] = panel.plot(own.rounds, own.mean, "-", **curve.look, **markers)
-            panels.name(panel, line, curve)
+            panels.draw(panel, curve, own.rounds, own.mean)
             if band is not None:
-                panel.fill_between(
-                    own.rounds, *_edges(own, band, level), color=colour, alpha=0.2, lw=0
-                )
+                low, high = _edges(own, band, level)
+                panel.fill_between(own.rounds, low, high, color=colour, alpha=0.2, lw=0)
             bounds = (bound_for(case, variable), lower_bound(case, variable)) if show_bounds else ()
-            found += [
-                _drawn(panel, x, variable, curve, own, ceiling or np.inf) for x in bounds if x
-            ]
+            for bound in filter(None, bounds):
+                found.append(_drawn(panel, bound, variable, curve, own, ceiling or np.inf))
         notes.append(_entries(found))
         if log:
             panel.set(xscale="log", yscale="log")
@@ -81,18 +76,17 @@ def plot(
 
 def plot_tightness(result: Contents, variable: str, ax: Where) -> Axes:
     check_request(result.data[variable])
-    kept = curves_to_draw(result, variable)
+    kept = _curves_by_case(result, variable)
     bounds = {case: x for case in kept if (x := applicable_bound(case, variable))}
     if not bounds:
         raise ValueError(f"no bound on {variable} applies to this result: check() says why")
-    panels = Panels(result, [*bounds], ax)
+    panels = Panels(result, variable, [*bounds], ax)
     for panel, curves in panels:
-        for place, curve in enumerate(curves):
+        for curve in curves:
             [case], bound = curve.cases, bounds[curve.cases[0]]
             own = kept[case] if bound.every_round else kept[case].at([case.horizon])
-            markers = spaced_markers(place, len(curves), len(own.rounds))
-            [line] = panel.plot(own.rounds, _tightness(own, bound), "-", **curve.look, **markers)
-            panels.name(panel, line, curve._replace(name=f"{curve.name}: {bound.name}"))
+            line = panels.draw(panel, curve, own.rounds, _tightness(own, bound))
+            line.set_label(f"{curve.name}: {bound.name}")
         panel.axhline(1, color="0.5", ls="--", lw=1)
         panel.set_xlabel("round")
         panel.set_ylabel(f"{title_of(variable)} over its bound", **PLAIN)
@@ -107,6 +101,11 @@ def applicable_bound(case: Case, variable: str) -> Bound | None:
     return next((bound for bound in bounds if bound and not bound.unmet), None)
 
 
+def _curves_by_case(result: Contents, variable: str) -> dict[Case, Curves]:
+    found = {case: Curves.of(result.data, variable, case) for case in result.cases}
+    return {case: curves for case, curves in found.items() if not np.isnan(curves.mean).all()}
+
+
 def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
     limit = evaluate(bound.formula, curves.rounds).T
     if bound.holds == "expectation":
@@ -119,7 +118,8 @@ def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
 def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndarray]:
     if band == "runs":
         return curves.quantile((1 - level) / 2), curves.quantile((1 + level) / 2)
-    return curves.interval(level)["low"], curves.interval(level)["high"]
+    interval = mean_interval(curves.moments(), level)
+    return interval["low"], interval["high"]
 
 
 def _drawn(

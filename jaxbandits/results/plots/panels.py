@@ -6,14 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxbandits.results.curves import Curves, curves_by_case
-from jaxbandits.results.plots.legends import legend_of_figure, legend_under, thinned
-from jaxbandits.results.plots.style import PLAIN, given_axes, looks, new_figure
+from jaxbandits.results.plots.style import (
+    PLAIN,
+    given_axes,
+    legend_of_figure,
+    legend_under,
+    looks,
+    new_figure,
+    thinned,
+)
 from jaxbandits.theory.case import Case, Record, name_of, name_with
 from jaxbandits.verdicts.verdict import Verdicts
 
@@ -40,27 +47,22 @@ class Curve(NamedTuple):
 
 
 class Panels:
-    """On one given `Axes`, or with too many settings for panels, all curves lie together.
-
-    Attributes:
-        axes: One for each panel.
-    """
+    """On one given `Axes`, or with too many settings for panels, all curves lie together."""
 
     def __init__(
-        self, result: Contents, cases: list[Case], ax: Where, along: str | None = None
+        self, result: Contents, variable: str, cases: list[Case], ax: Where, along: str = ""
     ) -> None:
         """`along` is an axis of the sweep that is drawn as x, and so tells no curves apart."""
+        if not cases:
+            raise ValueError(f"no cell of this result has {variable}")
         data, own = result.data, result.settings["policy_axes"]
         varying = [axis for axis in map(str, data["regret"].dims[:-2]) if data.sizes[axis] > 1]
         split = [axis for axis in varying if axis not in own and axis != along]
         settings = list(dict.fromkeys(_labels(case, split) for case in cases))
         if isinstance(ax, Axes) or len(settings) > MOST_PANELS:
             split, settings = [], [()]
-        self.axes = (
-            _new_axes(len(settings))
-            if ax is None
-            else given_axes(ax, len(settings), "environment and horizon")
-        )
+        ax = _new_axes(len(settings)) if ax is None else ax
+        self.axes = given_axes(ax, len(settings), "environment and horizon")
         for panel, setting in zip(self.axes, settings, strict=True) if split else ():
             panel.set_title(textwrap.fill(name_of(dict(setting)), 40), **PLAIN)
 
@@ -70,14 +72,8 @@ class Panels:
             curves[settings.index(_labels(case, split)), _labels(case, shown)].append(case)
         policies = np.ravel(data["policy"]).tolist() if "policy" in data.coords else []
         # Shades are shared out among all cases, so that those left out of a figure shift none.
-        every = list(dict.fromkeys(_labels(case, shown) for case in result.cases))
-        styles = dict(
-            zip(
-                every,
-                looks([*map(dict, every)], result.settings.get("policies", policies)),
-                strict=True,
-            )
-        )
+        every = [_labels(case, shown) for case in result.cases]
+        styles = looks(every, result.settings.get("policies", policies))
         self._curves: list[list[Curve]] = [[] for _ in self.axes]
         for (place, labels), members in curves.items():
             kinds = {case.policy["type"] for case in members}
@@ -88,9 +84,13 @@ class Panels:
     def __iter__(self) -> Iterator[tuple[Axes, list[Curve]]]:
         return zip(self.axes, self._curves, strict=True)
 
-    @property
-    def most_curves(self) -> int:
-        return max(map(len, self._curves))
+    def draw(self, ax: Axes, curve: Curve, x: np.ndarray, y: np.ndarray, **style: Any) -> Line2D:
+        """Draw and name a curve. Its few markers are out of step with those of the others."""
+        others, size = self._curves[self.axes.index(ax)], matplotlib.rcParams["lines.markersize"]
+        every = (0.2 * (others.index(curve) + 1) / len(others), 0.2) if len(x) > 12 else 1
+        [line] = ax.plot(x, y, "-", **curve.look, **style, markersize=0.8 * size, markevery=every)
+        self.name(ax, line, curve)
+        return line
 
     def name(self, ax: Axes, line: Line2D, curve: Curve) -> None:
         """Enter a line in the legend."""
@@ -105,9 +105,8 @@ class Panels:
         if is_shared and figure.get_layout_engine() is None:
             figure.set_layout_engine("constrained")  # which alone makes room for a figure's legend
         is_shared = is_shared and figure.get_constrained_layout()
-        for ax, entries, more in zip(
-            self.axes, self._lines, notes or [[]] * len(self.axes), strict=True
-        ):
+        notes = notes or [[]] * len(self.axes)
+        for ax, entries, more in zip(self.axes, self._lines, notes, strict=True):
             if is_shared:
                 legend_under(ax, more, title * (ax is self.axes[0]))
             else:
@@ -117,12 +116,6 @@ class Panels:
             lines, remark = thinned([entry for entries in self._lines for entry in entries])
             legend_of_figure(figure, lines, remark.removeprefix("; "))
         return self.axes[0]
-
-
-def curves_to_draw(result: Contents, variable: str, at_horizon: bool = False) -> dict[Case, Curves]:
-    if not (curves := curves_by_case(result.data, variable, result.cases, at_horizon)):
-        raise ValueError(f"no cell of this result has {variable}")
-    return curves
 
 
 def _labels(case: Case, axes: list[str]) -> tuple:
