@@ -3,10 +3,14 @@ import sys
 
 import matplotlib.image
 import pytest
+from helpers import alternating
 
+import jaxbandits as jb
 from jaxbandits.cli import main
+from jaxbandits.studies import demo
 
 
+@pytest.mark.wide
 def test_demo_prints_a_table_and_writes_a_figure(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new" / "folder")]) == 0
     means = {}
@@ -18,6 +22,17 @@ def test_demo_prints_a_table_and_writes_a_figure(tmp_path, capsys):
     assert means["FTL"] == pytest.approx([5000], abs=1)
     assert means["FPL"][0] < 2 * (2 * 10_000) ** 0.5
     assert matplotlib.image.imread(tmp_path / "new" / "folder" / "demo.png").std() > 0.05
+
+
+def test_the_demos_table_has_each_mean_and_bound(tmp_path, capsys, monkeypatch):
+    result = jb.simulate(alternating(), {"FPL": jb.FPL(0.1)}, horizon=100, runs=8)
+    monkeypatch.setattr(demo, "panels", lambda: [demo.Panel("Small", result)] * 4)
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    title, _, row = capsys.readouterr().out.splitlines()[:3]
+    assert title == "Small: regret after 100 rounds, 8 runs"
+    name, mean, _, bound = row.split()[:4]
+    assert (name, mean, bound) == ("FPL", f"{result.regret[..., -1].mean().item():.1f}", "30")
+    assert matplotlib.image.imread(tmp_path / "demo.png").std() > 0.05
 
 
 def test_a_file_is_refused_as_the_folder(tmp_path, capsys):

@@ -8,6 +8,7 @@ from jaxbandits.claims.verify import CLAIMS
 from jaxbandits.cli import main
 
 
+@pytest.mark.wide
 def test_every_claim_stands_and_every_control_is_caught(tmp_path, capsys):
     assert main(["verify", "--out", str(tmp_path)]) == 0
     lines = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines()[:-1]}
@@ -18,6 +19,13 @@ def test_every_claim_stands_and_every_control_is_caught(tmp_path, capsys):
     assert page.count("data:image/png") == len(lines)
     assert not re.search(r'(src|href)="(?!data:|#)|\bproved\b', page)
     assert page.count("It would say something from a horizon of") >= 2
+
+
+def test_a_claim_from_each_source_stands(tmp_path, capsys):
+    names = ["lemma-6", "determinant-identity", "dynamical-radius", "commit-bound"]
+    assert main(["verify", *names, "--out", str(tmp_path)]) == 0
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[:-1]]
+    assert [words[:2] for words in lines] == [[name, "consistent"] for name in names]
 
 
 def test_a_violated_claim_or_a_missed_control_fails_the_command(tmp_path, monkeypatch, capsys):

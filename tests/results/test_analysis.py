@@ -59,6 +59,7 @@ def test_statistics_match_those_of_the_runs(tmp_path, monkeypatch):
     np.testing.assert_allclose(light.plot().lines[0].get_ydata(), full.plot().lines[0].get_ydata())
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_million_runs_fit_in_two_gigabytes():
     script = f"""

@@ -9,7 +9,6 @@ import xarray as xr
 from helpers import small_env
 
 import jaxbandits as jb
-from jaxbandits.verdicts.limits import as_good_as_the_best
 
 POLICIES = {
     "a": jb.grid(jb.LinUCB, reg=[0.1, 1, 30]),
@@ -19,7 +18,7 @@ POLICIES = {
 ENVS = {"quiet": small_env(noise_std=0.1), "loud": small_env()}
 
 
-@pytest.fixture(scope="module", params=["runs", "statistics"])
+@pytest.fixture(scope="module", params=["runs", pytest.param("statistics", marks=pytest.mark.wide)])
 def result(request):
     return jb.simulate(ENVS, POLICIES, horizon=[60, 200], runs=40, record=20, keep=request.param)
 
@@ -51,12 +50,6 @@ def test_contests_and_differences_are_among_those_played(result, tmp_path):
     assert against_b["lower"].notna().tolist() == (against_b["reg"] == 1).tolist()
     jb.write_table(table := part.table(), tmp_path / "t.tex")
     assert (tmp_path / "t.tex").read_text().count("textbf") == table["best"].sum()
-
-
-def test_equals_are_told_apart_no_more_often_than_the_level():
-    samples = np.random.default_rng(0).normal(size=(2000, 6, 20))
-    wrong = sum(not as_good_as_the_best(x, 0.95).all() for x in samples)
-    assert 0 < wrong <= scipy.stats.binom.ppf(0.999, 2000, 0.05)
 
 
 @pytest.mark.parametrize(

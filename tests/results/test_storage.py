@@ -18,6 +18,7 @@ def result():
     return jb.simulate(small_env(), jb.Uniform(), horizon=200, runs=40)
 
 
+@pytest.mark.wide
 @linux_only
 def test_a_full_disk_and_a_kill_lose_nothing_and_leave_nothing(result, tmp_path):
     result.save(tmp_path / "old.nc")
@@ -66,10 +67,12 @@ def test_a_sweep_of_environments_needs_no_variable_for_each(tmp_path):
     np.testing.assert_array_equal(thetas, [[gap, 0] for gap in range(50)])
 
 
-NAMES = ["low", "high", "mean", "sem", "runs", "lower", "minus", "bound", "a/b", "x.y", "λ ", "."]
+NAMES = ["high", "mean", "sem", "runs", "lower", "minus", "bound", "x.y", "λ ", "."]
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", ["low", "a/b", *(pytest.param(x, marks=pytest.mark.wide) for x in NAMES)]
+)
 def test_an_axis_of_any_name_works_everywhere(name, tmp_path):
     def sweep(axis, of_envs):
         def env(**x):

@@ -22,6 +22,7 @@ def test_theorem_12_under_the_lectures_assumptions():
     assert found["q95"] < found["bound"]
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("env", "policy", "reason"),
     [
@@ -43,6 +44,7 @@ def test_a_broken_precondition_gives_its_name_and_no_number(env, policy, reason)
     assert f"needs {reason}" in found["bound_note"]
 
 
+@pytest.mark.wide
 def test_no_theorem_covers_other_pairs_or_subclasses():
     class LinUCB(jb.LinUCB):
         pass
@@ -114,6 +116,7 @@ def test_the_gap_dependent_bound_is_second_and_needs_a_gap():
     assert [x.name for x in bounds(jb.Ball(2))] == [gap_free.name] == ["Theorem 12"]
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("policy", "more_arms", "theta"),
     [(jb.ExploreThenCommit(), [], [1, -1]), (jb.PhasedElimination(), [[1, 0]], [-1, 1])],

@@ -81,6 +81,7 @@ def test_bad_input_to_the_constant(arguments, cause):
         jb.asymptotic_constant(*arguments)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("rank", [0, 1, 2, 5])
 def test_a_design_meets_the_condition_of_kiefer_and_wolfowitz(rank):
     rng = np.random.default_rng(rank)
@@ -98,6 +99,7 @@ def test_a_design_meets_the_condition_of_kiefer_and_wolfowitz(rank):
         assert jb.optimal_design(masked)[weights.argmax()] == 0
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     "actions",
     [
@@ -111,13 +113,15 @@ def test_a_design_meets_the_condition_of_kiefer_and_wolfowitz(rank):
     ids=lambda x: type(x).__name__,
 )
 def test_the_gaps_are_those_of_the_vertices(x64, actions):
+    vertices = np.asarray(actions.vertices())
     for theta in dyadic(1, 5), np.array([1, 1, 1, 0.25, 0]), np.array([1, 0.5, 0.5, 0, -3]):
-        gaps = (actions.vertices() @ theta).max() - actions.vertices() @ theta
+        gaps = (vertices @ theta).max() - vertices @ theta
         truth = jb.StochasticLinear(actions, theta).truth(10)
         assert truth["min_gap"] == pytest.approx(gaps[gaps > 0].min(initial=np.inf))
         assert truth["max_gap"] == truth["gap"] == pytest.approx(gaps.max())
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("env", "least"),
     [

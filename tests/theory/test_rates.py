@@ -18,6 +18,7 @@ def tuned_block_zigzag(key, horizon):
     return jb.Adversarial(jb.Hypercube(1), jb.Zigzag(lead, block), "bandit")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "policy", "exponent"),
     [
@@ -35,6 +36,7 @@ def test_fitted_exponents(env, policy, exponent):
     assert abs(slope - exponent) < 0.02 + 3 * error
 
 
+@pytest.mark.slow
 def test_on_the_ball_mirror_descent_beats_the_reductions_exponent():
     env = jb.Adversarial(jb.Ball(2), jb.UniformCosts([0.2, -1], [1, -0.6]), "bandit")
     policies = {"mirror": jb.BallMirrorDescent(), "reduction": jb.BlockReduction()}
@@ -53,6 +55,7 @@ FULL += [jb.AdaHedge()]
 PARTIAL = [jb.ResamplingFPL(), jb.Exp3(), jb.Exp2(), jb.BlockReduction(), jb.CombUCB1()]
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("actions", "policy"),
     [(jb.Paths(*random_dag(3, 4, 3)), policy) for policy in FULL + PARTIAL]

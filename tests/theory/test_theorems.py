@@ -104,6 +104,7 @@ def test_a_class_that_is_defined_again_keeps_its_theorem():
     assert names(play(cell()([0, 1]))) == ["A"]
 
 
+@pytest.mark.slow
 def test_a_new_process_finds_the_theorem_of_a_class_in_main(tmp_path):
     script = """
 import os, jaxbandits as jb

@@ -12,7 +12,6 @@ import scipy.stats
 from helpers import Always, alternating
 
 import jaxbandits as jb
-from jaxbandits.verdicts.limits import Moments, Scale, mean_limits
 
 E = np.eye(2)
 S = jb.StochasticLinear(E, [1, 0], 0.1)
@@ -35,6 +34,7 @@ def with_regret(result, values):
     return dataclasses.replace(result, data=result.data.assign(regret=regret))
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("regret", calibration.REGRETS)
 def test_each_kind_of_verdict_is_rarely_wrong_and_many_runs_settle_it(regret):
     for runs, repeats in (5, 10), (30, 150), (1000, 40):
@@ -42,26 +42,6 @@ def test_each_kind_of_verdict_is_rarely_wrong_and_many_runs_settle_it(regret):
             assert true["violated"] <= most_errors(repeats, 0.01), (test, runs)
             assert false["consistent"] <= most_errors(repeats, 0.01), (test, runs)
             assert runs < 1000 or false["violated"] > repeats / 2, test
-
-
-@pytest.mark.parametrize("runs", [2, 5, 29, 30, 200])
-def test_limits_are_valid_for_the_worst_two_point_law_by_enumeration(runs):
-    """Below 30 runs for every outcome, and from 30 where the runs all agree."""
-    ones = np.arange(runs + 1)
-    x = Moments.of((np.arange(runs)[:, None] < ones[None]).astype(float))
-    low, high = mean_limits(x, Scale(0, 1), 0.05, agree := x.least == x.greatest)
-    is_exact = agree | (runs < 30)
-    for chance in np.linspace(0.001, 0.999, 200):
-        law = scipy.stats.binom.pmf(ones, runs, chance) * is_exact
-        assert law[low > chance].sum() <= 0.05 and law[high < chance].sum() <= 0.05
-    assert low[-1] > 0.9 * 0.025 ** (1 / runs)  # and they are not idle
-
-
-def test_a_long_tail_on_the_wrong_side_raises_no_false_alarms():
-    samples = -np.random.default_rng(0).exponential(size=(30, 20_000))
-    x = Moments.of(samples)
-    low, _ = mean_limits(x, Scale(), 0.01, np.zeros(20_000, bool))
-    assert (low > -1).sum() <= most_errors(20_000, 0.01)
 
 
 def test_one_run_does_not_support_an_order():
@@ -83,6 +63,7 @@ def test_four_failures_of_four_are_no_comfort_and_runs_needed_settles_them():
     assert [verdict(runs).status for runs in (5, 6)] == ["inconclusive", "violated"]
 
 
+@pytest.mark.wide
 def test_runs_that_agree_by_chance_do_not_refute_a_true_theorem():
     many = jb.simulate(SIGNS, jb.FTL(), horizon=200, runs=5 * 40).data
     five = jb.simulate(SIGNS, jb.FTL(), horizon=200, runs=5)
@@ -125,7 +106,7 @@ def two_arms(key):
 
 
 @pytest.mark.parametrize("env", [S, two_arms], ids=["one instance", "a family"])
-@pytest.mark.parametrize("runs", [8, 200])
+@pytest.mark.parametrize("runs", [pytest.param(8, marks=pytest.mark.wide), 200])
 def test_statistics_give_the_verdict_of_the_runs_or_none(env, runs):
     results = [
         jb.simulate(env, jb.Uniform(), horizon=60, runs=runs, record=4, keep=x) for x in KEEPS
@@ -190,6 +171,7 @@ def test_inconclusive_ranks_after_violated_and_before_consistent():
     assert overall("inconclusive", "violated") == "violated"
 
 
+@pytest.mark.wide
 def test_a_policy_that_is_told_each_runs_own_norm_is_named():
     def family(key, theta_bound=None):
         return jb.StochasticLinear(E, jax.random.uniform(key, (2,)), theta_bound=theta_bound)

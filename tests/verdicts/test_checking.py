@@ -16,6 +16,7 @@ def violations(verdicts):
     return sum(verdict.status == "violated" for verdict in verdicts)
 
 
+@pytest.mark.slow
 def test_the_test_of_a_mean_is_calibrated_and_catches_five_percent():
     def exact(t, eta):
         return eta * t + 1 / eta
@@ -30,6 +31,7 @@ def test_the_test_of_a_mean_is_calibrated_and_catches_five_percent():
     assert violations(low) >= 0.95 * len(SEEDS)
 
 
+@pytest.mark.slow
 def test_the_test_of_a_probability_is_calibrated():
     # Uniform play on two arms loses a binomial number of rounds.
     env, delta = jb.StochasticLinear(np.eye(2), [1, 0]), scipy.stats.binom.sf(12, 20, 0.5)
@@ -96,6 +98,7 @@ def test_a_broken_precondition_makes_a_theorem_inapplicable(env, policy, need):
     assert need in verdict.evidence
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["synthetic", "real"])
 def test_the_dynamical_bound_is_vacuous_and_says_from_when_it_would_not_be(name):
     def check(horizon):

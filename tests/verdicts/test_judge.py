@@ -1,0 +1,232 @@
+"""Each test's decision, on results that are made from given numbers."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.stats
+import xarray as xr
+
+import jaxbandits as jb
+from jaxbandits.results.streaming import STATISTICS, Running, summarised
+from jaxbandits.verdicts.closeness import closeness
+from jaxbandits.verdicts.limits import Moments, mean_limits
+from jaxbandits.verdicts.scales import Scale
+
+ROUNDS = np.array([10, 20, 40])
+NOISE = scipy.stats.zscore(np.random.default_rng(0).normal(size=(50, 3)))
+KEEPS = "runs", "statistics"
+
+
+class RunNumbers:
+    """A source whose replay is the number of the run that was asked for."""
+
+    def replay(self, data, settings, case, run, until, original, probes):
+        return run
+
+
+def case(labels, horizon, truth):
+    return jb.Case(labels, horizon, {"type": "Mine"}, {"type": "Mine"}, {}, {"dim": 1}, truth)
+
+
+def result_of(values, cells=1, keep="runs", **truth):
+    """`values` has a row for each run and a column for each of ROUNDS. All cells are alike."""
+    values, runs = np.asarray(values, float), range(len(values))
+    coords = {"cell": range(cells), "run": runs, "round": ROUNDS}
+    data = xr.Dataset({"regret": ([*coords], [values] * cells)}, coords)
+    if keep == "statistics":
+        running = Running(len(runs))
+        running.add(runs, *summarised(values, runs))
+        coords = {"cell": range(cells), "statistic": [*STATISTICS], "curve_round": ROUNDS}
+        curves = xr.DataArray([running.statistics()] * cells, coords)
+        data = data.isel(round=[-1]).assign(regret_curves=curves)
+    cases = [case({"cell": i}, ROUNDS[-1], truth) for i in range(cells)]
+    return jb.Result(data, {}, cases, RunNumbers())
+
+
+def result_by_size(values, cells=1, **truth):
+    """The same numbers at one horizon, along an axis "size" whose labels are ROUNDS."""
+    coords = {"cell": range(cells), "size": ROUNDS, "run": range(len(values)), "round": [100]}
+    data = xr.Dataset({"regret": ([*coords], [values.T[..., None]] * cells)}, coords)
+    places = itertools.product(range(cells), ROUNDS)
+    return jb.Result(data, {}, [case({"cell": i, "size": x}, 100, truth) for i, x in places])
+
+
+def by_round(limits):
+    return lambda t: np.interp(t, ROUNDS, limits)
+
+
+def student_limits(values, level):
+    return mean_limits(Moments.of(values), Scale(), level, np.array(False))
+
+
+@pytest.mark.parametrize("keep", KEEPS)
+@pytest.mark.parametrize("side", ["upper", "lower", "equal"])
+def test_a_mean_is_violated_past_its_limit_at_a_level_that_all_tests_share(side, keep):
+    result = result_of(10 + NOISE, cells=2, keep=keep)
+    low, high = student_limits(10 + NOISE, 0.01 / 2 / 3 / (2 if side == "equal" else 1))
+    edge, outwards = (high[1], 1e-6) if side == "lower" else (low[1], -1e-6)
+    inside, outside = (
+        jb.check_bound(result, by_round([10, x, 10]), holds="expectation", side=side, margin=0)
+        for x in (edge - outwards, edge + outwards)
+    )
+    assert (inside.status, outside.status, outside.round) == ("inconclusive", "violated", 20)
+    assert outside.tightness == pytest.approx(10 / edge)
+    assert outside.interval == pytest.approx([low[1] / edge, high[1] / edge])
+
+
+@pytest.mark.parametrize(("side", "sign"), [("upper", 1), ("lower", -1)])
+def test_a_mean_is_consistent_only_within_the_margin_at_every_round(side, sign):
+    result, bound = result_of(10 + NOISE * [1, 2, 1], cells=2), by_round([10, 10, 10])
+    far = student_limits(sign * 2 * NOISE[:, 1], 0.01)[1] / 10  # the level is not shared
+    statuses = [
+        jb.check_bound(result, bound, holds="expectation", side=side, margin=x * far).status
+        for x in (0.999, 1.001)
+    ]
+    assert statuses == ["inconclusive", "consistent"]
+
+
+def test_statistics_assume_the_worst_pairing_of_runs_with_their_own_bounds():
+    own = 10 - NOISE[:, 0]  # as the runs go up, their bounds go down
+    for keep in KEEPS:
+        result = result_of(10.5 + NOISE[:, [0, 0, 0]], keep=keep, own=own)
+        verdict = jb.check_bound(result, lambda t, own: own, holds="expectation", margin=0)
+        assert verdict.status == "inconclusive"
+    low = student_limits(10.5 + NOISE[:, 0], 0.01 / 3)[0]
+    assert low > 10  # so one bound of 10 for all runs would be violated
+
+
+def test_an_infinite_run_has_no_mean_and_a_nan_is_refused():
+    verdict = jb.check_bound(result_of([[1, np.inf, 1]]), np.sqrt, holds="expectation")
+    assert verdict.status == "inapplicable" and "round 20" in verdict.evidence
+    with pytest.raises(FloatingPointError, match="NaN"):
+        jb.check_bound(result_of([[1, np.nan, 1]]), np.sqrt, holds="always")
+
+
+def test_a_share_counts_the_runs_that_fail_at_any_round_and_shares_the_level():
+    values = np.zeros((40, 3))
+    values[:12] = 2 * np.eye(3)[np.arange(12) % 3]
+    low = scipy.stats.binomtest(12, 40, alternative="greater").proportion_ci(1 - 0.01 / 2).low
+    high = scipy.stats.binomtest(12, 40, alternative="less").proportion_ci(0.99).high
+
+    def verdict(delta):
+        return jb.check_bound(result_of(values, 2), lambda t: 1, holds="probability", delta=delta)
+
+    deltas = np.repeat([low, high - 0.1], 2) + np.tile([-1e-6, 1e-6], 2)
+    statuses = ["violated", "inconclusive", "inconclusive", "consistent"]
+    assert [verdict(delta).status for delta in deltas] == statuses
+    assert verdict(0.5).interval == pytest.approx([low, high])
+
+
+@pytest.mark.parametrize(
+    ("side", "limit", "of_all", "of_most", "run"),
+    [("upper", 200, 101 / 200, 91 / 200, 100), ("lower", 0.5, 1 / 0.5, 11 / 0.5, 0)],
+)
+def test_tightness_and_replay_are_those_of_the_nearest_run(side, limit, of_all, of_most, run):
+    result = result_of(np.arange(1, 102)[:, None] * np.ones(3))
+    bound = by_round(limit * np.array([1, 2, 1]) ** (1 if side == "upper" else -1.0))
+    sure = jb.check_bound(result, bound, holds="always", side=side)
+    assert (sure.status, sure.tightness, sure.replay()) == ("consistent", of_all, run)
+    likely = jb.check_bound(result, bound, holds="probability", delta=0.1, side=side)
+    assert likely.tightness == pytest.approx(of_most)
+
+
+def test_a_bound_is_broken_only_by_more_than_rounding_and_the_first_break_is_named():
+    values = np.zeros((3, 3))
+    assert jb.check_bound(result_of(values), lambda t: 0, holds="always").status == "consistent"
+    values[0, 2], values[2, 1] = 5, 1 + 1e-8
+    verdict = jb.check_bound(result_of(values), lambda t: 1, holds="always")
+    assert (verdict.status, verdict.run, verdict.round, verdict.replay()) == ("violated", 2, 20, 2)
+    assert jb.check_bound(result_of(values), lambda t: 1 + 9.5e-9, holds="always").round == 40
+
+
+@pytest.mark.parametrize(("side", "sign"), [("upper", 1), ("lower", -1)])
+def test_quantiles_count_only_the_runs_that_surely_fail(side, sign):
+    result = result_of(sign * np.arange(100)[:, None] * [1, 0, 0], keep="statistics")
+    options = {"holds": "probability", "delta": 0.5, "side": side}
+    verdict = jb.check_bound(result, lambda t: sign * 70, **options)
+    assert verdict.evidence.startswith("At least 25 of 100 runs fail")  # of the 29 that do
+    assert (verdict.status, verdict.interval[1]) == ("inconclusive", 1)
+    with pytest.raises(ValueError, match="keep='runs'"):
+        verdict.replay()
+
+
+def test_a_quantile_may_belong_to_the_run_with_the_highest_bound():
+    own = np.arange(1.0, 21)
+    for keep, status in zip(KEEPS, ["consistent", "inconclusive"], strict=True):
+        result = result_of(own[:, None] * [0.9, 0, 0], keep=keep, own=own)
+        assert jb.check_bound(result, lambda t, own: own, holds="always").status == status
+
+
+def test_a_bound_is_vacuous_only_if_no_run_could_break_it_at_any_round():
+    def status(bound, holds="always", values=0, gap=1):
+        result = result_of(values + NOISE, gap=gap)
+        return jb.check_bound(result, bound, holds=holds).status
+
+    for holds in "always", "expectation":
+        assert status(lambda t: t, holds) == "vacuous"
+        assert status(by_round([10, 19, 40]), holds) == "consistent"
+        assert status(lambda t: t, holds, values=50) == "violated"
+    assert status(lambda t: t, gap=np.tile([0.5, 1.5], 25)) == "consistent"
+
+
+def test_a_vacuous_bound_says_from_which_horizon_it_would_not_be():
+    def formula(t):
+        return 30 * np.sqrt(t)
+
+    bound = jb.Bound("Root", "", "", "expectation", formula, for_horizon=formula)
+    verdict = jb.check_bound(result_of(NOISE, gap=0.5), bound)
+    assert (verdict.status, verdict.useful_from) == ("vacuous", pytest.approx(3600, rel=1e-3))
+
+
+def test_only_a_sum_of_gaps_is_known_not_to_be_negative():
+    def status(**truth):
+        result = result_of(np.zeros((2, 3)), gap=1, **truth)
+        return jb.check_bound(result, lambda t: 0, holds="expectation", side="lower").status
+
+    assert (status(theta_norm=1), status()) == ("consistent", "inconclusive")
+
+
+def test_an_order_is_violated_past_the_slack_at_a_level_that_all_cells_share():
+    values = ROUNDS * (10 + NOISE)
+    weights = np.polyfit(np.log(ROUNDS), np.eye(3), 1)[0]
+    errors = values / values.mean(axis=0) @ weights  # by the delta method
+    low, high = 1 + np.array(student_limits(errors, 0.01 / 2))
+    inside, outside = (
+        jb.check_order(result_by_size(values, 2), lambda x, p=power: x**p, over="size", margin=0)
+        for power in (low - 0.05 + 1e-6, low - 0.05 - 1e-6)
+    )
+    assert (inside.status, outside.status) == ("inconclusive", "violated")
+    assert outside.interval == pytest.approx([low, high])
+    fitted = jb.fit_exponent(result_by_size(values), "size", level=0.99)
+    assert fitted.loc[0].tolist() == pytest.approx([1, low, high])
+
+
+def test_runs_that_agree_allow_every_slope_between_the_limits_of_the_means():
+    result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), gap=1, theta_norm=1)
+    seen = (0.01 / 3) ** (1 / 100)  # the rest of the law may lie at 0, or at 100
+    low, high = seen * ROUNDS, seen * ROUNDS + (1 - seen) * 100
+    slopes = np.log([low[2] / high[0], high[2] / low[0]]) / np.log(4)
+    assert jb.check_order(result, np.sqrt, over="size").interval == pytest.approx(slopes)
+
+
+@pytest.mark.parametrize(
+    ("side", "limit", "scores"),
+    [
+        ("upper", 4, [0.5, 1, 2]),
+        ("lower", 4, [1.5, 1, 0.5]),
+        ("equal", 4, [1.5, 1, 2]),
+        ("upper", -2, [3, 4, 6]),
+        ("lower", 0, [-2, -4, -8]),
+        ("upper", np.nan, [-np.inf] * 3),
+    ],
+)
+def test_closeness_is_above_1_just_where_a_bound_of_any_sign_is_broken(side, limit, scores):
+    assert closeness(np.array([2.0, 4, 8]), np.array(limit), side).tolist() == scores
+
+
+@pytest.mark.parametrize(("side", "limits"), [("upper", [3, 2]), ("lower", [0.2, 0.5])])
+def test_among_equal_statuses_the_tightest_cell_is_shown(side, limits):
+    result = result_of(np.ones((2, 3)), cells=2)
+    verdict = jb.check_bound(result, lambda t, cell: limits[cell], holds="always", side=side)
+    assert (verdict.status, verdict.cell) == ("consistent", "Mine, cell=1")
