@@ -4,17 +4,22 @@ BIN := $(VENV)/bin
 # Python compiles only the modules that are used, which is quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --editable
+# A file's tests share compiled programs, so they stay in one process.
+PYTEST := $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test test-all lint docs benchmark calibration searches figures
+.PHONY: demo test test-wide test-all lint docs benchmark calibration searches figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
 
 test: $(VENV)/has-dev
-	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal -m 'not slow'
+	$(PYTEST) -m 'not wide and not slow'
+
+test-wide: $(VENV)/has-dev
+	$(PYTEST) --dist=worksteal -m 'wide and not slow'
 
 test-all: $(VENV)/has-dev
-	$(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(PYTEST) --dist=worksteal
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

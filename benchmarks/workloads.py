@@ -150,33 +150,35 @@ def windowed(window):
 def ratios():
     rows = []
 
-    def row(name, first, second, scale=1.0, **options):
-        seconds = race(first, second, **options)[0] * [1, scale]
-        rows.append([name, *(f"{x:.3g}" for x in seconds), f"{seconds[1] / seconds[0]:.2f}"])
+    def row(question, first, second, scale=1.0, **options):
+        names, plays = zip(first, second, strict=True)
+        seconds = race(*plays, **options)[0] * [1, scale]
+        shown = [f"{name}: {x:.3g} s" for name, x in zip(names, seconds, strict=True)]
+        rows.append([question, *shown, f"{seconds[1] / seconds[0]:.2f}"])
 
     sweep = jb.grid(jb.LinUCB, reg=np.geomspace(0.5, 2, 64))
     plain, swept = linucb_on(8, 32, 4096, 5000), linucb_on(8, 32, 64, 5000, sweep)
-    row("4,096 plain runs; a sweep of 64 cells by 64 runs", plain, swept, same_job=False)
-    row("every core; one", plain, on_one_core(plain))
+    pair = ("4,096 runs of one policy", plain), ("64 runs each of 64 policies", swept)
+    row("Does a sweep cost more?", *pair, same_job=False)
+    row("Do the cores help?", ("all cores", plain), ("one core", on_one_core(plain)))
     for dim, count, _, _ in SHAPES:
-        job = 1, 100_000
-        pair = linucb_on(dim, count, *job), textbook_jax(*instance(dim, count), *job)
-        row(f"one run of 10^5 rounds at ({dim}, {count}); textbook JAX", *pair, same_job=False)
-    for name, play in ("a delay", delayed), ("a sliding window", windowed):
-        row(f"{name} of 100; of 10,000", play(100), play(10_000), same_job=False)
-    _, _, *pair = grid(rival=rivals.dijkstra_fpl, their_runs=2)
-    row("FPL on the grid; SciPy's Dijkstra, scaled from 2 runs to 256", *pair, 128, repeats=1)
+        ours = "jaxbandits", linucb_on(dim, count, 1, 100_000)
+        theirs = "textbook JAX", textbook_jax(*instance(dim, count), 1, 100_000)
+        question = f"Is a single run fast, with {count} arms in {dim} dimensions?"
+        row(question, ours, theirs, same_job=False)
+    for name, play in ("delay", delayed), ("sliding window", windowed):
+        pair = (("100 rounds", play(100)), ("10,000 rounds", play(10_000)))
+        row(f"Does a longer {name} cost more?", *pair, same_job=False)
+    _, _, ours, theirs = grid(rival=rivals.dijkstra_fpl, their_runs=2)
+    pair = ("jaxbandits", ours), ("a loop over SciPy's Dijkstra", theirs)
+    row("How fast is FPL on the grid?", *pair, 128, repeats=1)
     real = jb.paper_instance("real")
     slow = real.replace(A=real.A * 0.99 / real.spectral_radius)
-    for name, env in ("DynLin-UCB", real), ("the same at radius 0.99", slow):
+    for name, env in ("on the advertising instance", real), ("at a spectral radius of 0.99", slow):
         job = env, jb.DynLinUCB(), 1024, 10**6, "steady_state_regret"
-        row(
-            f"{name}, 1,024 × 10^6, jumping; stepping",
-            engine(*job),
-            engine(*job, jump=False),
-            repeats=1,
-        )
-    return table(["first; second", "first (s)", "second (s)", "second / first"], rows)
+        pair = ("jumping", engine(*job)), ("round by round", engine(*job, jump=False))
+        row(f"What does DynLin-UCB gain by jumping, {name}?", *pair, repeats=1)
+    return table(["question", "A", "B", "B / A"], rows)
 
 
 def compiling():

@@ -26,9 +26,10 @@ from jaxbandits.core.checks import Condition
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.engine.conformance import check_conformance
+from jaxbandits.engine.play.diagnostics import Step
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.probes import Probe
-from jaxbandits.engine.replay.replayer import load
+from jaxbandits.engine.replay import load
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
 from jaxbandits.engine.sweep.grid import Grid, Range, grid
@@ -94,6 +95,7 @@ from jaxbandits.policies.weights import AdaHedge, Exp2, Exp3, Hedge
 from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.replay import Replay
 from jaxbandits.results.result import Result
+from jaxbandits.results.tuned import Tuned
 from jaxbandits.search.found import WorstCase
 from jaxbandits.search.tune import tune
 from jaxbandits.search.worst_case import worst_case
@@ -183,10 +185,12 @@ __all__ = [
     "Simplex",
     "SleepingArms",
     "SlidingWindowLinUCB",
+    "Step",
     "StochasticLinear",
     "SupLinUCB",
     "SwitchingCosts",
     "TopM",
+    "Tuned",
     "Uniform",
     "UniformCosts",
     "Verdict",

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import settings
 
 from jaxbandits import compiler
-from jaxbandits.engine.backends import batch
+from jaxbandits.engine import workers
+from jaxbandits.engine.backends import cpu_kernel
 
 gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
 jax.config.update("jax_traceback_in_locations_limit", 0)  # debug labels, which change no code
@@ -33,7 +34,7 @@ def compilations(monkeypatch):
         return kernel(graph, interface, *options)
 
     monkeypatch.setattr(compiler, "Kernel", counted)
-    batch._kernel.cache_clear()
+    cpu_kernel._compiled.cache_clear()
 
     def listen(event, duration, fun_name="", **_):
         if event == "/jax/core/compile/backend_compile_duration":
@@ -42,6 +43,21 @@ def compilations(monkeypatch):
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield names
     jax.monitoring.clear_event_listeners()
+
+
+@pytest.fixture
+def played(monkeypatch):
+    """A list that gains the rounds, summed over runs, of each stretch that this process plays."""
+    counts, play = [], workers.play
+
+    def counted(job, *arguments):
+        stretch = play(job, *arguments)
+        before = job.snapshot.done if job.snapshot else 0
+        counts.append((stretch.done - before) * len(job.batch.numbers))
+        return stretch
+
+    monkeypatch.setattr(workers, "play", counted)
+    return counts
 
 
 @pytest.fixture(autouse=True)

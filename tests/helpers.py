@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import jaxbandits as jb
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.plan import plan_for
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 
 # Floats hold these exactly, so ties on paper are ties in any arithmetic. One arm is a duplicate.
@@ -24,6 +26,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 def small_env(**options):
     return jb.StochasticLinear(ARMS, THETA, **options)
+
+
+def planned(env, policy, runs=2, **options):
+    """Checked and traced, with nothing played."""
+    arguments = {"horizon": 100, "runs": runs, "seed": 0, "record": 1, "trace": ()}
+    return plan_for(env, policy, Options.of(**options), **arguments)
 
 
 def alternating():

@@ -14,7 +14,6 @@ from helpers import ARMS, THETA, Always, small_env
 
 import jaxbandits as jb
 from jaxbandits import cli
-from jaxbandits.engine.execute import local
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NEWEST_PINS = FIXTURES / "api-0.2-baselines.json"  # pins are only ever added, in a new file
@@ -118,10 +117,10 @@ def test_a_result_of_format_2_opens_whole():
     assert result.cases[-1].environment["arguments"]["theta"].tolist() == [0.5, 0.25]
 
 
-def test_a_checkpoint_of_format_1_resumes_without_playing(stored, monkeypatch):
+def test_a_checkpoint_of_format_1_resumes_without_playing(stored, played):
     before = jb.load(stored / "result.nc")
-    monkeypatch.setattr(local, "play", lambda *_, **__: pytest.fail("a run was played again"))
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored)]) == 0
+    assert not played
     xr.testing.assert_equal(jb.load(stored / "result.nc").data, before.data)
 
 

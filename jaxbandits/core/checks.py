@@ -40,10 +40,12 @@ class Condition(NamedTuple):
     def enforce(self, where: str = "") -> None:
         if self.holds:
             return
-        message = f"{where}{self.demand}" + ("" if self.value is None else f", got {self.value}")
         if self.fatal:
-            raise ValueError(message)
-        warnings.warn(message, UserWarning, stacklevel=2)
+            raise ValueError(f"{where}{self}")
+        warnings.warn(f"{where}{self}", UserWarning, stacklevel=2)
+
+    def __str__(self) -> str:
+        return self.demand + ("" if self.value is None else f", got {self.value}")
 
 
 Conditions: TypeAlias = Iterable[Condition]

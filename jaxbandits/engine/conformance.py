@@ -10,12 +10,13 @@ from jaxtyping import PyTree
 
 from jaxbandits.actions.polytopes import Simplex
 from jaxbandits.core import Environment, Policy
-from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.mistakes import explaining_mistakes
-from jaxbandits.engine.play import states, stepping
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.mistakes import assert_shape, explaining_mistakes
+from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.simulate import simulate
+from jaxbandits.engine.tracing import on_device
 from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import UniformCosts
 from jaxbandits.environments.stochastic import StochasticLinear
@@ -92,7 +93,7 @@ def _env_for(policy: Policy) -> Environment:
 
 def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
     """Each method is traced on its own, so that an error can name it."""
-    env, policy = states.on_device((env, policy))
+    env, policy = on_device((env, policy))
     key, t = run_key(0, 0), jnp.ones((), int)
     problem, state = eqx.filter_eval_shape(stepping.start, env, policy, t * horizon, key, ())
     _pure(env, "init", key)
@@ -103,7 +104,7 @@ def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
     world, feedback = _pure(env, "step", state.env, action, t, env_noise)
     belief = _pure(policy, "update", chosen, actions, action, feedback)
     for name, value in ("reward", feedback.reward), ("regret", _pure(env, "regret", world)):
-        states.assert_shape(value, (), f"the {name} must be one number")
+        assert_shape(value, (), f"the {name} must be one number")
     for module, before, after in (env, state.env, world), (policy, state.policy, belief):
         for (path, x), y in zip(
             jax.tree.leaves_with_path(before), jax.tree.leaves(after), strict=True

@@ -65,6 +65,15 @@ def explaining_mistakes() -> Iterator[None]:
         raise TypeError(f"{place} {fitting[0]}.\n    {last.line}") from error
 
 
+def assert_shape(
+    value: jax.Array | jax.ShapeDtypeStruct, shape: tuple[int, ...], message: str
+) -> None:
+    """It runs while the code is traced, and so costs nothing in a round."""
+    import chex
+
+    chex.assert_shape(value, shape, custom_message=message, exception_type=TypeError)
+
+
 def is_users(filename: str) -> bool:
     is_generated = filename == "<string>"  # such as the __setattr__ of a frozen dataclass
     return not is_generated and not any(map(Path(filename).is_relative_to, _LIBRARIES))

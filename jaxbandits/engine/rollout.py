@@ -1,20 +1,20 @@
 """`rollout`: one run as a pure JAX function, with every round kept."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import PyTree
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.annotations import Key, Noise, Round
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import Condition, as_integer
 from jaxbandits.core.labels import labels_of, matched_within
-from jaxbandits.engine.backends.tracing import jitted
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.diagnostics import trace_names
-from jaxbandits.engine.play.states import on_device
+from jaxbandits.engine.tracing import jitted, on_device
 
 
 def rollout(
@@ -43,26 +43,40 @@ def rollout(
     stepping.check_horizon(env, horizon)
     policy = matched_within("policy", policy, labels_of(env))
     outputs, review = _rollout(*on_device((env, policy)), key, horizon, trace_names(trace))
-    for (_, demand, fatal), (holds, value) in review.items():
+    for (_, requirement, fatal), (holds, value) in review.items():
         if not is_traced(holds):
-            Condition(holds, demand, value, fatal).enforce(f"{type(policy).__name__}: ")
+            Condition(holds, requirement, value, fatal).enforce(f"{type(policy).__name__}: ")
         elif fatal:
             outputs["regret"] = jnp.where(holds, outputs["regret"], jnp.nan)
     return outputs
+
+
+def each_round(
+    env: Environment,
+    policy: Policy,
+    key: Key,
+    horizon: int,
+    trace: tuple[str, ...],
+    look: Callable[[Round, stepping.State, stepping.State, dict[str, Array]], PyTree],
+) -> tuple[PyTree, stepping.Review]:
+    """What `look` makes of each round, from its number, the states around it and its outcome."""
+    problem, first = stepping.start(env, policy, jnp.asarray(horizon, int), key, trace)
+    rounds = jnp.arange(1, horizon + 1)
+    noise = jax.vmap(lambda t: stepping.draw(env, policy, problem, key, t))(rounds)
+
+    def play(before: stepping.State, inputs: tuple[Round, Noise]) -> tuple:
+        after, outcome = stepping.step(env, policy, before, *inputs)
+        return after, look(inputs[0], before, after, outcome)
+
+    return jax.lax.scan(play, first, (rounds, noise))[1], stepping.review_of(policy, problem, first)
 
 
 @jitted
 def _rollout(
     env: Environment, policy: Policy, key: Key, horizon: int, trace: tuple[str, ...]
 ) -> tuple[dict[str, Array], stepping.Review]:
-    problem, first = stepping.start(env, policy, jnp.asarray(horizon, int), key, trace)
-    rounds = jnp.arange(1, horizon + 1)
-    noise = jax.vmap(lambda t: stepping.draw(env, policy, problem, key, t))(rounds)
+    def outputs(t: Round, _: stepping.State, after: stepping.State, outcome: dict) -> dict:
+        shown = stepping.selected(outcome, ("action", "reward", "arm?", *trace))
+        return stepping.joined(stepping.measure(env, policy, after), shown)
 
-    def play(state: stepping.State, inputs: tuple[Round, Noise]) -> tuple:
-        state, played = stepping.step(env, policy, state, *inputs)
-        shown = {name: x for name, x in played.items() if name != "earned"}
-        shown |= stepping.traced(played, trace)
-        return state, stepping.joined(stepping.measure(env, policy, state), shown)
-
-    return jax.lax.scan(play, first, (rounds, noise))[1], stepping.review_of(policy, problem, first)
+    return each_round(env, policy, key, horizon, trace, outputs)

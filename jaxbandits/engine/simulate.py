@@ -1,38 +1,23 @@
-"""`simulate`: check the request, plan its tiles, play them, and label what comes back."""
+"""`simulate`: plan the runs, have them played, and label what comes back."""
 
 import contextlib
-import functools
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Literal
 
-import numpy as np
-
 from jaxbandits.core import Environment, Policy
-from jaxbandits.core.checks import as_integer
-from jaxbandits.engine import arguments
-from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.execute.fallback import BackendChoice
-from jaxbandits.engine.execute.local import execute, progress_bar
-from jaxbandits.engine.execute.plan import plan
-from jaxbandits.engine.execute.remote import execute_on, platform_of
-from jaxbandits.engine.execute.review import review
-from jaxbandits.engine.execute.scheduler import Scheduler
-from jaxbandits.engine.execute.told import noting_told_norms
-from jaxbandits.engine.execute.work import Work
-from jaxbandits.engine.memory import check_memory, check_result_size
-from jaxbandits.engine.mistakes import explaining_mistakes
-from jaxbandits.engine.play.diagnostics import trace_names
-from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
-from jaxbandits.engine.play.probes import Probe, named_probes
-from jaxbandits.engine.replay.replayer import Replayer
-from jaxbandits.engine.sweep.cells import make_cells
-from jaxbandits.engine.sweep.families import Family
-from jaxbandits.engine.sweep.grid import Grid, as_grid, check_cell_count
+from jaxbandits.engine import checkpoint as checkpoints
+from jaxbandits.engine.collect import Collector, cases_of
+from jaxbandits.engine.dispatch import Dispatcher, Task, progress_bar
+from jaxbandits.engine.failures import failure_of
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.plan import Plan, plan_for
+from jaxbandits.engine.play.probes import Probe
+from jaxbandits.engine.replay import Replayer
+from jaxbandits.engine.sweep.grid import Grid
+from jaxbandits.engine.workers import Stretch
 from jaxbandits.results.result import Result
-from jaxbandits.results.streaming import STATISTICS
 from jaxbandits.results.tuned import Tuned
 
 Environments = Environment | Callable[..., Environment] | Grid
@@ -105,103 +90,61 @@ def simulate(
         >>> jb.simulate(env, jb.LinUCB(), horizon=1000, runs=64, record=10)
         <Result (run: 64, round: 10) of regret>
     """
-    work = prepare(
+    options = Options.of(dtype, backend, jump, probes, executor, progress)
+    plan = plan_for(
         env,
         policy,
-        horizon,
-        runs,
-        seed,
-        record,
-        trace,
-        dtype,
-        keep,
-        jump,
-        backend,
-        executor,
-        probes,
+        options,
+        horizon=horizon,
+        runs=runs,
+        seed=seed,
+        record=record,
+        trace=trace,
+        keep=keep,
     )
-    result = played(work, checkpoint, executor, progress)
-    tuning = {"tuning": policy.record} if isinstance(policy, Tuned) and policy.is_intact else {}
-    original = tuple(dict(x) if isinstance(x, Mapping) else x for x in (env, policy))
-    replayer = Replayer(original, named_probes(probes))
-    return Result(result.data, result.settings | tuning, result.cases, replayer)
+    result = carry_out(plan, checkpoint)
+    if isinstance(policy, Tuned) and policy.is_intact:
+        result.settings["tuning"] = policy.record
+    return result
 
 
-def played(
-    work: Work,
-    checkpoint: str | os.PathLike[str] | None,
-    executor: Executor | None,
-    progress: bool | None,
-) -> Result:
-    with work.context.entered(), contextlib.ExitStack() as stack:
-        folder = None if checkpoint is None else stack.enter_context(work.checkpoint_at(checkpoint))
-        scheduler = Scheduler(work, folder)
-        bar = stack.enter_context(progress_bar(work.total_rounds, scheduler.reused, progress))
-        if executor is None:
-            execute(scheduler, bar)
-        else:
-            execute_on(executor, scheduler, bar)
-        cases = noting_told_norms(work.cells, [*map(scheduler.collector.case, work.cells)])
-    played_on = scheduler.played_on()
-    settings = work.settings | {"device": played_on.pop("device"), "versions": played_on}
-    settings["backend"] = "+".join(sorted(scheduler.backends))
-    return Result(scheduler.collector.dataset(), settings, cases)
+def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Result:
+    """Play all the runs that the checkpoint in `folder` does not yet hold."""
+    options, collector, checkpoint = plan.options, Collector(plan), None
+
+    def take_in(task: Task, stretch: Stretch) -> None:
+        if stretch.broken.any():
+            raise failure_of(task, stretch, options.context)
+        collector.credit(task.batch.program.backend.name, stretch.played_on)
+        kept = {} if stretch.snapshot else collector.kept_of(task.place, stretch.outputs)
+        collector.add(task.place, kept)
+        if checkpoint:
+            checkpoint.save(task, stretch, kept)
+
+    with options.context.entered(), contextlib.ExitStack() as stack:
+        if folder is not None:
+            checkpoint = stack.enter_context(checkpoints.opened(folder, plan))
+            checkpoint.restore(collector)
+        done = checkpoint.rounds_restored if checkpoint else 0
+        bar = stack.enter_context(progress_bar(plan.total_rounds, done, options.progress))
+        dispatcher = stack.enter_context(Dispatcher(options, bar.update))
+        if not done:
+            dispatcher.compile_ahead(dict.fromkeys((x.program, x.width) for x in plan.groups))
+        cases, tasks = cases_of(plan), _tasks(plan, checkpoint)
+        try:
+            for returned in dispatcher.play(tasks, plan.rounds, in_stretches=bool(checkpoint)):
+                take_in(*returned)
+        except KeyboardInterrupt:
+            for returned in dispatcher.halted() if checkpoint else ():
+                take_in(*returned)
+            raise
+    source = Replayer(plan.original, options.probes)
+    return Result(collector.dataset(), collector.settings(), cases, source)
 
 
-def prepare(
-    env: object,
-    policy: object,
-    horizon: object,
-    runs: int,
-    seed: int,
-    record: object,
-    trace: object,
-    dtype: str,
-    keep: str,
-    jump: bool,
-    backend: str = "auto",
-    executor: Executor | None = None,
-    probes: object = None,
-    first_run: int = 0,
-) -> Work:
-    """Refuse whatever is wrong with a request, and plan its tiles."""
-    runs = as_integer("runs", runs, 1, 2**63 - 1)
-    seed = as_integer("seed", seed, 0, MAX_INDEX)
-    trace, dtype, keep = trace_names(trace), arguments.dtype_name(dtype), arguments.keep_name(keep)
-    envs, policies = as_grid(env, "environment"), as_grid(policy, "policy")
-    horizons = arguments.horizon_grid(horizon)
-    if shared := sorted(envs.axes.keys() & policies.axes.keys()):
-        raise ValueError(f"env and policy both have an axis named {shared[0]!r}: rename one")
-    axes = envs.axes | policies.axes | horizons.axes
-    check_cell_count(len(envs.cells) * len(policies.cells) * len(horizons.cells))
-    bytes_a_run = math.prod(map(len, axes.values())) * np.dtype(dtype).itemsize
-    check_result_size(bytes_a_run * runs)
-    bytes_a_round = bytes_a_run * (runs if keep == "runs" else len(STATISTICS))
-    rounds = arguments.recorded_rounds(record, [end for _, end in horizons.cells], bytes_a_round)
-    as_integer("runs", runs, 1, FIRST_PRIVATE_RUN)
-    settings = {"seed": seed, "runs": runs, "trace": list(trace), "dtype": dtype}
-    settings |= {"keep": keep, "jump": bool(jump), "policy_axes": list(policies.axes)}
-    if first_run:
-        settings["first_run"] = first_run
-    if named := named_probes(probes):
-        settings["probes"] = {name: probe.keep for name, probe in named}
-
-    context = Context.of(dtype, arguments.backend_name(backend))
-    with context.entered(), explaining_mistakes():
-        make_family = functools.partial(
-            Family, seed=seed, runs=range(first_run, first_run + runs), backend=backend
-        )
-        cells = make_cells(envs, policies, horizons, make_family, first_run)
-        platform = context.device.platform if executor is None else platform_of(executor)
-        choice = BackendChoice(backend, platform)
-        batches = plan(cells, settings, named, context, choice)
-        work = Work(axes, cells, batches, rounds, settings, context)
-        work.check_names()
-        check_result_size(work.result_bytes)
-        held = work.tile_bytes * len(context.for_each_worker())
-        check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")
-        for family in dict.fromkeys(cell.family for cell in cells if cell.family):
-            family.check()
-        review(work.batches, seed, context)
-    choice.warn_of_fallback()
-    return work
+def _tasks(plan: Plan, checkpoint: checkpoints.Checkpoint | None) -> Iterator[Task]:
+    if checkpoint:
+        yield from checkpoint.unfinished()
+    for group in plan.groups:
+        for segments in group.cut(plan.runs, checkpoint.covered if checkpoint else None):
+            yield Task(group.batch(segments, plan.seed), segments)

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits import compiler
 from jaxbandits.core import Policy
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.rollout import rollout
+from jaxbandits.engine.tracing import depends_on_input
 from jaxbandits.search.trials import Trials
 
 _MOST_BYTES = 2**27  # of states, since a gradient keeps every round's
@@ -26,12 +26,11 @@ def ascend(
     It climbs the variable at the round where the bound was closest, and takes the bound as fixed.
     So it only proposes: its points are then scored like any others.
     """
-    setup, space = trials.population.setup, trials.space
-    signature, variable = setup.program.code.signature, trials.objective.variable
-    held = len(starts) * _RUNS_IF_NOISY * setup.horizon * sum(setup.program.footprint[:2])
-    is_affordable = held <= _MOST_BYTES and runs >= len(starts) * _RUNS_IF_NOISY * (
-        _FEWEST_STEPS + 1
-    )
+    population, space = trials.population, trials.space
+    signature, variable = population.program.code.signature, trials.objective.variable
+    held = len(starts) * _RUNS_IF_NOISY * population.horizon * sum(population.program.footprint[:2])
+    fewest_runs = len(starts) * _RUNS_IF_NOISY * (_FEWEST_STEPS + 1)
+    is_affordable = held <= _MOST_BYTES and runs >= fewest_runs
     if signature.jumps or variable in dict(signature.probes) or not is_affordable:
         return None
 
@@ -40,7 +39,9 @@ def ascend(
         env = trials.instances.traced_at(
             jnp.where(space.is_log, jnp.exp(scaled * space.is_log), scaled)
         )
-        return rollout(env, policy, run_key(setup.seed, run), setup.horizon, trace=signature.trace)
+        return rollout(
+            env, policy, run_key(population.seed, run), population.horizon, trace=signature.trace
+        )
 
     def loss(unit: Array, t: Array, numbers: Array) -> Array:
         return -sign * jax.vmap(lambda run: outputs(unit, run)[variable][t - 1])(numbers).mean()
@@ -69,7 +70,7 @@ def ascend(
     each, state = _RUNS_IF_NOISY if scores.is_noisy.any() else 1, adam.init(points)
     for _ in range(min(_STEPS, (runs // len(starts) - _RUNS_IF_NOISY) // each)):
         numbers = np.array(trials.fresh_runs(each), np.uint32)
-        points, state = step(points, state, setup.rounds[scores.column], numbers)
+        points, state = step(points, state, population.rounds[scores.column], numbers)
         trials.count(len(starts) * each)
     return np.asarray(points, float)
 
@@ -82,5 +83,4 @@ def _action_is_smooth(outputs: Callable[[Array], dict[str, Array]], point: Array
     def change(direction: Array) -> Array:
         return jax.jvp(lambda unit: outputs(unit)["action"], (point,), (direction,))[1]
 
-    graph = compiler.graph_of(jax.make_jaxpr(change)(point))
-    return not compiler.varying(graph, [True]).isdisjoint(graph.results)
+    return depends_on_input(change, point)

@@ -12,18 +12,19 @@ from jax import Array
 
 from jaxbandits.core import Environment
 from jaxbandits.core.arrays import in_numpy
-from jaxbandits.engine.sweep.builder import Builder
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.sweep.families import InstanceFactory
 from jaxbandits.search.space import Space
 from jaxbandits.theory.case import Record, as_record, stored_name
 
 _BUILT_AT_ONCE = 256
 
 
-class Instances(Builder):
+class Instances(InstanceFactory):
     """The family that `worst_case` searches. Its one input is a point of `space`."""
 
     def __init__(
-        self, family: Callable[..., object], space: Space, horizon: int, backend: str
+        self, family: Callable[..., object], space: Space, horizon: int, options: Options
     ) -> None:
         if not callable(family) or isinstance(family, Environment):
             raise TypeError(
@@ -41,7 +42,7 @@ class Instances(Builder):
             ) from None
         point = jax.ShapeDtypeStruct((space.size,), jax.dtypes.canonicalize_dtype(float))
         try:
-            super().__init__(self.traced_at, [point], _BUILT_AT_ONCE, backend)
+            super().__init__(self.traced_at, [point], _BUILT_AT_ONCE, options)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 "family is vmapped over its parameters: it must compute with jax.numpy, and "

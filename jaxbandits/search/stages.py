@@ -1,22 +1,56 @@
 """The search itself: fill the box, climb from the best points, race the finalists, and shrink."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxbandits.core import Policy
+from jaxbandits.core.checks import as_integer
 from jaxbandits.search.gradient import ascend
 from jaxbandits.search.moves import spread
 from jaxbandits.search.objective import Scores, joined
+from jaxbandits.search.population import Population
 from jaxbandits.search.race import halving, race
 from jaxbandits.search.refine import refine
 from jaxbandits.search.shrink import shrink
-from jaxbandits.search.trials import Trials
+from jaxbandits.search.space import Space
+from jaxbandits.search.trials import MOST_RUNS, Trials
 
-FEWEST_RUNS = 64  # that a budget must pay for
+_FEWEST_RUNS = 64  # that a budget must pay for
 _SHARES = {"fill": 0.1, "gradient": 0.05, "refine": 0.4, "race": 0.3, "shrink": 0.15}  # of the runs
 _FEWEST_RUNS_EACH = 4
 _STARTS, _FINALISTS = 8, 32
 _RUNS_IF_EXACT = 16  # enough to be sure, at each stage, that a candidate's runs do all agree
 _FILLS = 8  # it fills again while the environment or the theorem refuses nearly everything
+
+# No default depends on the clock.
+# A round takes time in rough proportion to the bytes of a run's state, and a run's start takes as
+# long as some hundred rounds.
+_BYTES_TOUCHED, _MOST_ROUNDS = 2 * 10**11, 10**9
+_FEWEST_DEFAULT_RUNS, _MOST_DEFAULT_RUNS = 2**11, 2**21
+_CANDIDATES_A_COORDINATE, _MOST_CANDIDATES, _MOST_NUMBERS = 1000, 60_000, 2 * 10**7
+_MOST_CONFIRMING_RUNS, _FEWEST_CONFIRMING_RUNS = 2**14, 2**8
+
+
+class Effort(NamedTuple):
+    runs: int  # of the search, over all candidates
+    candidates: int
+    max_runs: int  # of the confirmation
+
+
+def effort_for(
+    population: Population, space: Space, budget: int | None, max_runs: int | None
+) -> Effort:
+    rounds = min(_BYTES_TOUCHED // max(sum(population.program.footprint), 1), _MOST_ROUNDS)
+    usual = runs = min(max(rounds // population.horizon, _FEWEST_DEFAULT_RUNS), _MOST_DEFAULT_RUNS)
+    if budget is not None:
+        least, most = _FEWEST_RUNS * population.horizon, MOST_RUNS * population.horizon
+        runs = as_integer("budget, in rounds,", budget, least, most) // population.horizon
+    if max_runs is None:
+        max_runs = min(max(runs // 4, _FEWEST_CONFIRMING_RUNS), _MOST_CONFIRMING_RUNS)
+    candidates = min(_CANDIDATES_A_COORDINATE * (space.size + 2), _MOST_CANDIDATES)
+    candidates = min(candidates, _MOST_NUMBERS // space.size) * max(runs / usual, 1) ** 0.5
+    return Effort(runs, int(candidates), as_integer("max_runs", max_runs, 1, MOST_RUNS))
 
 
 def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int) -> None:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.engine.execute.population import Population
-from jaxbandits.engine.execute.tiles import Constants
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective, Scores, Threshold, joined, scores_of
+from jaxbandits.search.population import Constants, Population
 from jaxbandits.theory.case import Case, Record
 
 MOST_RUNS = MAX_INDEX + 1 - FIRST_PRIVATE_RUN
@@ -19,7 +18,7 @@ ROUNDING = 1e-4  # a value past 1 by less is not taken for a break of the bound
 _MOST_AT_ONCE = 2**22  # recorded values
 
 
-class Progress(NamedTuple):
+class Milestone(NamedTuple):
     """A row of the search's history."""
 
     stage: str
@@ -44,14 +43,14 @@ class Trials:
         population: Population,
         objective: Objective,
         policy: Record,
-        on_played: Callable[[int], object],
+        on_rounds: Callable[[int], object],
     ) -> None:
         self.instances, self.population, self.objective = instances, population, objective
-        self.space, self._policy, self._on_played = instances.space, policy, on_played
+        self.space, self._policy, self._on_rounds = instances.space, policy, on_rounds
         self.leader: np.ndarray | None = None
         self.first_broken: np.ndarray | None = None
         self.skipped: Counter[str] = Counter()
-        self.history: list[Progress] = []
+        self.history: list[Milestone] = []
         self.runs_played = self.candidates = self.breaks = 0
         self._next_run = FIRST_PRIVATE_RUN
 
@@ -62,7 +61,7 @@ class Trials:
 
     def score(self, points: np.ndarray, runs: int) -> Scores:
         """Play every point on the same `runs` new runs."""
-        numbers, recorded = self.fresh_runs(runs), len(self.population.setup.rounds)
+        numbers, recorded = self.fresh_runs(runs), len(self.population.rounds)
         step = max(1, _MOST_AT_ONCE // (runs * recorded))
         parts = [self._scored(points[i : i + step], numbers) for i in range(0, len(points), step)]
         return joined(parts)
@@ -70,21 +69,16 @@ class Trials:
     def lead(self, stage: str, point: np.ndarray, value: float) -> None:
         if value > -np.inf:
             self.leader = point
-            rounds = self.runs_played * self.population.setup.horizon
-            self.history.append(Progress(stage, rounds, self.candidates, float(value)))
+            rounds = self.runs_played * self.population.horizon
+            self.history.append(Milestone(stage, rounds, self.candidates, float(value)))
 
     def count(self, runs: int) -> None:
         self.runs_played += runs
-        self._on_played(runs * self.population.setup.horizon)
+        self._on_rounds(runs * self.population.horizon)
 
     def _scored(self, points: np.ndarray, runs: range) -> Scores:
         count = len(points)
-        scores = Scores(
-            np.full(count, -np.inf),
-            np.full(count, -np.inf),
-            np.zeros(count, bool),
-            np.zeros(count, int),
-        )
+        scores = Scores(*(np.full(count, blank) for blank in (-np.inf, -np.inf, False, 0)))
         self.candidates += count
         rows, leaves, thresholds = self._screened(points)
         if not len(rows):
@@ -95,9 +89,8 @@ class Trials:
             whole[rows[~broken]] = part[~broken]
         if broken.any():
             self.skipped[BROKEN] += int(broken.sum())
-            self.first_broken = (
-                points[rows[broken][0]] if self.first_broken is None else self.first_broken
-            )
+            if self.first_broken is None:
+                self.first_broken = points[rows[broken][0]]
         if thresholds and thresholds[0].holds == "always":
             self.breaks += int((scores.value > 1 + ROUNDING).sum())
         return scores
@@ -105,23 +98,19 @@ class Trials:
     def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Threshold] | None]:
         """The rows that may be played, with their leaves and their bounds."""
         leaves, met = self.instances.built(points)
-        demands = zip(self.instances.demands, met, strict=True)
-        tests = [(x.demand, holds) for x, holds in demands if x.fatal]
+        conditions = zip(self.instances.conditions, met, strict=True)
+        tests = [(x.demand, holds) for x, holds in conditions if x.fatal]
         tests += [
             ("the environment holds a NaN", ~np.isnan(x).reshape(len(x), -1).any(axis=1))
             for x in leaves
         ]
         rows = np.flatnonzero(self._passing(len(points), tests))
-        is_reviewed = self.population.setup.program.code.is_reviewed
+        is_reviewed = self.population.program.code.is_reviewed
         if not len(rows) or (self.objective.bound is None and not is_reviewed):
             return rows, [x[rows] for x in leaves], None
 
         constants, review = self.population.start([x[rows] for x in leaves], len(rows))
-        tests = [
-            (demand, np.asarray(holds))
-            for (_, demand, fatal), (holds, _) in review.items()
-            if fatal
-        ]
+        tests = [(reason, holds) for (_, reason, fatal), (holds, _) in review.items() if fatal]
         kept, thresholds = np.flatnonzero(self._passing(len(rows), tests)), None
         if len(kept) and self.objective.bound is not None:
 
@@ -129,13 +118,13 @@ class Trials:
                 environment = self.instances.description(leaves, rows[kept[i]])
                 return self._case(points[rows[kept[i]]], environment, constants, kept[i])
 
-            found = self.objective.thresholds(case_of, len(kept), self.population.setup.rounds)
+            found = self.objective.thresholds(case_of, len(kept), self.population.rounds)
             self.skipped.update(x for x in found if isinstance(x, str))
             thresholds = [x for x in found if isinstance(x, Threshold)]
             kept = kept[[isinstance(x, Threshold) for x in found]]
         return rows[kept], [x[rows[kept]] for x in leaves], thresholds
 
-    def _passing(self, count: int, tests: list[tuple[str, np.ndarray]]) -> np.ndarray:
+    def _passing(self, count: int, tests: list[tuple]) -> np.ndarray:
         """A candidate is counted under the first test that it fails."""
         passes = np.ones(count, bool)
         for reason, holds in tests:
@@ -148,5 +137,5 @@ class Trials:
         own = {
             group: {n: x.item(row) for n, x in named.items()} for group, named in constants.items()
         }
-        labels, horizon = self.space.parameters(point), self.population.setup.horizon
+        labels, horizon = self.space.parameters(point), self.population.horizon
         return Case(labels, horizon, environment, self._policy, **own)

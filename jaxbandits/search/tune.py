@@ -1,9 +1,9 @@
 """`tune`: race each policy's candidates, on runs that no comparison of the winners will meet."""
 
-import contextlib
+import functools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Literal
@@ -12,12 +12,13 @@ import numpy as np
 
 from jaxbandits.core import Policy
 from jaxbandits.core.checks import as_integer
-from jaxbandits.engine.execute.work import Work
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.plan import Plan, plan_for
 from jaxbandits.engine.play.diagnostics import DIAGNOSTICS
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
-from jaxbandits.engine.simulate import Environments, played, prepare
+from jaxbandits.engine.simulate import Environments, carry_out
 from jaxbandits.engine.sweep.grid import Grid
 from jaxbandits.results.result import Result
 from jaxbandits.results.tuned import Tuned
@@ -30,7 +31,7 @@ from jaxbandits.theory.case import Record
 _SCHEDULE = (1 / 16, 1), (1 / 8, 3 / 4), (1 / 4, 1 / 2), (1 / 2, 1 / 4), (1, 0)
 _FEWEST_RUNS, _CLEARLY = 8, 3  # a clear loser is that many standard errors behind
 _AXIS = "candidate of tune"
-Play = Callable[[list[Policy], range], np.ndarray]
+Scorer = Callable[[list[Candidate], range], np.ndarray]  # a value for each candidate and run
 
 
 def tune(
@@ -72,66 +73,65 @@ def tune(
         >>> best.table()["chosen"].tolist()
         [False, True, False]
     """
-    if (
-        not isinstance(policies, Mapping)
-        or not policies
-        or not all(isinstance(x, str) for x in policies)
-    ):
+    is_by_name = isinstance(policies, Mapping) and all(isinstance(x, str) for x in policies)
+    if not is_by_name or not policies:
         raise TypeError(
             f"policies must be a dict of grids or policies by name, got {policies!r:.60}"
         )
     horizon = as_integer("horizon", horizon, 1, MAX_HORIZON)
     runs = as_integer("runs", runs, 2, MOST_RUNS // 2)
     trace = [variable] if variable in DIAGNOSTICS else []
+    options = Options.of(dtype, backend, jump, probes, executor, progress)
 
-    def prepared(entrants: list[Policy], numbers: range) -> Work:
-        cells = Grid(
-            {_AXIS: [*range(len(entrants))]}, [({_AXIS: i}, x) for i, x in enumerate(entrants)]
+    def planned(entrants: list[Candidate], numbers: range) -> Plan:
+        cells = [({_AXIS: i}, x.policy) for i, x in enumerate(entrants)]
+        heat = Grid({_AXIS: [*range(len(cells))]}, cells, None, [x.labels for x in entrants])
+        plan = plan_for(
+            env,
+            heat,
+            options,
+            horizon=horizon,
+            runs=len(numbers),
+            seed=seed,
+            record=1,
+            trace=trace,
+            first_run=numbers.start,
         )
-        options = trace, dtype, "runs", jump, backend, executor, probes
-        work = prepare(env, cells, horizon, len(numbers), seed, 1, *options, numbers.start)
-        if any(variable not in batch.program.code.outputs for batch in work.batches):
+        if any(variable not in group.program.code.outputs for group in plan.groups):
             raise ValueError(
-                f"variable must be one of {[*work.outputs]} that all report, got {variable!r}"
+                f"variable must be one of {[*plan.outputs]} that all report, got {variable!r}"
             )
-        return work
+        return plan
 
-    def player(place: int) -> Play:
-        def play(entrants: list[Policy], numbers: range) -> np.ndarray:
-            name = f"policy-{place}-run-{numbers.start - FIRST_PRIVATE_RUN}"
-            folder = None if checkpoint is None else Path(checkpoint, name)
-            result = played(prepared(entrants, numbers), folder, executor, progress)
-            return _by_run(result, variable, len(entrants))
-
-        return play
+    def values_of(place: int, entrants: list[Candidate], numbers: range) -> np.ndarray:
+        name = f"policy-{place}-run-{numbers.start - FIRST_PRIVATE_RUN}"
+        folder = None if checkpoint is None else Path(checkpoint, name)
+        return _by_run(carry_out(planned(entrants, numbers), folder), variable, len(entrants))
 
     sources = {name: Candidates(name, given) for name, given in policies.items()}
     firsts = {name: source.coarse() for name, source in sources.items()}
+    for candidates in firsts.values():  # so that a mistake in the last is found before any play
+        planned(candidates, range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + 1))
     winners, tried = {}, []
-    with _each_warning_once():
-        for candidates in firsts.values():  # so that a mistake in the last is found before any play
-            prepared(
-                [x.policy for x in candidates], range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + 1)
-            )
-        for place, (name, source) in enumerate(sources.items()):
-            winner, rows = _tuned(name, source, firsts[name], runs, player(place))
-            winners[name] = winner.policy
-            tried += rows
+    for place, (name, source) in enumerate(sources.items()):
+        winner, rows = _tuned(name, source, firsts[name], runs, functools.partial(values_of, place))
+        winners[name] = winner.policy
+        tried += rows
     return Tuned(winners, {"horizon": horizon, "variable": variable, "tried": tried})
 
 
 def _tuned(
-    name: str, source: Candidates, candidates: list[Candidate], runs: int, play: Play
+    name: str, source: Candidates, candidates: list[Candidate], runs: int, values_of: Scorer
 ) -> tuple[Candidate, list[Record]]:
     """With Ranges, half of the runs go to a coarse race and half to a finer one."""
     coarse_runs = runs // 2 if source.ranges else runs
     best, values = _raced(
-        candidates, range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + coarse_runs), play
+        candidates, range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + coarse_runs), values_of
     )
     if source.ranges:
         finer = source.around(candidates[best])
         numbers = range(FIRST_PRIVATE_RUN + coarse_runs, FIRST_PRIVATE_RUN + runs)
-        place, (again, *more) = _raced(finer, numbers, play)
+        place, (again, *more) = _raced(finer, numbers, values_of)
         values[best] = np.append(values[best], again)
         best = len(candidates) + place - 1 if place else best
         candidates, values = candidates + finer[1:], values + more
@@ -142,28 +142,31 @@ def _tuned(
             f"{name} won at the edge of its grid: {', '.join(edges)}. {advice}", stacklevel=3
         )
     rows = [
-        {"policy": name, "labels": candidate.labels, "runs": len(x), "chosen": i == best}
-        | {"mean": float(x.mean()) if len(x) else None}
-        | {
-            "sem": float(x.std(ddof=1) / len(x) ** 0.5)
-            if len(x) > 1 and np.isfinite(x).all()
-            else None
-        }
+        {"policy": name, "labels": candidate.labels, "chosen": i == best} | _summary(x)
         for i, (candidate, x) in enumerate(zip(candidates, values, strict=True))
     ]
-    return candidates[best], sorted(
-        rows, key=lambda row: [*row["labels"].values()]
-    ) if source.ranges else rows
+    if source.ranges:
+        rows.sort(key=lambda row: [*row["labels"].values()])
+    return candidates[best], rows
 
 
-def _raced(candidates: list[Candidate], numbers: range, play: Play) -> tuple[int, list[np.ndarray]]:
+def _summary(values: np.ndarray) -> Record:
+    runs = len(values)
+    has_spread = runs > 1 and np.isfinite(values).all()
+    sem = float(values.std(ddof=1) / runs**0.5) if has_spread else None
+    return {"runs": runs, "mean": float(values.mean()) if runs else None, "sem": sem}
+
+
+def _raced(
+    candidates: list[Candidate], numbers: range, values_of: Scorer
+) -> tuple[int, list[np.ndarray]]:
     """The winner's place, and each candidate's values on the runs that it got."""
     values = [np.zeros(0) for _ in candidates]
     if len(candidates) == 1:
         return 0, values
 
     def score(rows: np.ndarray, runs: int) -> np.ndarray:
-        new = play([candidates[row].policy for row in rows], numbers[len(values[rows[0]]) :][:runs])
+        new = values_of([candidates[row] for row in rows], numbers[len(values[rows[0]]) :][:runs])
         for row, more in zip(rows, new, strict=True):
             values[row] = np.append(values[row], more)
         return -new.mean(axis=1)
@@ -197,17 +200,3 @@ def _by_run(result: Result, variable: str, entrants: int) -> np.ndarray:
     for case in result.cases:
         totals[case.labels[_AXIS]] += Curves.of(result.data, variable, case).kept.values[:, -1]
     return totals * entrants / len(result.cases)
-
-
-@contextlib.contextmanager
-def _each_warning_once() -> Iterator[None]:
-    """Every heat is a simulation of its own, and would repeat the advice of the first."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        yield
-    # The engine starts a warning with its cell's name, which differs between candidates.
-    once = {
-        str(x.message).split(": ", 1)[-1] if _AXIS in str(x.message) else str(x.message): x
-        for x in caught
-    }
-    for text, warning in once.items():
-        warnings.warn(text, warning.category, stacklevel=4)

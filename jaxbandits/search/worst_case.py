@@ -10,26 +10,23 @@ import numpy as np
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.checks import as_integer, nonnegative, probability
-from jaxbandits.engine import arguments
-from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.execute.local import progress_bar
-from jaxbandits.engine.execute.population import Population
-from jaxbandits.engine.memory import check_result_size
+from jaxbandits.engine.dispatch import progress_bar
 from jaxbandits.engine.mistakes import explaining_mistakes
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.plan import check_result_size, plan_for, recorded_rounds
 from jaxbandits.engine.play.diagnostics import DIAGNOSTICS
 from jaxbandits.engine.play.keys import MAX_INDEX
-from jaxbandits.engine.play.probes import Probe, named_probes
+from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
-from jaxbandits.engine.simulate import simulate
+from jaxbandits.engine.simulate import carry_out
 from jaxbandits.engine.sweep.grid import Range
 from jaxbandits.results.result import Result
-from jaxbandits.search import budgets
 from jaxbandits.search.found import WorstCase
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective
-from jaxbandits.search.setup import setup_for
+from jaxbandits.search.population import Population
 from jaxbandits.search.space import Space
-from jaxbandits.search.stages import search
+from jaxbandits.search.stages import effort_for, search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import Case, as_record, stored_name
@@ -37,6 +34,7 @@ from jaxbandits.theory.conjectures import warn_if_gap_is_unclear
 from jaxbandits.verdicts.verdict import Verdict
 
 _RUNS_AFTER_CTRL_C = 64
+_RECORDED, _WATCHED = 200, 100
 
 
 def worst_case(
@@ -107,29 +105,33 @@ def worst_case(
     from jaxbandits.verdicts.verdict import Significance
 
     space, horizon = Space(over), as_integer("horizon", horizon, 1, MAX_HORIZON)
-    seed, dtype = as_integer("seed", seed, 0, MAX_INDEX), arguments.dtype_name(dtype)
+    seed = as_integer("seed", seed, 0, MAX_INDEX)
+    options = Options.of(dtype, backend, jump, probes, executor, progress)
     check_side(side)
     for condition in *probability(level=level, delta=delta), *nonnegative(margin=margin):
         condition.enforce()
     objective = Objective(bound, holds, delta, side, variable, preconditions)
-    watched, recorded = budgets.rounds_for(horizon, rounds, has_bound=bound is not None)
-    trace = [variable] if variable in (*DIAGNOSTICS, "reward", "earned") else []
-    settings: dict = {"seed": seed, "trace": trace, "dtype": dtype, "jump": jump}
-    context = Context.of(dtype, arguments.backend_name(backend))
-    with context.entered(), explaining_mistakes():
-        instances = Instances(family, space, horizon, backend)
-        options = settings, named_probes(probes), variable, context, backend, executor
-        setup = setup_for(instances, policy, horizon, watched, *options)
-    constants, kind = setup.program.code.start.outputs[2], stored_name(type(instances.shared))
+    watched, recorded = _rounds_for(horizon, rounds, has_bound=bound is not None)
+    trace = (variable,) if variable in (*DIAGNOSTICS, "reward", "earned") else ()
+    with options.context.entered(), explaining_mistakes():
+        instances = Instances(family, space, horizon, options)
+        population = Population(instances, policy, horizon, watched, seed, trace, options)
+    code = population.program.code
+    if variable not in (names := [name for name, x in code.outputs.items() if not x.shape]):
+        raise ValueError(
+            f"variable must be one of {names}, or a diagnostic of one number a round; "
+            f"got {variable!r:.60}"
+        )
+    constants, kind = code.start.outputs[2], stored_name(type(instances.shared))
     warn_if_gap_is_unclear(bound, [Case(space.places, horizon, {"type": kind}, {}, **constants)])
-    effort = budgets.effort_for(setup, space, budget, max_runs)
-    check_result_size(8 * effort.max_runs * len(recorded) * len(setup.program.code.outputs))
+    effort = effort_for(population, space, budget, max_runs)
+    check_result_size(8 * effort.max_runs * len(recorded) * len(code.outputs))
 
-    population, is_interrupted = Population(setup, executor), False
+    is_interrupted = False
     with progress_bar(effort.runs * horizon, 0, progress) as bar:
         trials = Trials(instances, population, objective, as_record(policy), bar.update)
         try:
-            with context.entered(), population.playing():
+            with options.context.entered(), population.dispatcher:
                 search(trials, policy, effort.runs, effort.candidates, seed)
         except KeyboardInterrupt:
             if trials.leader is None:
@@ -137,23 +139,25 @@ def worst_case(
             is_interrupted = True
         bar.total = bar.n  # runs that would all agree are not played
 
-    def played(point: np.ndarray, runs: int) -> Result:
-        options: dict = {
-            "probes": probes,
-            "executor": executor,
-            "progress": progress,
-            "backend": backend,
-        }
+    def simulated(point: np.ndarray, runs: int) -> Result:
         env = instances.at(point)
-        return simulate(
-            env, policy, horizon=horizon, runs=runs, record=recorded, **settings, **options
+        plan = plan_for(
+            env,
+            policy,
+            options,
+            horizon=horizon,
+            runs=runs,
+            seed=seed,
+            record=recorded,
+            trace=trace,
         )
+        return carry_out(plan)
 
-    point = _answer(trials, played)
+    point = _answer(trials, simulated)
     parameters, tested = space.parameters(point), None if rounds is None else watched
     few = [min(_RUNS_AFTER_CTRL_C, effort.max_runs)]
     confirm = functools.partial(
-        confirmations, functools.partial(played, point), objective, parameters
+        confirmations, functools.partial(simulated, point), objective, parameters
     )
     test = Significance(level, margin), tested, trials.breaks
     looks: list[tuple[Result, Verdict | None]] = []
@@ -175,12 +179,32 @@ def worst_case(
     return WorstCase(parameters, env, result, verdict, history, skipped, variable, is_interrupted)
 
 
-def _answer(trials: Trials, played: Callable[[np.ndarray, int], Result]) -> np.ndarray:
+def _rounds_for(
+    horizon: int, rounds: Iterable[int] | None, has_bound: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rounds at which candidates are scored, and those that the answer's result records."""
+    if rounds is not None and not has_bound:
+        raise ValueError("rounds says where a bound is to hold, and none was given")
+    if rounds is not None:
+        if not isinstance(rounds, Iterable) or not (listed := list(rounds)):
+            raise TypeError(f"rounds must list at least one round, got {rounds!r:.60}")
+        watched = np.unique([as_integer("each of rounds", t, 1, horizon) for t in listed])
+    elif has_bound and horizon > _WATCHED:
+        early = np.geomspace(1, horizon, _WATCHED // 2 - 2).round().astype(int)
+        watched = np.union1d(early, recorded_rounds(_WATCHED // 2 - 2, [horizon]))
+    else:
+        watched = np.arange(1 if has_bound else horizon, horizon + 1)
+    return watched, np.union1d(watched, recorded_rounds(_RECORDED, [horizon]))
+
+
+def _answer(trials: Trials, simulated: Callable[[np.ndarray, int], Result]) -> np.ndarray:
     """The leader. A NaN is never passed over in silence, as it may be a mistake in the policy."""
     if trials.first_broken is not None:
         example = trials.space.parameters(trials.first_broken)
         if trials.leader is None:
-            played(trials.first_broken, _RUNS_AFTER_CTRL_C)  # which names the round and the cause
+            simulated(
+                trials.first_broken, _RUNS_AFTER_CTRL_C
+            )  # which names the round and the cause
         warnings.warn(
             f"{trials.skipped[BROKEN]:,} candidates were skipped because {BROKEN}. To see why, "
             f"simulate the first, {example!s:.400}",

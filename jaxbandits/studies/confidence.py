@@ -10,11 +10,11 @@ import numpy as np
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.annotations import Key, Round
 from jaxbandits.core.checks import as_integer
-from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.backends.tracing import jitted
-from jaxbandits.engine.play import stepping
+from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.keys import run_key
-from jaxbandits.engine.play.states import on_device
+from jaxbandits.engine.play.stepping import State
+from jaxbandits.engine.rollout import each_round
+from jaxbandits.engine.tracing import jitted, on_device
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,14 +90,11 @@ def plot_confidence(
 @jitted
 def _history(env: Environment, policy: Policy, key: Key, horizon: int) -> tuple:
     env, policy = on_device((env, policy))
-    problem, state = stepping.start(env, policy, jnp.asarray(horizon), key, ())
 
-    def play(state: stepping.State, t: Round) -> tuple:
+    def look(t: Round, state: State, _: State, outcome: dict) -> tuple:
         ridge, radius = policy.confidence(state.policy, t)
         outline = jax.vmap(env.offer(state.env, t).argmax)(jnp.asarray(_CIRCLE)).vector
-        belief = ridge.estimate, (radius**2 + 1e-12) * ridge.inverse, env.parameter(state.env, t)
-        noise = stepping.draw(env, policy, problem, key, t)
-        state, played = stepping.step(env, policy, state, t, noise)
-        return state, (*belief, played["action"], outline)
+        shape = (radius**2 + 1e-12) * ridge.inverse
+        return ridge.estimate, shape, env.parameter(state.env, t), outcome["action"], outline
 
-    return jax.lax.scan(play, state, jnp.arange(1, horizon + 1))[1]
+    return each_round(env, policy, key, horizon, (), look)[0]

@@ -1,13 +1,17 @@
 """Running a study file, and writing what it gives."""
 
 import contextlib
+import math
+import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 
-from jaxbandits.engine.execute.estimate import estimated_seconds
-from jaxbandits.engine.execute.work import Work
-from jaxbandits.engine.simulate import prepare, simulate
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.plan import Plan, plan_for
+from jaxbandits.engine.simulate import simulate
+from jaxbandits.engine.workers import Job, play
 from jaxbandits.io.writing import write_table
 from jaxbandits.results.plots.style import save_figure
 from jaxbandits.results.report import figures_of, main_variable, write_report
@@ -15,6 +19,8 @@ from jaxbandits.results.result import Result
 from jaxbandits.search.candidates import Candidate, Candidates
 from jaxbandits.search.tune import tune
 from jaxbandits.studies.study import Study
+
+_SAMPLE_SECONDS = 0.4
 
 
 def run(study: Study, folder: Path, executor: Executor | None) -> Result:
@@ -37,13 +43,13 @@ def run(study: Study, folder: Path, executor: Executor | None) -> Result:
     return result
 
 
-def _planned(study: Study) -> Work:
+def _planned(study: Study) -> Plan:
     """The comparison, in which each policy that is yet to be tuned has its first candidate."""
-    if not study.tuning:
-        return prepare(**study.arguments)
-    firsts = {name: candidates[0].policy for name, candidates in _candidates(study)}
-    arguments: dict = study.arguments | {"policy": firsts}
-    return prepare(**arguments)
+    arguments = dict(study.arguments)
+    options = Options.of(*(arguments.pop(name) for name in ("dtype", "backend", "jump")))
+    if study.tuning:
+        arguments["policy"] = {name: first.policy for name, (first, *_) in _candidates(study)}
+    return plan_for(**arguments, options=options)
 
 
 def _candidates(study: Study) -> list[tuple[str, list[Candidate]]]:
@@ -52,21 +58,41 @@ def _candidates(study: Study) -> list[tuple[str, list[Candidate]]]:
 
 
 def dry_run(study: Study) -> str:
-    work = _planned(study)
-    tuning = ""
+    plan, tuning = _planned(study), ""
     if study.tuning:
         count = sum(len(candidates) for _, candidates in _candidates(study))
         tuning = f"\ntuning: first, {count:,} candidates of up to {study.tuning['runs']} runs each"
-    workers = len(work.context.for_each_worker())
-    seconds = estimated_seconds(work)
+    seconds = _estimated_seconds(plan)
     unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60)
-    time = f"{seconds / size:.1f} {unit}" if seconds > 120 else f"{seconds:.0f} seconds"
+    duration = f"{seconds / size:.1f} {unit}" if seconds > 120 else f"{seconds:.0f} seconds"
     return (
-        f"work:   {len(work.cells):,} cells of {work.runs:,} runs, {work.total_rounds:,} rounds\n"
-        f"memory: {work.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
-        f"{work.tile_bytes / 2**20:,.1f} MiB for each of {workers} workers\n"
-        f"time:   about {time} on this machine{tuning}"
+        f"work:   {len(plan.cells):,} cells of {plan.runs:,} runs, {plan.total_rounds:,} rounds\n"
+        f"memory: {plan.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
+        f"{plan.bytes_a_worker / 2**20:,.1f} MiB for each of {plan.options.workers} workers\n"
+        f"time:   about {duration} on this machine{tuning}"
     )
+
+
+def _estimated_seconds(plan: Plan) -> float:
+    """From a moment's play of each kind of batch. It is too high where holds grow longer."""
+    batches: Counter[tuple] = Counter()
+    examples, context = {}, plan.options.context
+    for group in plan.groups:
+        kind = group.program, group.width, group.cells[0].case.horizon
+        batches[kind] += math.ceil(len(group.cells) * plan.runs / group.width)
+        examples[kind] = group
+    compiling, playing = 0.0, 0.0
+    with context.entered():
+        for kind, group in examples.items():
+            began = time.perf_counter()
+            group.program.compiled_start(group.width, context)
+            group.program.compiled_loop(group.width, context)
+            batch = group.batch(next(group.cut(plan.runs)), plan.seed)
+            compiled = time.perf_counter()
+            done = play(Job(batch, None, plan.rounds, _SAMPLE_SECONDS), context).done
+            compiling += compiled - began
+            playing += (time.perf_counter() - compiled) * batch.horizon / done * batches[kind]
+    return compiling + playing / min(plan.options.workers, batches.total())
 
 
 def draw(result: Result, folder: Path, variable: str | None, log: bool | None) -> list[Path]:

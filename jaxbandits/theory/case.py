@@ -13,6 +13,7 @@ import numpy as np
 
 Record = dict[str, Any]  # plain data that can be saved: numbers, text, arrays, lists and dicts
 _version_of = functools.cache(importlib.metadata.version)
+UNRECORDED = "(not recorded)"  # in a description, where a stored file does not say
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,7 @@ import pytest
 from helpers import Always, EpsilonGreedy, alternating, small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.backends import layout
-from jaxbandits.engine.execute import plan
+from jaxbandits.engine.backends import XLA, CpuKernel
 
 PAIRS = {
     "LinUCB": (jb.random_instance(jax.random.key(0), 4, 12), jb.LinUCB()),
@@ -44,11 +43,11 @@ def test_rollout_replays_a_run(x64, env, policy):
 
 
 @each_pair
-@pytest.mark.parametrize("backend", ["llvm", "xla"])
-def test_layout_changes_nothing(monkeypatch, env, policy, backend):
+@pytest.mark.parametrize("backend", [CpuKernel, XLA])
+def test_the_width_of_a_batch_changes_nothing(monkeypatch, env, policy, backend):
     usual = play(env, policy)
-    monkeypatch.setattr(plan, "choose_layout", lambda *_: layout.Layout(3, backend))
-    assert_same_runs(play(env, policy), usual)
+    monkeypatch.setattr(backend, "width_for", lambda *_: 3)
+    assert_same_runs(play(env, policy, backend=backend.name), usual)
 
 
 def test_different_seeds_and_runs_differ():

@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import ARMS, Always
+from helpers import ARMS, Always, planned
 
 import jaxbandits as jb
 from jaxbandits.actions.membership import is_playable
-from jaxbandits.engine.execute import scheduler
+from jaxbandits.engine.checkpoint import Checkpoint
 from jaxbandits.engine.play.jumping import can_jump
-from jaxbandits.engine.simulate import prepare
 
 E = np.eye(2)
 S = jb.StochasticLinear(E, [1, 0], 0.1)
@@ -49,13 +48,13 @@ def test_a_checkpoint_knows_what_a_family_draws(first, second, tmp_path):
 
 
 def test_a_checkpoint_that_is_removed_midway_says_so(tmp_path, monkeypatch):
-    record = scheduler.Scheduler.record
+    save = Checkpoint.save
 
     def removing(self, *arguments):
         shutil.rmtree(tmp_path / "saved", ignore_errors=True)
-        return record(self, *arguments)
+        return save(self, *arguments)
 
-    monkeypatch.setattr(scheduler.Scheduler, "record", removing)
+    monkeypatch.setattr(Checkpoint, "save", removing)
     with pytest.raises(FileNotFoundError, match="was removed"):
         play(S, Always(), checkpoint=tmp_path / "saved")
 
@@ -124,7 +123,7 @@ def masked_for(policy):
 @pytest.mark.parametrize("policy", LISTING, ids=lambda x: type(x).__name__)
 def test_a_policy_that_could_play_a_masked_arm_refuses(policy):
     with pytest.raises(ValueError, match=r"every arm to be available|must be among the actions"):
-        prepare(masked_for(policy), policy, 200, 2, 0, 1, (), "float64", "runs", True)
+        planned(masked_for(policy), policy)
 
 
 @pytest.mark.parametrize("policy", BY_ORACLE, ids=lambda x: type(x).__name__)

@@ -10,7 +10,6 @@ from helpers import Always, assert_mean, small_env
 
 import jaxbandits as jb
 from jaxbandits.cli import main
-from jaxbandits.engine.execute import local
 
 TWO_ARMS = jb.StochasticLinear(np.eye(2), [1, 0])
 pytestmark = pytest.mark.filterwarnings("ignore:.*edge of its grid")
@@ -89,7 +88,7 @@ def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
     assert len(caught) == 1 and not np.isclose(table["mean"], swept["mean"]).any()
 
 
-def test_a_study_tunes_first_and_resumes_through_it(tmp_path, monkeypatch):
+def test_a_study_tunes_first_and_resumes_through_it(tmp_path, played):
     (study := tmp_path / "s.toml").write_text(
         "horizon = 100\nruns = 8\n[tuning]\nruns = 32\n"
         '[environment]\ntype = "StochasticLinear"\nactions = [[1, 0], [0, 1]]\ntheta = [1, 0]\n'
@@ -102,8 +101,8 @@ def test_a_study_tunes_first_and_resumes_through_it(tmp_path, monkeypatch):
     assert [case.tuned["reg"] for case in first.cases] == tried.query("chosen")["reg"].tolist()
     first.report(tmp_path / "again.html")
     assert "<h2>Tuning</h2>" in (tmp_path / "again.html").read_text(encoding="utf-8")
-    monkeypatch.setattr(local, "play", lambda *_, **__: pytest.fail("a run was played again"))
-    assert main(command) == 0
+    played.clear()
+    assert main(command) == 0 and not played
     assert jb.load(tmp_path / "result.nc").data.identical(first.data)
 
 

@@ -9,8 +9,8 @@ import scipy.stats
 from helpers import Always
 
 import jaxbandits as jb
-from jaxbandits.engine.execute.population import Population
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
+from jaxbandits.search.population import Population
 from jaxbandits.search.trials import Trials
 
 GAP = {"over": {"gap": jb.Range(0, 2)}, "horizon": 50, "budget": 10**5}

@@ -15,7 +15,19 @@ from jaxbandits.core.ridge import Ridge
 
 
 class Step(NamedTuple):
-    """One round, as a probe sees it."""
+    """One round, as a `Probe` sees it.
+
+    Attributes:
+        t: The round, counted from 1.
+        env: The run's environment.
+        env_state: Its state before the round.
+        policy: The policy, with the defaults that depend on the problem filled in.
+        state: The policy's state before `select`.
+        next_state: Its state after `update`.
+        actions: What was offered.
+        action: What was chosen.
+        feedback: What the policy was shown.
+    """
 
     t: Array
     env: Environment
@@ -28,7 +40,7 @@ class Step(NamedTuple):
     feedback: Feedback
 
 
-class Play(NamedTuple):
+class Hold(NamedTuple):
     """An action, held for `rounds` from round t. Both states are those from before its rewards."""
 
     env: Environment
@@ -44,10 +56,10 @@ class Play(NamedTuple):
 
 
 class Diagnostic(NamedTuple):
-    """A total's first value, how a play adds to it, and the output that is read from it."""
+    """A total's first value, how a hold adds to it, and the output that is read from it."""
 
     start: Callable[[Policy, Problem], PyTree]
-    add: Callable[[PyTree, Play], PyTree]
+    add: Callable[[PyTree, Hold], PyTree]
     read: Callable[[PyTree], Array]
 
 
@@ -57,23 +69,23 @@ class Tracked(eqx.Module):
     diagnostic: Diagnostic = eqx.field(static=True)
     total: PyTree
 
-    def plus(self, play: Play) -> "Tracked":
-        return Tracked(self.diagnostic, self.diagnostic.add(self.total, play))
+    def plus(self, hold: Hold) -> "Tracked":
+        return Tracked(self.diagnostic, self.diagnostic.add(self.total, hold))
 
     @property
     def value(self) -> Array:
         return self.diagnostic.read(self.total)
 
 
-def _add_pull(total: Array, play: Play) -> Array:
-    if play.action.index is None:
+def _add_pull(total: Array, hold: Hold) -> Array:
+    if hold.action.index is None:
         raise ValueError("trace names 'pulls', which needs a FiniteSet: trace 'usage' instead")
-    return total + play.rounds * (jnp.arange(len(play.actions.vertices())) == play.action.index)
+    return total + hold.rounds * (jnp.arange(len(hold.actions.vertices())) == hold.action.index)
 
 
-def _add_distance(farthest: Array, play: Play) -> Array:
-    ridge, radius = play.policy.confidence(play.policy_state, play.t)
-    distance = ridge.distance(play.env.parameter(play.env_state, play.t))
+def _add_distance(farthest: Array, hold: Hold) -> Array:
+    ridge, radius = hold.policy.confidence(hold.policy_state, hold.t)
+    distance = ridge.distance(hold.env.parameter(hold.env_state, hold.t))
     return jnp.maximum(farthest, jnp.where(distance == 0, 0, distance / radius))
 
 
@@ -83,16 +95,16 @@ def _start_design(policy: Policy, problem: Problem) -> tuple[Ridge, Sum]:
     return Ridge.empty(problem.actions.varying(), reg, log_det=True), Sum.zeros()
 
 
-def _add_design(total: tuple[Ridge, Sum], play: Play) -> tuple[Ridge, Sum]:
-    (ridge, potential), vector = total, jnp.where(play.ends_hold, play.action.vector, 0)
+def _add_design(total: tuple[Ridge, Sum], hold: Hold) -> tuple[Ridge, Sum]:
+    (ridge, potential), vector = total, jnp.where(hold.ends_hold, hold.action.vector, 0)
     potential = potential.plus(jnp.minimum(vector @ (vector @ ridge.inverse), 1))
-    return ridge.observe(play.actions.varying(), Action(vector), 0.0), potential
+    return ridge.observe(hold.actions.varying(), Action(vector), 0.0), potential
 
 
 DIAGNOSTICS = {
     "usage": Diagnostic(
         lambda policy, problem: Sum.zeros(problem.actions.dim),
-        lambda total, play: total.plus(play.rounds * play.action.vector),
+        lambda total, hold: total.plus(hold.rounds * hold.action.vector),
         lambda total: total.value,
     ),
     "pulls": Diagnostic(lambda policy, problem: jnp.zeros((), int), _add_pull, lambda total: total),

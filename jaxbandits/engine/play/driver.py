@@ -1,4 +1,4 @@
-"""The loop over rounds, written for one run. Both back ends compile this same function."""
+"""The loop over rounds, written for one run. Every back end compiles this same function."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Steps(NamedTuple):
     traced: list[str]  # the names of the values that `step` gives
 
 
-class Progress(NamedTuple):
+class Position(NamedTuple):
     """`done` counts rounds. `kept` holds the recorded outputs, and `slot` is its next free row."""
 
     done: Array
@@ -30,21 +30,21 @@ class Progress(NamedTuple):
     kept: dict[str, Array]
 
 
-def play_rounds(steps: Steps, at: Progress, stop: Array, due: Array, block: int) -> Progress:
+def play_rounds(steps: Steps, at: Position, stop: Array, due: Array, block: int) -> Position:
     """Play up to round `stop`. The bounds are traced, so one compilation serves every horizon.
 
     Noise is drawn for `block` rounds at a time. Those draws do not wait for each other, as the
     rounds must, so the processor overlaps them.
     """
 
-    def play_block(at: Progress) -> Progress:
+    def play_block(at: Position) -> Position:
         first, last = at.done + 1, jnp.minimum(at.done + block, stop)
         noise = jax.vmap(steps.draw)(first + jnp.arange(block))
 
         def play_round(t: Array, carry: tuple) -> tuple:
             return steps.step(carry[0], t, jax.tree.map(lambda x: _row(x, t - first), noise))
 
-        def play_span(at: Progress) -> Progress:
+        def play_span(at: Position) -> Position:
             end = jnp.minimum(_row(due, at.slot), last)
             blank = {name: jnp.zeros_like(at.kept[name][0]) for name in steps.traced}
             state, traced = jax.lax.fori_loop(at.done + 1, end + 1, play_round, (at.state, blank))
@@ -55,10 +55,10 @@ def play_rounds(steps: Steps, at: Progress, stop: Array, due: Array, block: int)
     return jax.lax.while_loop(lambda at: at.done < stop, play_block, at)
 
 
-def play_holds(steps: Steps, at: Progress, stop: Array, due: Array) -> Progress:
+def play_holds(steps: Steps, at: Position, stop: Array, due: Array) -> Position:
     """The same for a policy that jumps: it plays the holds that end by each recorded round."""
 
-    def play_span(at: Progress) -> Progress:
+    def play_span(at: Position) -> Position:
         end = jnp.minimum(_row(due, at.slot), stop)
         state = jax.lax.while_loop(
             lambda state: state.ends <= end,
@@ -70,17 +70,17 @@ def play_holds(steps: Steps, at: Progress, stop: Array, due: Array) -> Progress:
     return jax.lax.while_loop(lambda at: at.done < stop, play_span, at)
 
 
-def play_each_hold(steps: Steps, at: Progress, stop: Array) -> Progress:
+def play_each_hold(steps: Steps, at: Position, stop: Array) -> Position:
     """The same, but it records the end of every hold, and `stop`, until the slots are full."""
 
-    def play_hold(at: Progress) -> Progress:
+    def play_hold(at: Position) -> Position:
         end = jnp.minimum(at.state.ends, stop)
         return play_holds(steps, at, end, jnp.full(SLOTS, end))
 
     return jax.lax.while_loop(lambda at: (at.done < stop) & (at.slot < SLOTS), play_hold, at)
 
 
-def _recorded(steps: Steps, at: Progress, traced: dict, stop: Array, due: Array) -> Progress:
+def _recorded(steps: Steps, at: Position, traced: dict, stop: Array, due: Array) -> Position:
     """The regret can cost an oracle call, so it is measured only when due, and at `stop`.
 
     The values at `stop` go in the slot after the last one due, where they are checked for NaN.

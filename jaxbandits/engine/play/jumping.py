@@ -16,7 +16,6 @@ from jaxbandits.core.annotations import Key, Noise, Round
 from jaxbandits.core.inheritance import stands_for
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import Stream, round_key
-from jaxbandits.engine.play.states import strongly_typed
 
 
 class State(NamedTuple):
@@ -28,7 +27,7 @@ class State(NamedTuple):
     ends: Round
     holds: Array  # played so far
     horizon: Round
-    played: dict[str, Array]  # in round `done`
+    outcome: dict[str, Array]  # in round `done`
     # For a replay alone: the policy's state after round `done`, before it chose `action`. It is
     # in a tuple since a policy's state may itself be None.
     learnt: tuple[PyTree] | None
@@ -54,8 +53,8 @@ def start(
     learnt = (run.policy,) if keeps_learnt else None
     blank = State(run, Action(zero), zero, zero, zero, jnp.asarray(problem.horizon), {}, learnt)
     state = _choose(env, policy, blank, draw(env, policy, problem, key, zero)[2])
-    played = stepping.played(state.action, jnp.zeros(()), jnp.zeros(()))
-    return state._replace(played=stepping.traced(played, trace))
+    outcome = stepping.outcome(state.action, jnp.zeros(()), jnp.zeros(()))
+    return state._replace(outcome=stepping.selected(outcome, trace))
 
 
 def draw(env: Environment, policy: Policy, problem: Problem, key: Key, hold: Array) -> tuple:
@@ -72,9 +71,9 @@ def step(env: Environment, policy: Holding, state: State, noise: tuple) -> State
     run = stepping.track(env, policy, state.run, action, first, jumped + 1, is_whole)
     env_state, total = env.jump(run.env, action, first, jumped, jump_noise)
     run = run._replace(env=env_state, policy=policy.skip(run.policy, jumped, total))
-    run, _, played = stepping.conclude(env, policy, run, action, state.ends, env_noise)
-    played = {name: played[name] for name in state.played}
-    state = state._replace(run=run, done=state.ends, holds=state.holds + 1, played=played)
+    run, _, outcome = stepping.conclude(env, policy, run, action, state.ends, env_noise)
+    outcome = {name: outcome[name] for name in state.outcome}
+    state = state._replace(run=run, done=state.ends, holds=state.holds + 1, outcome=outcome)
     return _choose(env, policy, state, policy_noise)
 
 
@@ -84,11 +83,11 @@ def measure(env: Environment, policy: Policy, state: State, t: Round) -> dict[st
     env_state, total = env.jump(state.run.env, state.action, first, rounds, None)
     run = stepping.track(env, policy, state.run, state.action, first, rounds, False)
     outputs = stepping.measure(env, policy, run._replace(env=env_state))
-    if state.played.keys() & {"reward", "earned"}:
+    if state.outcome.keys() & {"reward", "earned"}:
         total -= env.jump(state.run.env, state.action, first, jnp.maximum(rounds - 1, 0), None)[1]
-    inside = stepping.played(state.action, total, total)
-    played = {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.played.items()}
-    return stepping.joined(outputs, played)
+    inside = stepping.outcome(state.action, total, total)
+    outcome = {n: jnp.where(rounds == 0, x, inside[n]) for n, x in state.outcome.items()}
+    return stepping.joined(outputs, outcome)
 
 
 def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> State:
@@ -97,4 +96,4 @@ def _choose(env: Environment, policy: Holding, state: State, noise: Noise) -> St
     first = state.done + 1
     action, run = stepping.choose(env, policy, state.run, first, (None, noise))
     further = jnp.maximum(jnp.minimum(policy.held(run.policy), state.horizon - first), 0)
-    return strongly_typed(state._replace(run=run, action=action, ends=first + further))
+    return stepping.strongly_typed(state._replace(run=run, action=action, ends=first + further))

@@ -29,7 +29,7 @@ class Stream(enum.IntEnum):
 
 
 def run_key(seed: ArrayLike, run: ArrayLike) -> Array:
-    """The key with which `rollout` replays run `run` of `simulate(..., seed=seed)`."""
+    """The key with which `rollout` plays run `run` of `simulate(..., seed=seed, jump=False)`."""
     seed = seed if is_traced(seed) else as_integer("seed", seed, 0, MAX_INDEX)
     run = run if is_traced(run) else as_integer("run", run, 0, MAX_INDEX)
     # Of JAX's generators, only threefry gives the same numbers with and without vmap.

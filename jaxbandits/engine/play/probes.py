@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 from jaxbandits.core import Policy, Problem
 from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import is_number, scalar_fields
-from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, Diagnostic, Play, Step
-from jaxbandits.engine.play.states import assert_shape
+from jaxbandits.engine.mistakes import assert_shape
+from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, Diagnostic, Hold, Step
 
 Keep = Literal["last", "sum", "max", "min"]
 _FIRST = {"last": 0.0, "sum": 0.0, "max": -jnp.inf, "min": jnp.inf}
@@ -23,18 +23,11 @@ _FIRST = {"last": 0.0, "sum": 0.0, "max": -jnp.inf, "min": jnp.inf}
 class Probe:
     """A function of a round. It is evaluated on every round, inside the compiled loop.
 
-    The function is written in `jax.numpy` and returns one number, or a flag, which counts as 0 or
-    1. It is given a `step` with these attributes:
-
-    - `t`: the round, counted from 1.
-    - `env`, `env_state`: the run's environment, and its state before the round.
-    - `policy`: the policy, with the defaults that depend on the problem filled in.
-    - `state`, `next_state`: the policy's state before `select`, and after `update`.
-    - `actions`, `action`: what was offered, and what was chosen.
-    - `feedback`: what the policy was shown.
+    The function is written in `jax.numpy`. It is given a `Step`, and returns one number, or a flag,
+    which counts as 0 or 1.
 
     Attributes:
-        function: From a `step` to a number.
+        function: From a `Step` to a number.
         keep: What a recorded round holds: the function's "last" value, or its "sum", "max" or
             "min" over all rounds so far, recorded or not.
 
@@ -89,10 +82,10 @@ def as_diagnostic(name: str, probe: Probe) -> Diagnostic:
         defaults = {x: tuned[x] for x in fields if x in tuned and getattr(policy, x) is None}
         return defaults, Sum.zeros()._replace(value=jnp.asarray(_FIRST[probe.keep], float))
 
-    def add(total: tuple[dict, Sum], play: Play) -> tuple[dict, Sum]:
+    def add(total: tuple[dict, Sum], hold: Hold) -> tuple[dict, Sum]:
         defaults, kept = total
-        assert play.step is not None
-        step = play.step._replace(policy=play.policy.replace(**defaults))
+        assert hold.step is not None
+        step = hold.step._replace(policy=hold.policy.replace(**defaults))
         return defaults, _kept(probe.keep, kept, _value(name, probe, step))
 
     return Diagnostic(start, add, lambda total: total[1].value)
@@ -106,10 +99,10 @@ def _value(name: str, probe: Probe, step: Step) -> Array:
         error.add_note(f"It was raised by the probe {name!r}. A step has {step._fields}.")
         error.add_note(f"By its shapes, step.state is {layout!r:.600}")
         raise
-    demand = f"the probe {name!r} must return one real number"
+    requirement = f"the probe {name!r} must return one real number"
     if not (isinstance(value, bool) or is_number(value)) or jnp.iscomplexobj(value):
-        raise TypeError(f"{demand}, got {value!r:.60}")
-    assert_shape(number := jnp.asarray(value, float), (), demand)
+        raise TypeError(f"{requirement}, got {value!r:.60}")
+    assert_shape(number := jnp.asarray(value, float), (), requirement)
     return number
 
 

@@ -1,38 +1,205 @@
-"""Traced code, and which of its arrays differ between the runs of a tile."""
+"""A pair of environment and policy, traced into the two functions that play one run."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
+from jaxtyping import PyTree
 
 from jaxbandits import compiler
-from jaxbandits.engine.backends.layout import Footprint
-from jaxbandits.engine.backends.tracing import PROGRAMS_KEPT, Traced, graph_for, nbytes
-from jaxbandits.engine.play.code import Code
+from jaxbandits.core import Clairvoyant, Environment, Holding, Informed, Policy, Problem
+from jaxbandits.core.annotations import Key, Round
+from jaxbandits.core.checks import is_built_in, is_number, scalar_fields
+from jaxbandits.engine.backends.base import Backend, Compiled, Footprint
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.play import driver, jumping, stepping
+from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.play.probes import Probes
+from jaxbandits.engine.tracing import (
+    PROGRAMS_KEPT,
+    Traced,
+    graph_for,
+    nbytes,
+    shapes_of,
+    with_keys,
+    without_keys,
+)
+
+ENDS_HOLD = "ends a hold"  # false for a round inside one, of which only the mean is known
+_NOISE_BYTES = 2**8  # in a run's block of noise, so that a batch's stays in the cache
+_LONGEST_NOISE_BLOCK = 32  # rounds
+
+
+class Static(NamedTuple):
+    """A pair without its parameters. Pairs with equal ones can share their compiled code."""
+
+    places: PyTreeDef  # where the parameters belong
+    rest: tuple[Environment, Policy]
+
+    def combined(self, parameters: Sequence[ArrayLike]) -> tuple[Environment, Policy]:
+        return eqx.combine(jax.tree.unflatten(self.places, parameters), self.rest)
+
+
+def partitioned(env: Environment, policy: Policy) -> tuple[list[ArrayLike], Static]:
+    dynamic, rest = eqx.partition((env, policy), is_number)
+    parameters, places = jax.tree.flatten(dynamic)
+    return parameters, Static(places, rest)
+
+
+class Signature(NamedTuple):
+    """All that the traced code depends on, except for globals that a user's own code reads."""
+
+    static: Static
+    parameters: tuple[jax.ShapeDtypeStruct, ...]
+    trace: tuple[str, ...]
+    jumps: bool
+    dtype: str
+    probes: Probes = ()
+    records_holds: bool = False  # for a replay: a run that jumps records the end of every hold
+
+
+class Code:
+    """Keys pass in and out of its two functions as raw words, which NumPy can hold.
+
+    Attributes:
+        start: (parameters, horizon, seed, run) -> (state, (key, problem), constants, review).
+        advance: (state, kept, parameters, (key, problem), (done, stop, due, is_last)) -> (state,
+            kept, whether the final state holds a NaN). It plays rounds `done` + 1 to `stop`, and
+            writes the outputs of the rounds `due` into `kept`.
+        outputs: The shapes of one row of `kept`.
+    """
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature, self._pair = signature, signature.static.combined
+        # Jitted, so that each is traced once, however often the engine asks for its shapes.
+        self._round = jax.jit(lambda given, *rest: stepping.step(*self._pair(given), *rest))
+        self._draw, self._measure = jax.jit(self._noise_of), jax.jit(self._outputs_of)
+        parameters, word = list(signature.parameters), jax.ShapeDtypeStruct((), jnp.uint32)
+        count = jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(int))
+        self.start = Traced(self._start, parameters, count, word, word)
+        state, fixed, _, review = self.start.outputs
+        self.is_reviewed = bool(review)
+
+        noise = self._draw.eval_shape(parameters, *self._fixed, count)
+        fitting = _NOISE_BYTES // max(nbytes(noise), 1)
+        self._block = 1 if signature.jumps else min(max(fitting, 1), _LONGEST_NOISE_BLOCK)
+        self.noise_bytes = self._block * nbytes(noise)
+        self._traced: dict[str, Array] = {}  # a run that jumps keeps these in its state
+        if not signature.jumps:
+            outcome = self._round.eval_shape(parameters, self.state_shapes, count, noise)[1]
+            self._traced = stepping.selected(outcome, signature.trace)
+        measured = self._measure.eval_shape(parameters, self.state_shapes, count)
+        self.outputs: dict[str, jax.ShapeDtypeStruct] = shapes_of(
+            stepping.joined(measured, self._traced)
+        )
+        kept = jax.tree.map(lambda x: x.update(shape=(driver.SLOTS, *x.shape)), self.outputs)
+        rounds = count, count, count.update(shape=(driver.SLOTS,)), jax.ShapeDtypeStruct((), bool)
+        self.advance = Traced(self._advance, state, kept, parameters, fixed, rounds)
+        del self._round, self._draw, self._measure  # they would keep JAX's copies of NumPy globals
+
+    def _noise_of(self, parameters: list, key: Key, problem: Problem, t: Array) -> tuple:
+        draw = jumping.draw if self.signature.jumps else stepping.draw
+        return draw(*self._pair(parameters), problem, key, t)
+
+    def _outputs_of(self, parameters: list, state: PyTree, t: Round) -> dict[str, Array]:
+        if not self.signature.jumps:
+            return stepping.measure(*self._pair(parameters), state)
+        outputs = jumping.measure(*self._pair(parameters), state, t)
+        place = {"round": jnp.asarray(t), ENDS_HOLD: state.done == t}
+        return stepping.joined(outputs, place) if self.signature.records_holds else outputs
+
+    def _start(self, parameters: list, horizon: Round, seed: Array, run: Array) -> tuple:
+        (env, policy), key, trace = self._pair(parameters), run_key(seed, run), self.signature.trace
+        play_round = functools.partial(self._round, parameters)
+        probes = self.signature.probes
+        problem, first = stepping.start(env, policy, horizon, key, trace, play_round, probes)
+        state: PyTree = first
+        if self.signature.jumps and isinstance(policy, Holding):
+            keeps_learnt = self.signature.records_holds
+            state = jumping.start(env, policy, problem, first, key, trace, keeps_learnt)
+        self.state_shapes, self._fixed = shapes_of((state, (key, problem)))
+        review = stepping.review_of(policy, problem, first)
+        constants = _constants(env, policy, problem, first)
+        return *without_keys((state, (key, problem))), constants, review
+
+    def _advance(
+        self, state: PyTree, kept: dict, parameters: list, fixed: tuple, rounds: tuple
+    ) -> tuple:
+        (done, stop, due, is_last), (env, policy) = rounds, self._pair(parameters)
+
+        def step(state: PyTree, t: Round, noise: tuple) -> tuple:
+            """Advance one round, or one whole hold. Returns the new state and the traced values."""
+            if self.signature.jumps and isinstance(policy, Holding):
+                return jumping.step(env, policy, state, noise), {}
+            state, outcome = self._round(parameters, state, t, noise)
+            return state, stepping.selected(outcome, self.signature.trace)
+
+        draw = functools.partial(self._draw, parameters, *with_keys(fixed, self._fixed))
+        measure = functools.partial(self._measure, parameters)
+        steps = driver.Steps(draw, step, measure, [*self._traced])
+        at = driver.Position(done, jnp.zeros((), int), with_keys(state, self.state_shapes), kept)
+        if self.signature.records_holds:
+            at = driver.play_each_hold(steps, at, stop)
+        elif self.signature.jumps:
+            at = driver.play_holds(steps, at, stop, due)
+        else:
+            at = driver.play_rounds(steps, at, stop, due, self._block)
+        # A policy may hold a NaN for what it has yet to learn, so only its final state is judged.
+        is_broken = jax.lax.cond(is_last, lambda: driver.contains_nan(at.state), lambda: False)
+        return without_keys(at.state), at.kept, is_broken
+
+
+_built_in_code = functools.lru_cache(PROGRAMS_KEPT)(Code)
+
+
+def code_for(signature: Signature) -> Code:
+    """Built-in classes read nothing that can change, so only they need not be traced again."""
+    is_ours = is_built_in(signature.static.rest) and not signature.probes
+    return _built_in_code(signature) if is_ours else Code(signature)
+
+
+def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:
+    """The numbers that a result's `Case` records, and from which its bounds are worked out."""
+    declared = scalar_fields(problem) | scalar_fields(problem.dynamics)
+    declared |= {f"cost_{name}": x for name, x in scalar_fields(problem.costs).items()}
+    declared.pop("horizon", None)
+    is_legal = not isinstance(policy, Clairvoyant | Informed)
+    return {
+        "tuned": scalar_fields(policy.tuned(problem)) | policy.constants(state.policy),
+        "declared": declared | {"dim": problem.actions.dim},
+        "truth": env.truth(problem.horizon) | {"policy_is_legal": is_legal},
+    }
 
 
 class Program(NamedTuple):
-    """Only the arrays that differ between runs are kept for each run.
+    """Traced code on one back end, and which of its arrays differ between the runs of a batch.
 
-    So a value that they share, such as LinUCB's radius, is computed once a round for the whole
-    tile, and a `lax.cond` on a shared counter stays a real branch.
+    Only those are kept for each run. So a value that runs share, such as LinUCB's radius, is
+    computed once a round for all, and a `lax.cond` on a shared counter stays a real branch.
 
     Each mask has a flag for each leaf: of the parameters, of the state, and of (key, problem).
     """
 
     code: Code
+    backend: Backend
     varies: tuple[bool, ...]
     state_varies: tuple[bool, ...]
     fixed_varies: tuple[bool, ...]
     footprint: Footprint
 
     @classmethod
-    def of(cls, code: Code, varies: tuple[bool, ...]) -> "Program":
+    def of(cls, code: Code, backend: Backend, varies: tuple[bool, ...]) -> "Program":
         state = tuple(jax.tree.leaves(code.start.outputs[0]))
-        state_varies, fixed_varies = _masks(code.start, code.advance, varies)
+        state_varies, fixed_varies = _masks(code.start, code.advance, varies, backend.platform)
         parameters = nbytes(code.signature.parameters, varies)
         footprint = Footprint(nbytes(state, state_varies), code.noise_bytes, parameters)
-        return cls(code, varies, state_varies, fixed_varies, footprint)
+        return cls(code, backend, varies, state_varies, fixed_varies, footprint)
 
     @property
     def holds_differ(self) -> bool:
@@ -53,11 +220,20 @@ class Program(NamedTuple):
         in_place = tuple(i for i, varies in enumerate(carried) if varies)
         return compiler.Interface(arguments, (*carried, True), in_place)
 
+    def compiled_start(self, width: int, context: Context) -> Compiled:
+        return self.backend.compile(self.code.start, self.start_interface, width, context, True)
+
+    def compiled_loop(self, width: int, context: Context) -> Compiled:
+        interface = self.advance_interface
+        return self.backend.compile(self.code.advance, interface, width, context, False)
+
 
 @functools.lru_cache(PROGRAMS_KEPT)
-def _masks(start: Traced, advance: Traced, varies: tuple[bool, ...]) -> tuple[tuple, tuple]:
+def _masks(
+    start: Traced, advance: Traced, varies: tuple[bool, ...], platform: str
+) -> tuple[tuple, tuple]:
     def results(traced: Traced, *flags: bool) -> list[bool]:
-        graph = graph_for(traced)
+        graph = graph_for(traced, platform)
         found = compiler.varying(graph, flags)
         return [var in found for var in graph.results]
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,12 @@ from jaxbandits.core import (
 )
 from jaxbandits.core.annotations import Count, Flag, Key, Noise, Round
 from jaxbandits.core.checks import is_built_in
-from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Play, Step, Tracked
+from jaxbandits.engine.mistakes import assert_shape
+from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Hold, Step, Tracked
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 from jaxbandits.engine.play.probes import Probes, as_diagnostic
-from jaxbandits.engine.play.states import assert_shape, promoted, strongly_typed
 
+Tree = TypeVar("Tree")
 MAX_HORIZON = 2 * 10**9  # rounds are counted in 32 bits when float64 is off
 
 
@@ -36,11 +37,11 @@ class State(NamedTuple):
     env: PyTree
     policy: PyTree
     tracked: dict[str, Tracked]  # each diagnostic and probe that was asked for
-    strayed: Array | None  # whether it has played outside the actions; None if that is not checked
+    played_illegal: Array | None  # an action outside the set; None if that is not checked
 
 
 # The conditions of a policy's `review`, in a form that a traced function can return:
-# (position, demand, fatal) -> (holds, value).
+# (position, requirement, fatal) -> (holds, value).
 Review = dict[tuple[int, str, bool], tuple[Array, PyTree]]
 
 
@@ -77,8 +78,8 @@ def start(
     diagnostics = {name: DIAGNOSTICS[name] for name in trace if name in DIAGNOSTICS}
     diagnostics |= {name: as_diagnostic(name, probe) for name, probe in probes}
     tracked = {name: Tracked(x, x.start(policy, problem)) for name, x in diagnostics.items()}
-    strayed = None if is_built_in(policy) else jnp.zeros((), bool)
-    state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked, strayed)
+    played_illegal = None if is_built_in(policy) else jnp.zeros((), bool)
+    state = State(env.init(stream_key(key, Stream.ENV_INIT)), policy_state, tracked, played_illegal)
     first = jnp.ones((), int)
     noise = draw(env, policy, problem, key, first)
     play_round = play_round or functools.partial(step, env, policy)
@@ -100,7 +101,7 @@ def draw(env: Environment, policy: Policy, problem: Problem, key: Key, t: Round)
 def step(
     env: Environment, policy: Policy, state: State, t: Round, noise: tuple
 ) -> tuple[State, dict[str, Array]]:
-    """Round t: the next state, and what was played."""
+    """Round t: the next state, and its `outcome`."""
     action, chosen = choose(env, policy, state, t, noise)
     ends_hold = policy.held(chosen.policy) == 0 if isinstance(policy, Holding) else True
     after, feedback, values = conclude(env, policy, chosen, action, t, noise[0])
@@ -117,10 +118,14 @@ def choose(
     if isinstance(policy, Clairvoyant):
         learnt = policy.foresee(learnt, env.reveal(state.env, t, env_noise))
     action, learnt = policy.select(learnt, actions, t, policy_noise)
-    demand = f"policy: {type(policy).__name__}.select must return (action, state), with an Action"
+    requirement = (
+        f"policy: {type(policy).__name__}.select must return (action, state), with an Action"
+    )
     if not isinstance(action, Action):
-        raise TypeError(f"{demand} such as actions.argmax gives; got {action!r:.80}")
-    assert_shape(jnp.asarray(action.vector), (actions.dim,), f"{demand} of {actions.dim} numbers")
+        raise TypeError(f"{requirement} such as actions.argmax gives; got {action!r:.80}")
+    assert_shape(
+        jnp.asarray(action.vector), (actions.dim,), f"{requirement} of {actions.dim} numbers"
+    )
     return action, state._replace(policy=learnt)
 
 
@@ -136,11 +141,11 @@ def track(
 ) -> State:
     """Check an action that is held for `rounds`, and add it to the diagnostics and probes."""
     actions = env.offer(state.env, t)
-    play = Play(env, state.env, policy, state.policy, actions, action, t, rounds, ends_hold, step)
-    if state.strayed is not None:
-        is_illegal = (play.rounds > 0) & ~is_playable(play.actions, action)
-        state = state._replace(strayed=state.strayed | is_illegal)
-    return state._replace(tracked={name: x.plus(play) for name, x in state.tracked.items()})
+    hold = Hold(env, state.env, policy, state.policy, actions, action, t, rounds, ends_hold, step)
+    if state.played_illegal is not None:
+        is_illegal = (rounds > 0) & ~is_playable(actions, action)
+        state = state._replace(played_illegal=state.played_illegal | is_illegal)
+    return state._replace(tracked={name: x.plus(hold) for name, x in state.tracked.items()})
 
 
 def conclude(
@@ -162,7 +167,7 @@ def conclude(
     else:
         learnt = _on_arrival(update, state.policy, feedback)
     state = state._replace(env=env_state, policy=learnt)
-    return strongly_typed((state, feedback, played(action, feedback.reward, earned)))
+    return strongly_typed((state, feedback, outcome(action, feedback.reward, earned)))
 
 
 def _on_arrival(
@@ -179,23 +184,24 @@ def _on_arrival(
     )
 
 
-def played(action: Action, reward: Array, earned: Array | None) -> dict[str, Array]:
+def outcome(action: Action, reward: Array, earned: Array | None) -> dict[str, Array]:
     values = {"action": action.vector, "reward": reward, "arm": action.index, "earned": earned}
     return {name: x for name, x in values.items() if x is not None}
 
 
-def traced(played: dict[str, Array], trace: tuple[str, ...]) -> dict[str, Array]:
-    """What `trace` asks for, of what was played. A name that ends in "?" may be missing."""
+def selected(outcome: dict[str, Array], trace: tuple[str, ...]) -> dict[str, Array]:
+    """What `trace` asks for, of a round's outcome. A name that ends in "?" may be missing."""
     for name in trace:
-        if name not in played and name not in DIAGNOSTICS and not name.endswith("?"):
-            raise ValueError(f"trace names {name!r}, but this run offers only {list(played)}")
-    return {name: played[name] for name in (x.rstrip("?") for x in trace) if name in played}
+        if name not in outcome and name not in DIAGNOSTICS and not name.endswith("?"):
+            raise ValueError(f"trace names {name!r}, but this run offers only {list(outcome)}")
+    return {name: outcome[name] for name in (x.rstrip("?") for x in trace) if name in outcome}
 
 
 def measure(env: Environment, policy: Policy, state: State) -> dict[str, Array]:
     """The regret is NaN once the policy has played outside the actions."""
     regret = env.regret(state.env)
-    regret = regret if state.strayed is None else jnp.where(state.strayed, jnp.nan, regret)
+    if state.played_illegal is not None:
+        regret = jnp.where(state.played_illegal, jnp.nan, regret)
     totals = {name: tracked.value for name, tracked in state.tracked.items()}
     return joined({"regret": regret}, env.metrics(state.env), policy.metrics(state.policy), totals)
 
@@ -228,3 +234,27 @@ def _check_feedback(env: Environment, policy: Policy, problem: Problem) -> None:
             f"policy {type(policy).__name__} needs each reward at once, "
             f"but env {type(env).__name__} has a delay of up to {problem.delay}"
         )
+
+
+def strongly_typed(tree: Tree) -> Tree:
+    """Give Python numbers a definite dtype, which a loop's state must have."""
+    return jax.tree.map(lambda x: jnp.asarray(x, x.dtype), jax.tree.map(jnp.asarray, tree))
+
+
+def promoted(state: Tree, after: PyTree) -> Tree:
+    """`state` in the dtypes that it has `after` a round, so that a total may start as plain 0."""
+    structures: list[object] = [jax.tree.structure(state), jax.tree.structure(after)]
+    if structures[0] != structures[1]:
+        raise TypeError(
+            "the state of the environment and of the policy must keep its structure, "
+            f"but init gives {structures[0]} and a round gives {structures[1]}"
+        )
+
+    def promote(path: tuple, leaf: Array, following: jax.ShapeDtypeStruct) -> Array:
+        where = f"state{jax.tree_util.keystr(path)}"
+        assert_shape(following, jnp.shape(leaf), f"{where} must keep its shape from init")
+        if jax.dtypes.issubdtype(following.dtype, jax.dtypes.prng_key):
+            return leaf
+        return jnp.asarray(leaf, jnp.result_type(leaf, following.dtype))
+
+    return jax.tree.map_with_path(promote, state, after)

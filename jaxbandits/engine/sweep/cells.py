@@ -1,8 +1,6 @@
 """The cells of a sweep. Each is one environment, one policy and one horizon."""
 
-import functools
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
@@ -10,11 +8,12 @@ import numpy as np
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.labels import labels_of, matched_within
-from jaxbandits.engine.play.partition import Static, partitioned
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.play.program import Static, partitioned
 from jaxbandits.engine.play.stepping import check_horizon
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.sweep.grid import Grid
-from jaxbandits.theory.case import Case, as_record
+from jaxbandits.theory.case import Case, Record, as_record
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +23,19 @@ class Cell:
     With a `family`, each run draws an environment of its own, and `env` is that of run 0.
     """
 
-    case: Case  # with no constants yet, since playing works those out
+    case: Case  # with no constants yet, since the first state gives those
     env: Environment
     policy: Policy
     family: Family | None
     parameters: list[np.ndarray]
     static: Static
-    first_run: int = 0  # added to each run's number, to make its key
+    first_run: int  # added to each run's number, to make its key
+    shown_labels: Record
 
     @property
     def name(self) -> str:
         """For messages, which name the environment too."""
-        where = "".join(f", {axis}={label!r}" for axis, label in self.case.labels.items())
+        where = "".join(f", {axis}={label!r}" for axis, label in self.shown_labels.items())
         return f"{type(self.policy).__name__} on {type(self.env).__name__}{where}"
 
     @property
@@ -46,42 +46,31 @@ class Cell:
 
 
 def make_cells(
-    envs: Grid,
-    policies: Grid,
-    horizons: Grid,
-    make_family: Callable[..., Family],
-    first_run: int = 0,
+    envs: Grid, policies: Grid, horizons: Grid, seed: int, runs: range, options: Options
 ) -> list[Cell]:
-    """`make_family` is given a function from a key to an environment, and the horizon."""
-    cells = []
+    cells, shown = [], policies._shown_labels or [labels for labels, _ in policies.cells]
     for (horizon_labels, horizon), (env_labels, source) in itertools.product(
         horizons.cells, envs.cells
     ):
-        family = make_family(source, horizon) if _is_family(source) else None
+        family = Family(source, horizon, seed, runs, options) if _is_family(source) else None
         env = source if family is None else family.example
         check_horizon(env, horizon)
         environment = as_record(env)
         if family:
             environment = {"type": environment["type"], "drawn_by": as_record(source)}
-        for policy_labels, given in policies.cells:
+        for (policy_labels, given), shown_labels in zip(policies.cells, shown, strict=True):
             policy = matched_within("policy", given, labels_of(env))
             labels, split = env_labels | policy_labels | horizon_labels, _split(env, policy)
             case = Case(labels, horizon, environment, as_record(policy), {}, {}, {})
-            cells.append(Cell(case, env, policy, family, *split, first_run))
+            labels = env_labels | shown_labels | horizon_labels
+            cells.append(Cell(case, env, policy, family, *split, runs.start, labels))
     return cells
 
 
-def single_cell(
-    env: object, policy: object, horizon: int, seed: int = 0, backend: str = "auto"
-) -> Cell:
+def single_cell(env: object, policy: object, horizon: int, seed: int, options: Options) -> Cell:
     """`env` may be a family, whose runs are then drawn one at a time."""
     envs, policies, horizons = (Grid({}, [({}, x)]) for x in (env, policy, horizon))
-    return make_cells(
-        envs,
-        policies,
-        horizons,
-        functools.partial(Family, seed=seed, runs=range(1), backend=backend),
-    )[0]
+    return make_cells(envs, policies, horizons, seed, range(1), options)[0]
 
 
 def _is_family(env: object) -> bool:

@@ -84,6 +84,8 @@ class Grid:
     cells: list[tuple[dict[str, Label], Any]]
     # With a Range for an axis there are no cells yet: `tune` calls the factory on its own values.
     _recipe: tuple[Callable[..., object], dict[str, Any]] | None = field(default=None, repr=False)
+    # What messages call each cell, where `tune` has merely numbered its candidates.
+    _shown_labels: list[dict[str, Label]] | None = field(default=None, repr=False)
 
 
 def grid(factory: Callable[..., object], /, **axes: Iterable[object] | Range) -> Grid:

@@ -6,14 +6,11 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
-from helpers import small_env
+from helpers import planned, small_env
 from jax.extend.core import jaxpr_as_fun
 
 import jaxbandits as jb
-from jaxbandits.engine.backends.batch import vmapped
-from jaxbandits.engine.backends.lapack import in_small_batches
-from jaxbandits.engine.execute.compiled import compiled_for
-from jaxbandits.engine.simulate import prepare
+from jaxbandits.engine.backends.xla import in_small_batches, vmapped
 
 ROUTES = jb.Paths(nx.DiGraph([(0, 1), (1, 3), (0, 2), (2, 3), (1, 2)]), 0, 3)
 PAIRS = {
@@ -27,16 +24,16 @@ PAIRS = {
 }
 
 
-def planned(env, policy, dtype, runs=256):
-    work = prepare(env, policy, 100, runs, 0, 1, (), dtype, "runs", True, "xla")
-    return work.context, work.batches[0]
+def on_xla(env, policy, runs=256):
+    plan = planned(env, policy, runs, dtype="float32", backend="xla")
+    return plan.options.context, plan.groups[0]
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_loop_lowers_for_cuda_and_tpu(name):
-    context, batch = planned(*PAIRS[name](), "float32")
+    context, group = on_xla(*PAIRS[name]())
     with context.entered():
-        loop, shapes = vmapped(batch.program.code.advance, batch.program.advance_interface, 256)
+        loop, shapes = vmapped(group.program.code.advance, group.program.advance_interface, 256)
         text = jax.export.export(jax.jit(loop), platforms=["cuda", "tpu"])(*shapes).mlir_module()
     assert "stablehlo.while" in text
     assert "lapack" not in text
@@ -44,19 +41,19 @@ def test_the_loop_lowers_for_cuda_and_tpu(name):
 
 @pytest.mark.parametrize("env", [jb.paper_instance("real"), jb.random_system], ids=["one", "drawn"])
 def test_the_start_of_a_dynamical_run_lowers_for_a_tpu(env):
-    context, batch = planned(env, jb.DynLinUCB(), "float32", runs=2)
-    family = batch.cells[0].family
+    context, group = on_xla(env, jb.DynLinUCB(), runs=2)
+    family = group.cells[0].family
     with context.entered():
-        for traced in [batch.program.code.start, *([family.traced] if family else [])]:
+        for traced in [group.program.code.start, *([family.traced] if family else [])]:
             export = jax.export.export(jax.jit(jaxpr_as_fun(traced.jaxpr)), platforms=["tpu"])
             assert "lapack" not in export(*jax.tree.leaves(traced.inputs)).mlir_module()
 
 
-def test_no_factorisation_in_a_tile_is_large_enough_to_wait_for_other_threads():
+def test_no_factorisation_in_a_batch_is_large_enough_to_wait_for_other_threads():
     arms = np.random.default_rng(0).normal(size=(32, 8))
-    context, batch = planned(jb.StochasticLinear(arms, arms[0]), jb.LinUCB(), "float32")
+    context, group = on_xla(jb.StochasticLinear(arms, arms[0]), jb.LinUCB())
     with context.entered():
-        text = compiled_for(batch.program, batch.layout, context).advance.compiled.as_text()
+        text = group.program.compiled_loop(group.width, context).executable.as_text()
     shapes = re.findall(r"= \(?f32\[([\d,]+)\].*lapack_", text)
     assert shapes
     for *matrices, rows, columns in (map(int, shape.split(",")) for shape in shapes):

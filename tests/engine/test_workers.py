@@ -9,7 +9,7 @@ import pytest
 from helpers import small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.execute import local
+from jaxbandits.engine import dispatch
 
 
 def run_script(script, tmp_path, **environment):
@@ -18,13 +18,13 @@ def run_script(script, tmp_path, **environment):
     subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | environment, timeout=280)
 
 
-def test_any_executor_gives_the_local_result_chunk_by_chunk(monkeypatch):
+def test_any_executor_gives_the_local_result_stretch_by_stretch(monkeypatch):
     def simulate(**options):
         policies = jb.grid(jb.LinUCB, reg=[0.5, 2])
         return jb.simulate(small_env(), policies, horizon=3000, runs=40, **options)
 
     here = simulate()
-    monkeypatch.setattr(local, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "STRETCH_SECONDS", 0)
     with ThreadPoolExecutor(2) as threads:
         assert simulate(executor=threads).data.identical(here.data)
     with pytest.raises(TypeError, match="get_executor"):
@@ -65,7 +65,7 @@ from pathlib import Path
 import equinox as eqx
 from distributed import Client, LocalCluster
 import jaxbandits as jb
-from jaxbandits.engine.execute import local
+from jaxbandits.engine import dispatch
 
 def kill_midway(pid):
     while not list(Path("saved").glob("*.npz")):
@@ -90,7 +90,7 @@ if __name__ == "__main__":
 
     env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
     job = dict(env=env, policy=jb.grid(Bold, radius=[0.5, 1, 2]), horizon=20_000, runs=2000)
-    local.SAVE_SECONDS, killed = 0.1, threading.Event()
+    dispatch.STRETCH_SECONDS, killed = 0.1, threading.Event()
     options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         pid = min(client.run(os.getpid).values())
@@ -106,17 +106,15 @@ def test_every_local_device_is_used(tmp_path):
     script = """
 import threading, jax, jaxbandits as jb
 from concurrent.futures import ThreadPoolExecutor
-from jaxbandits.engine.backends.context import Context
-from jaxbandits.engine.execute.devices import on_own_device
-from jaxbandits.engine.execute import tiles
-used, start = set(), tiles.Job.start
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.runs import Runs
+used, advance = set(), Runs.advance
 
-def watched(job, *arguments):
-    begun = start(job, *arguments)
-    used.update(leaf.device.id for leaf in begun[0])
-    return begun
+def watched(runs, *arguments):
+    used.update(leaf.device.id for leaf in runs._loop.state)
+    return advance(runs, *arguments)
 
-tiles.Job.start = watched
+Runs.advance = watched
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla").save("many.nc")
 assert used == {0, 1, 2, 3}, used
@@ -126,7 +124,7 @@ together = threading.Barrier(4)
 with ThreadPoolExecutor(4) as workers:
     def device(_):
         together.wait()
-        return on_own_device(Context.of("float64")).device
+        return Context.of("float64").on_own_device().device
 
     assert len(set(workers.map(device, range(4)))) == 4
     jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla", executor=workers)

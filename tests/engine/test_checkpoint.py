@@ -7,10 +7,11 @@ import filelock
 import jax
 import numpy as np
 import pytest
+import tqdm
 from helpers import EpsilonGreedy, small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.execute import local, scheduler
+from jaxbandits.engine import dispatch
 
 POLICIES = jb.grid(jb.LinUCB, reg=[0.5, 2])
 
@@ -24,19 +25,6 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.fixture
-def played(monkeypatch):
-    """The rounds that each chunk plays, summed over its runs."""
-    counts, record = [], scheduler.Scheduler.record
-
-    def counting(self, task, chunk):
-        counts.append((chunk.done - task.done) * task.tile.used)
-        return record(self, task, chunk)
-
-    monkeypatch.setattr(scheduler.Scheduler, "record", counting)
-    return counts
-
-
 def interrupt(monkeypatch, folder, **options):
     """Save after every call, until the disk is full."""
     save, saves = np.savez, iter(range(100))
@@ -48,7 +36,7 @@ def interrupt(monkeypatch, folder, **options):
         save(path, **arrays)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="All that was saved"):
-        patch.setattr(local, "SAVE_SECONDS", 0)
+        patch.setattr(dispatch, "STRETCH_SECONDS", 0)
         patch.setattr(np, "savez", filling)
         simulate(folder, **options)
 
@@ -101,6 +89,21 @@ def test_unfinished_work_resumes_on_the_other_back_end(
     assert 0 < sum(played) < 2 * 40 * 3000
     assert resumed.settings["backend"] == "llvm+xla"
     np.testing.assert_allclose(resumed.regret, simulate(None).regret, atol=1e-9)
+
+
+def test_ctrl_c_saves_the_rounds_played_since_the_last_save(tmp_path, monkeypatch, played):
+    def interrupted(bar, rounds):
+        if rounds:
+            raise KeyboardInterrupt
+
+    options = {"horizon": 10**6, "runs": 64}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tqdm.tqdm, "update", interrupted)
+        simulate(tmp_path, **options)
+    before = sum(played)
+    resumed = simulate(tmp_path, **options)
+    assert 0 < before < sum(played) == 2 * 64 * 10**6
+    assert resumed.data.identical(simulate(None, **options).data)
 
 
 def test_more_runs_reuse_those_begun_and_fewer_still_work(tmp_path, monkeypatch, played):
@@ -160,13 +163,13 @@ def test_a_folder_in_use_of_other_files_or_of_a_later_format_is_refused(tmp_path
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(ValueError, match=r"holds thesis\.tex"):
         simulate(tmp_path)
-    later = {"jaxbandits_format": 2, "study": {}, "code": {}}
+    later = {"jaxbandits_format": 3, "study": {}, "code": {}}
     (tmp_path / "study.json").write_text(json.dumps(later))
     with pytest.raises(ValueError, match="upgrade"):
         simulate(tmp_path)
 
 
-def test_a_damaged_or_pickled_tile_is_played_again(tmp_path):
+def test_a_damaged_or_pickled_batch_is_played_again(tmp_path):
     whole = simulate(tmp_path)
     tile = next(tmp_path.glob("*.npz"))
     for spoil in lambda: tile.write_bytes(b"PK\3\4"), lambda: np.savez(tile, about=[{}]):
@@ -179,8 +182,8 @@ def test_ten_kills_at_random_moments_change_no_number(tmp_path):
     # Each child is forked before JAX has computed anything, which saves importing it ten times.
     script = """
 import os, random, signal, threading, filelock, tqdm, xarray, jaxbandits as jb
-from jaxbandits.engine.execute import local
-local.SAVE_SECONDS, moments, save = 0.02, random.Random(0), local.Scheduler.record
+from jaxbandits.engine import checkpoint, dispatch
+dispatch.STRETCH_SECONDS, moments, save = 0.02, random.Random(0), checkpoint.Checkpoint.save
 env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 
 def play(folder):
@@ -195,7 +198,7 @@ for _ in range(10):
             if once.acquire(blocking=False):
                 kill.start()
             return save(*arguments)
-        local.Scheduler.record = record
+        checkpoint.Checkpoint.save = record
         play("a")
         os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL

@@ -4,25 +4,24 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Mapping
 
 import jax
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
-from jaxbandits.engine.backends.tracing import Traced
-from jaxbandits.engine.play.code import Code
+from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.theory.case import as_record, versions
+from jaxbandits.engine.tracing import Traced
+from jaxbandits.theory.case import UNRECORDED, as_record, versions
 
 # Derived numbers, such as a norm, differ in their last bits between machines and library versions.
 _BITS = 36
 
 
-def study_of(settings: dict, cells: list[Cell], rounds: np.ndarray) -> dict:
+def study_of(plan: Plan) -> dict:
     """All but the number of runs, as JSON data."""
-    settings = {name: value for name, value in settings.items() if name != "runs"}
-    return as_json({**settings, "cells": [*map(_described, cells)], "record": rounds})
+    settings = {name: value for name, value in plan.settings.items() if name != "runs"}
+    return as_json({**settings, "cells": [*map(_described, plan.cells)], "record": plan.rounds})
 
 
 def as_json(description: dict) -> dict:
@@ -41,14 +40,16 @@ def as_json(description: dict) -> dict:
     return json.loads(re.sub(r" at 0x[0-9a-fA-F]+", "", text))
 
 
-def toolchain_of(platform: str) -> str:
+def toolchain_of(plan: Plan) -> str:
+    platform = plan.options.context.device.platform
     return f"jaxbandits {versions()['jaxbandits']}, jax {versions()['jax']}, {platform}"
 
 
-def code_of(codes: Mapping[Cell, Code], toolchain: str) -> dict[str, str]:
+def code_digests(plan: Plan) -> dict[str, str]:
     """A digest of the traced code, if any is the user's. Only the same toolchain can compare it."""
+    codes = {cell: group.program.code for group in plan.groups for cell in group.cells}
     functions: list[Traced] = []
-    for cell in (x for x in codes if _has_own_code(x) or codes[x].signature.probes):
+    for cell in (x for x in plan.cells if plan.options.probes or _has_own_code(x)):
         functions += [cell.family.traced] if cell.family else []
         functions += codes[cell].start, codes[cell].advance
     # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.
@@ -56,30 +57,19 @@ def code_of(codes: Mapping[Cell, Code], toolchain: str) -> dict[str, str]:
     for traced in dict.fromkeys(functions):
         lowered = jax.jit(jaxpr_as_fun(traced.jaxpr)).lower(*jax.tree.leaves(traced.inputs))
         digest.update(lowered.as_text().encode())
-    return {toolchain: digest.hexdigest()} if functions else {}
+    return {toolchain_of(plan): digest.hexdigest()} if functions else {}
 
 
-def first_difference(
-    saved: object, asked: object, where: str = "", may_grow: bool = True
-) -> str | None:
-    """With `may_grow`, a key that only `asked` has is no difference.
-
-    That lets a later version record more, or give a built-in class another field. It never holds
-    for what a user passed: the arguments of a function, or a dict of their own.
-    """
+def first_difference(saved: object, asked: object, where: str = "") -> str | None:
+    """Where two descriptions differ, in words. What is `UNRECORDED` may have been anything."""
     if isinstance(saved, dict) and isinstance(asked, dict):
-        is_ours = "arguments" in saved and _is_built_in_class(saved.get("type"))
-        inner = []
-        for key in saved if may_grow else saved | asked:
-            value = saved.get(key)
-            is_record = isinstance(value, dict) and "arguments" in value
-            grows = key == "cells" or is_record or (key == "arguments" and is_ours)
-            inner.append((value, asked.get(key), f"{where}.{key}".lstrip("."), grows))
+        keys = (key for key in saved | asked if saved.get(key) != UNRECORDED)
+        inner = [(saved.get(key), asked.get(key), f"{where}.{key}".lstrip(".")) for key in keys]
     elif isinstance(saved, list) and isinstance(asked, list):
         if len(saved) != len(asked):
             return f"{where} has {len(saved)} entries there and {len(asked)} here"
         pairs = enumerate(zip(saved, asked, strict=True))
-        inner = [(*pair, f"{where}[{i}]", may_grow) for i, pair in pairs]
+        inner = [(*pair, f"{where}[{i}]") for i, pair in pairs]
     elif isinstance(saved, float) and isinstance(asked, float):
         is_same = math.isclose(saved, asked, rel_tol=2.0**-_BITS)
         return None if is_same else f"{where} is {saved} there and {asked} here"
@@ -95,11 +85,6 @@ def _described(cell: Cell) -> dict:
     described = place | {"environment": env, "policy": case.policy}
     # A function's name does not say what it draws, nor does its traced code hold what runs share.
     return described | ({"shared": as_record(cell.family.shared)} if cell.family else {})
-
-
-def _is_built_in_class(name: object) -> bool:
-    """Built-ins are recorded by their bare names, and only those of classes are capitalised."""
-    return isinstance(name, str) and ":" not in name and name[:1].isupper()
 
 
 def _has_own_code(cell: Cell) -> bool:

@@ -1,13 +1,19 @@
-"""The JAX settings under which a simulation runs."""
+"""The precision, the device and the other JAX settings under which runs are played."""
 
 import contextlib
+import getpass
+import itertools
 import os
+import tempfile
+import threading
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 _processes_that_computed: set[int] = set()
+_worker = threading.local()
 
 
 class Context(NamedTuple):
@@ -15,15 +21,17 @@ class Context(NamedTuple):
     device: Any
 
     @classmethod
-    def of(cls, dtype: str, backend: str = "auto") -> "Context":
-        """With the device on which JAX would now place a new array, or the CPU for its kernel."""
+    def of(cls, dtype: str, platform: str | None = None) -> "Context":
+        """With the device on which JAX would now place an array, unless it is not of `platform`."""
         if _processes_that_computed - {os.getpid()}:
             raise ValueError(
                 "JAX would hang in this process, which was forked: give the executor "
                 "mp_context=multiprocessing.get_context('spawn')"
             )
         _processes_that_computed.add(os.getpid())
-        return cls(dtype, jax.devices("cpu")[0] if backend == "llvm" else jax.device_put(0).device)
+        device = jax.device_put(0).device
+        is_fitting = platform in (None, device.platform)
+        return cls(dtype, device if is_fitting else jax.local_devices(backend=platform)[0])
 
     def for_each_worker(self) -> list["Context"]:
         """One for each local device, and on a CPU at least one for each core."""
@@ -31,6 +39,13 @@ class Context(NamedTuple):
         devices.sort(key=lambda device: device != self.device)
         count = max(len(devices), _cores() if self.device.platform == "cpu" else 1)
         return [self._replace(device=devices[i % len(devices)]) for i in range(count)]
+
+    def on_own_device(self) -> "Context":
+        """For an executor's worker, thread or process. Those on a host take its devices in turn."""
+        devices = jax.local_devices(backend=self.device.platform)
+        if len(devices) == 1:
+            return self
+        return self._replace(device=devices[_worker_number() % len(devices)])
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -46,3 +61,18 @@ class Context(NamedTuple):
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _worker_number() -> int:
+    """The lowest number that no other live worker holds. A lock on a file says that it is held."""
+    import filelock
+
+    if not hasattr(_worker, "lock"):
+        for _worker.number in itertools.count():
+            name = f"jaxbandits-{getpass.getuser()}-worker-{_worker.number}.lock"
+            lock = filelock.FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
+            with contextlib.suppress(filelock.Timeout):
+                lock.acquire(blocking=False)
+                _worker.lock = lock  # which is released when the thread ends
+                break
+    return _worker.number

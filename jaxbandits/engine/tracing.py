@@ -6,20 +6,21 @@ playing with the value of its first call. So a user's code is traced again in ev
 
 import functools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxpr_as_fun
 from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
 from jaxbandits import compiler
 from jaxbandits.core.arrays import is_traced
-from jaxbandits.core.checks import is_built_in
-from jaxbandits.engine.backends.jaxprs import nested_in, rewritten
+from jaxbandits.core.checks import is_built_in, is_number
 from jaxbandits.engine.mistakes import is_users
 
 PROGRAMS_KEPT = 128
@@ -31,6 +32,7 @@ class Traced:
 
     def __init__(self, function: Callable[..., PyTree], *inputs: PyTree) -> None:
         self.inputs = inputs
+        self.compiling = threading.Lock()  # held by a back end, so that one thread does the work
         jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
         if _nests_users_function(jaxpr):
             with _cache_key(object()):
@@ -61,7 +63,7 @@ class Traced:
 
 def _nests_users_function(jaxpr: ClosedJaxpr) -> bool:
     """A function that is given to `jit`, `cond` or a loop may come from JAX's cache of traces."""
-    sources = {inner.debug_info.func_filename for inner in nested_in(jaxpr.jaxpr)}
+    sources = {inner.debug_info.func_filename for inner in _nested_in(jaxpr.jaxpr)}
     return any(is_users(source) for source in sources if source)
 
 
@@ -75,8 +77,14 @@ def _jitted(traced: Traced) -> Callable[..., list]:
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)
-def graph_for(traced: Traced) -> compiler.Block:
-    return compiler.graph_of(traced.jaxpr)
+def graph_for(traced: Traced, platform: str) -> compiler.Block:
+    return compiler.graph_of(traced.jaxpr, platform)
+
+
+def depends_on_input(function: Callable[[jax.Array], PyTree], example: ArrayLike) -> bool:
+    """Whether its one argument flows into any of its results."""
+    graph = compiler.graph_of(jax.make_jaxpr(function)(example), jax.default_backend())
+    return not compiler.varying(graph, [True]).isdisjoint(graph.results)
 
 
 def jitted(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
@@ -91,6 +99,10 @@ def jitted(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
         return Traced(lambda x: function(*eqx.combine(x, rest)), shapes_of(arrays))(arrays)
 
     return call
+
+
+def on_device(modules: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: jnp.asarray(x) if is_number(x) else x, modules)
 
 
 def without_keys(tree: PyTree) -> PyTree:
@@ -121,3 +133,46 @@ def nbytes(shapes: PyTree, varies: PyTree = True) -> int:
     """The size of the leaves that vary."""
     chosen = jax.tree.map(lambda flag, tree: tree if flag else None, varies, shapes)
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(chosen))
+
+
+def rewritten(
+    part: Any,
+    equation: Callable[[JaxprEqn], JaxprEqn] = lambda x: x,
+    constant: Callable[[ArrayLike], ArrayLike] = lambda x: x,
+) -> Any:
+    """Apply the two functions throughout `part`: a jaxpr, or any parameter of an equation.
+
+    Whatever they leave unchanged stays the same object, and so keeps its place in JAX's caches.
+    """
+    inside = functools.partial(rewritten, equation=equation, constant=constant)
+
+    def descended(old: JaxprEqn) -> JaxprEqn:
+        params = {name: inside(value) for name, value in old.params.items()}
+        return old if _same(params.values(), old.params.values()) else old.replace(params=params)
+
+    changes: dict[str, Any] = {}
+    if isinstance(part, Jaxpr):
+        if not _same(equations := [equation(descended(x)) for x in part.eqns], part.eqns):
+            changes["eqns"] = equations
+    elif isinstance(part, ClosedJaxpr):  # the two are one class from JAX 0.12
+        if (inner := inside(part.jaxpr)) is not part.jaxpr:
+            changes["jaxpr"] = inner
+    elif isinstance(part, tuple) and not _same(members := [*map(inside, part)], part):
+        return getattr(part, "_make", tuple)(members)
+    if isinstance(part, ClosedJaxpr) and not _same(
+        new := [*map(constant, part.consts)], part.consts
+    ):
+        changes["consts"] = new
+    return part.replace(**changes) if changes else part
+
+
+def _nested_in(jaxpr: Jaxpr) -> Iterator[Jaxpr]:
+    for equation in jaxpr.eqns:
+        for value in equation.params.values():
+            for part in value if isinstance(value, tuple) else (value,):
+                if isinstance(inner := getattr(part, "jaxpr", part), Jaxpr):
+                    yield from (inner, *_nested_in(inner))
+
+
+def _same(left: Iterable, right: Iterable) -> bool:
+    return all(x is y for x, y in zip(left, right, strict=True))

@@ -1,0 +1,90 @@
+"""All that the engine asks of a back end. A new one subclasses these two."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from jaxbandits.compiler import Interface, Unsupported
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.tracing import Traced
+
+Buffer = Any  # an array in a back end's own memory and layout
+
+_NARROWEST_ON_CPU, _WIDEST_ON_CPU = 16, 1024  # past the widest, Python's overhead is negligible
+_MOST_BYTES_ON_CPU = 2**28
+
+
+class Footprint(NamedTuple):
+    """The bytes that each run adds to a batch."""
+
+    state: int
+    noise: int
+    inputs: int
+
+
+class Compiled(ABC):
+    """A function of one run, compiled for a batch.
+
+    An array that `varies` between runs has them on its first axis in NumPy. A batch may have fewer
+    runs than lanes: `put` then repeats its last run, and `get` gives those rows back too.
+    """
+
+    @abstractmethod
+    def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]: ...
+
+    @abstractmethod
+    def put(self, array: np.ndarray, varies: bool) -> Buffer: ...
+
+    @abstractmethod
+    def get(self, buffer: Buffer, varies: bool) -> np.ndarray: ...
+
+    def get_first(self, buffer: Buffer, count: int) -> np.ndarray:
+        """Each run's first `count` entries. This serves if they lie along the buffer's axis 1."""
+        return self.get(np.asarray(buffer)[:, :count], True)
+
+    def take_over(self, other: "Compiled", buffer: Buffer, varies: bool) -> Buffer:
+        """A result of `other` as an argument of this function."""
+        return buffer if type(other) is type(self) else self.put(other.get(buffer, varies), varies)
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """`platform` is JAX's name for the kind of device that it computes on, such as "cpu"."""
+
+    name: ClassVar[str]  # as `backend=` takes it
+    title: ClassVar[str]  # as messages call it
+    platform: str
+
+    @abstractmethod
+    def lacks(self, traced: Traced) -> Unsupported | None:
+        """The first thing in a function that it cannot compile."""
+
+    @abstractmethod
+    def compile(
+        self, traced: Traced, interface: Interface, width: int, context: Context, runs_once: bool
+    ) -> Compiled:
+        """For batches of up to `width` runs. Speed hardly matters for code that `runs_once`."""
+
+    @abstractmethod
+    def ideal_width(self, footprint: Footprint) -> int:
+        """How many runs it likes to play at once."""
+
+    def width_for(self, footprint: Footprint, runs: int, workers: int) -> int:
+        """Of equal batches near the ideal, in a number that keeps every worker busy to the end."""
+        batches = workers * max(1, round(runs / self.ideal_width(footprint) / workers))
+        return math.ceil(runs / batches)
+
+    @abstractmethod
+    def reusable_width(self, footprint: Footprint, runs: int, workers: int) -> int:
+        """The same for a search, whose calls of every size must share one compilation."""
+
+
+def width_on_cpu(footprint: Footprint, room: int) -> int:
+    """The runs that fit in `room` bytes, within the limits that hold for any CPU."""
+    size = max(sum(footprint), 1)
+    width = min(max(room // size, _NARROWEST_ON_CPU), _WIDEST_ON_CPU)
+    return max(1, min(width, _MOST_BYTES_ON_CPU // size))

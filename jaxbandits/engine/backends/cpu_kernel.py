@@ -1,0 +1,75 @@
+"""The CPU kernel: machine code from our own compiler, with a run in each vector lane."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxbandits import compiler
+from jaxbandits.compiler import Interface, Unsupported
+from jaxbandits.engine.backends.base import Backend, Compiled, Footprint, width_on_cpu
+from jaxbandits.engine.backends.xla import XLA
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.tracing import PROGRAMS_KEPT, Traced, graph_for
+
+_BATCH_BYTES = 2**23  # the kernel plays a few lanes at a time, so this bounds only memory
+_MOST_LANES = 16  # of any processor, since a worker's may not be this one
+
+
+@dataclass(frozen=True)
+class CpuKernel(Backend):
+    name, title = "llvm", "the CPU kernel"
+    platform: str = "cpu"
+
+    def lacks(self, traced: Traced) -> Unsupported | None:
+        return _first_unsupported(traced, self.platform)
+
+    def compile(
+        self, traced: Traced, interface: Interface, width: int, context: Context, runs_once: bool
+    ) -> Compiled:
+        if runs_once and self.lacks(traced):
+            return XLA(self.platform).compile(traced, interface, width, context, runs_once)
+        lanes = min(compiler.Target.host().lanes, 1 << (width - 1).bit_length())
+        with traced.compiling:
+            return _compiled(traced, interface, lanes, runs_once)
+
+    def ideal_width(self, footprint: Footprint) -> int:
+        return width_on_cpu(footprint, _BATCH_BYTES)
+
+    def width_for(self, footprint: Footprint, runs: int, workers: int) -> int:
+        width = super().width_for(footprint, runs, workers)
+        return width if width <= _MOST_LANES else _MOST_LANES * math.ceil(width / _MOST_LANES)
+
+    def reusable_width(self, footprint: Footprint, runs: int, workers: int) -> int:
+        """A batch narrower than the lanes would need a second kernel."""
+        narrowest = min(_MOST_LANES, self.ideal_width(footprint))
+        return max(self.width_for(footprint, runs, workers), narrowest)
+
+
+class _InLanes(Compiled):
+    """It serves any number of runs. An array that varies has the axes (group, ..., lane)."""
+
+    def __init__(self, traced: Traced, interface: Interface, lanes: int, runs_once: bool) -> None:
+        target = compiler.Target.host()
+        graph = graph_for(traced, CpuKernel.platform)
+        self._kernel = compiler.Kernel(graph, interface, target, lanes, runs_once)
+        self._lanes, self._first_varying = lanes, interface.arguments.index(True)
+
+    def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return self._kernel(len(arguments[self._first_varying]), arguments)
+
+    def put(self, array: np.ndarray, varies: bool) -> np.ndarray:
+        return compiler.in_lanes(array, self._lanes) if varies else np.asarray(array, order="C")
+
+    def get(self, buffer: np.ndarray, varies: bool) -> np.ndarray:
+        return compiler.by_run(buffer, len(buffer) * self._lanes) if varies else np.array(buffer)
+
+
+_compiled = functools.lru_cache(2 * PROGRAMS_KEPT)(_InLanes)
+
+
+@functools.lru_cache(2 * PROGRAMS_KEPT)
+def _first_unsupported(traced: Traced, platform: str) -> Unsupported | None:
+    return compiler.first_unsupported(graph_for(traced, platform))

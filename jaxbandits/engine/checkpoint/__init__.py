@@ -1,1 +1,0 @@
-"""What makes a study the same study, and the folder that holds what is done of it."""

@@ -1,0 +1,135 @@
+"""Gathering what batches give into the labelled arrays of a result, and into its cases."""
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from jaxbandits.engine.batching import Segment, with_rows
+from jaxbandits.engine.plan import Plan
+from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
+from jaxbandits.engine.runs import Outputs
+from jaxbandits.engine.sweep.cells import Cell
+from jaxbandits.engine.sweep.families import reveals_own_norm
+from jaxbandits.results.streaming import STATISTICS, Running, summarised
+from jaxbandits.theory.case import Case, Record
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# All that a result keeps of a finished batch, which a checkpoint saves too. An array's name is
+# "segment/kind/variable", and its kind is "runs", or for statistics "moments" and "sample".
+Kept = dict[str, np.ndarray]
+
+
+class Collector:
+    """An entry that does not exist, such as a round past a shorter horizon, is NaN, or -1."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._positions = {axis: {x: i for i, x in enumerate(xs)} for axis, xs in plan.axes.items()}
+        self._curves: dict[tuple[Cell, str], Running] = defaultdict(lambda: Running(plan.runs))
+        self._backends: set[str] = set()
+        self._played_on: dict[str, set[str]] = defaultdict(set)
+        shape = (*map(len, plan.axes.values()), plan.runs, len(plan.rounds_by_run))
+        self._arrays = {
+            name: np.full((*shape, *x.shape), np.nan if x.dtype.kind == "f" else -1, x.dtype)
+            for name, x in plan.outputs.items()
+        }
+
+    def kept_of(self, segments: list[Segment], outputs: Outputs) -> Kept:
+        kept, places = {}, enumerate(with_rows(segments))
+        for (i, (segment, rows)), name in itertools.product(places, outputs):
+            curves = outputs[name][rows]
+            kept[f"{i}/runs/{name}"] = curves if self._plan.keeps_runs else curves[:, -1:]
+            if name in self._plan.summarised:
+                moments, sample = summarised(curves, segment.runs)
+                kept |= {f"{i}/moments/{name}": moments, f"{i}/sample/{name}": sample}
+        return kept
+
+    def add(self, segments: list[Segment], kept: Kept) -> None:
+        plan = self._plan
+        for key, values in kept.items():
+            i, kind, name = key.split("/", 2)
+            cell, runs = segments[int(i)]
+            if kind == "runs":
+                last = np.searchsorted(plan.rounds_by_run, cell.case.horizon) + 1
+                place = slice(runs.start, runs.stop), slice(last - values.shape[1], last)
+                self._arrays[name][(*self._place(cell), *place)] = values
+            elif kind == "moments":
+                self._curves[cell, name].add(runs, values, kept[f"{i}/sample/{name}"])
+
+    def credit(self, backend: str, played_on: dict[str, str]) -> None:
+        """Note a back end, a kind of device and the libraries' versions that played some runs."""
+        self._backends.add(backend)
+        for name, value in played_on.items():
+            self._played_on[name].add(value)
+
+    def settings(self) -> Record:
+        versions = {name: " + ".join(sorted(values)) for name, values in self._played_on.items()}
+        played_by = {"device": versions.pop("device"), "versions": versions}
+        return self._plan.settings | played_by | {"backend": "+".join(sorted(self._backends))}
+
+    def dataset(self) -> "xr.Dataset":
+        import xarray as xr
+
+        plan, variables = self._plan, {}
+        for name, array in self._arrays.items():
+            last = [LAST_DIMENSIONS[name]] if plan.outputs[name].shape else []
+            variables[name] = (*plan.axes, "run", "round", *last), array
+        coordinates = plan.axes | {"run": np.arange(plan.runs), "round": plan.rounds_by_run}
+        shape = (*map(len, plan.axes.values()), len(STATISTICS), len(plan.rounds))
+        for name in plan.summarised:
+            dims = *plan.axes, "statistic", "curve_round"
+            variables[f"{name}_curves"] = dims, np.full(shape, math.nan)
+            coordinates |= {"statistic": list(STATISTICS), "curve_round": plan.rounds}
+        for (cell, name), running in self._curves.items():
+            rows = running.statistics()
+            variables[f"{name}_curves"][1][(*self._place(cell), ..., slice(rows.shape[1]))] = rows
+        return xr.Dataset(variables, coordinates)
+
+    def _place(self, cell: Cell) -> list:
+        """Where a cell lies in the arrays. It is repeated along an axis that it does not have."""
+        return [
+            positions[cell.case.labels[axis]] if axis in cell.case.labels else slice(None)
+            for axis, positions in self._positions.items()
+        ]
+
+
+def cases_of(plan: Plan) -> list[Case]:
+    """With their constants: one number where all runs agree, and otherwise one for each run."""
+    parts: dict[Cell, list[dict]] = defaultdict(list)
+    for group in plan.groups:
+        for (cell, runs), rows, started in plan.starts(group):
+            constants = {
+                kind: {name: _compact(x[rows], len(runs)) for name, x in named.items()}
+                for kind, named in started.constants.items()
+            }
+            parts[cell].append(constants)
+    cases = []
+    for cell in plan.cells:
+        case = dataclasses.replace(cell.case, **jax.tree.map(_joined, *parts[cell]))
+        if reveals_own_norm(case, cell.env, cell.policy):
+            case.truth["policy_is_told_norm"] = True
+            plan.options.warn_once(
+                "norm",
+                f"{cell.name}: the policy was told each run's own norm of theta, which no "
+                "learner knows. To declare one bound for all, give the environment theta_bound",
+            )
+        cases.append(case)
+    return cases
+
+
+def _compact(values: np.ndarray, runs: int) -> np.ndarray:
+    """A constant that the runs share takes no memory for each."""
+    return np.broadcast_to(values[0], runs) if (values == values[0]).all() else values.copy()
+
+
+def _joined(*parts: np.ndarray) -> np.ndarray | float:
+    first = parts[0][0]
+    differs = sum(map(len, parts)) > 1 and any((part != first).any() for part in parts)
+    return np.concatenate(parts) if differs else first.item()

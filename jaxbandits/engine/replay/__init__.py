@@ -1,1 +1,0 @@
-"""Playing one run of a result again, with every round kept."""

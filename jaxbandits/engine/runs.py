@@ -1,0 +1,194 @@
+"""`Runs`: some runs of one program, played side by side. Whatever plays a run does it here."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+from numpy.typing import ArrayLike
+
+from jaxbandits.engine.backends.base import Compiled
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.play.driver import SLOTS
+from jaxbandits.engine.play.program import Program
+from jaxbandits.engine.tracing import with_keys
+
+CALL_SECONDS = 0.1  # of one call of the compiled loop, so that progress shows and Ctrl-C is prompt
+# The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
+_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
+_FASTEST_GROWTH = 16  # of the rounds from one call to the next
+
+Outputs = dict[str, np.ndarray]  # each with the axes (run, recorded round, ...)
+
+
+class Batch(NamedTuple):
+    """Which runs to play.
+
+    Attributes:
+        width: The runs that the program is compiled for, and so the most that there may be here.
+        parameters: The numbers of the pair. One that the program varies has a row for each run.
+        numbers: Each run's number, which with the seed gives its randomness.
+    """
+
+    program: Program
+    width: int
+    parameters: Sequence[np.ndarray]
+    numbers: np.ndarray
+    seed: int
+    horizon: int
+
+
+class Snapshot(NamedTuple):
+    """The leaves of a batch's state after `done` rounds, from which any back end can go on."""
+
+    done: int
+    leaves: list[np.ndarray]
+
+
+class Runs:
+    """A batch under way. The loop is compiled only when it first advances.
+
+    Attributes:
+        done: The rounds played.
+        constants: The "tuned", "declared" and "truth" of a `Case`, with an entry for each run.
+        review: The conditions of the policy's `review`, likewise.
+        broken: For each run, whether it has given a NaN, or a regret that is infinite.
+    """
+
+    def __init__(self, batch: Batch, context: Context, snapshot: Snapshot | None = None) -> None:
+        self.batch, self._context, self._snapshot = batch, context, snapshot
+        self.done = snapshot.done if snapshot else 0
+        self.broken = np.zeros(len(self), bool)
+        program, code = batch.program, batch.program.code
+        shapes = code.signature.parameters
+        with context.entered():
+            self._parameters = [
+                np.asarray(x, like.dtype) for x, like in zip(batch.parameters, shapes, strict=True)
+            ]
+            words = np.array(batch.seed, np.uint32), batch.numbers.astype(np.uint32)
+            arguments = *self._parameters, _as_count(batch.horizon), *words
+            start = self._start = program.compiled_start(batch.width, context)
+            results = start([*map(start.put, arguments, program.start_interface.arguments)])
+        count = len(program.state_varies) + len(program.fixed_varies)
+        self._started = results[:count]  # the leaves of (state, key, problem)
+        by_run = [start.get(x, True)[: len(self)] for x in results[count:]]
+        _, _, self.constants, self.review = code.start.unflattened([None] * count + by_run)
+        size = batch.width * sum(program.footprint)
+        self._stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + size))
+
+    def __len__(self) -> int:
+        return len(self.batch.numbers)
+
+    def advance(
+        self, to: int, record: ArrayLike = (), go_on: Callable[[int], bool] = lambda rounds: True
+    ) -> Outputs:
+        """Play up to round `to`, and give the outputs of those rounds in `record` that it passes.
+
+        It plays in short calls, and stops early if `go_on`, given a call's rounds, returns false.
+        Where the calls end depends on the clock, and changes no number. Code that `records_holds`
+        also gives the end of each hold, and of each call, up to the last round in `record`.
+        """
+        record = np.asarray(record, int)
+        outputs = self.batch.program.code.outputs
+        pieces = [[np.zeros((len(self), 0, *x.shape), x.dtype) for x in outputs.values()]]
+        with self._context.entered():
+            loop = self._loop
+            while (before := self.done) < to:
+                began = time.perf_counter()
+                due = record[np.searchsorted(record, before, "right") :][:SLOTS]
+                rows = self._call(loop, min(before + self._stride, to), due)
+                if rows[0].shape[1]:  # so that memory does not grow with the horizon
+                    pieces.append(rows)
+                pace = min(CALL_SECONDS / (time.perf_counter() - began), _FASTEST_GROWTH)
+                self._stride = max(1, int((self.done - before) * pace))
+                if not go_on(self.done - before):
+                    break
+        columns = zip(outputs, zip(*pieces, strict=True), strict=True)
+        return {name: np.concatenate(parts, axis=1) for name, parts in columns}
+
+    def snapshot(self) -> Snapshot:
+        pairs = zip(self._loop.state, self.batch.program.state_varies, strict=True)
+        get = self._loop.compiled.get
+        leaves = [get(x, True)[: len(self)] if varies else get(x, False) for x, varies in pairs]
+        return Snapshot(self.done, leaves)
+
+    def state(self, row: int) -> PyTree:
+        """That of one run, in NumPy: a `stepping.State`, or a `jumping.State` if it jumps."""
+        program = self.batch.program
+        leaves = _rows(self.snapshot().leaves, program.state_varies, (row, ...))
+        shapes = program.code.state_shapes
+        return with_keys(jax.tree.unflatten(jax.tree.structure(shapes), leaves), shapes)
+
+    def take(self, rows: list[int]) -> "Runs":
+        """A copy of some of the runs, which goes on from the same round."""
+        batch, program = self.batch, self.batch.program
+        parameters = _rows(batch.parameters, program.varies, rows)
+        fewer = batch._replace(width=len(rows), parameters=parameters, numbers=batch.numbers[rows])
+        leaves = _rows(self.snapshot().leaves, program.state_varies, rows)
+        taken = Runs(fewer, self._context, Snapshot(self.done, leaves))
+        taken.broken = self.broken[rows]
+        return taken
+
+    @functools.cached_property
+    def _loop(self) -> "_Loop":
+        program = self.batch.program
+        count, flags = len(program.state_varies), program.state_varies + program.fixed_varies
+        with self._context.entered():
+            loop = program.compiled_loop(self.batch.width, self._context)
+            leaves = [*map(functools.partial(loop.take_over, self._start), self._started, flags)]
+            if self._snapshot:
+                leaves[:count] = map(loop.put, self._snapshot.leaves, program.state_varies)
+            slots = [
+                loop.put(np.zeros((len(self), SLOTS, *x.shape), x.dtype), True)
+                for x in program.code.outputs.values()
+            ]
+            parameters = [*map(loop.put, self._parameters, program.varies)]
+        return _Loop(loop, leaves[:count], slots, parameters + leaves[count:])
+
+    def _call(self, loop: "_Loop", stop: int, due: np.ndarray) -> list[np.ndarray]:
+        """One call of the loop, which may end before `stop`. It gives the rows that it recorded."""
+        code = self.batch.program.code
+        room = 1 if code.signature.records_holds else SLOTS
+        stop = min(stop, int(due[room - 1])) if len(due) >= room else stop
+        is_recording, due = len(due) > 0, due[due <= stop]
+        rounds = self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))
+        is_last = np.array(stop == self.batch.horizon)
+        arguments = *loop.state, *loop.slots, *loop.fixed, *map(_as_count, rounds), is_last
+        *carried, holds_nan = loop.compiled(arguments)
+        loop.state[:], loop.slots[:] = carried[: len(loop.state)], carried[len(loop.state) :]
+
+        # `stop` itself is always written, after those that were due.
+        recorded, written = len(due), len(due) + (stop not in due)
+        if code.signature.records_holds:  # it chose its own rounds, until the slots were full
+            slots = dict(zip(code.outputs, loop.slots, strict=True))
+            reached = loop.compiled.get(slots["round"], True)[0]
+            written, stop = int((reached > self.done).sum()), int(reached.max())
+            recorded = written if is_recording else 0
+        rows = [loop.compiled.get_first(x, written)[: len(self)] for x in loop.slots]
+        self.done = stop
+        self.broken |= loop.compiled.get(holds_nan, True)[: len(self)]
+        for name, values in zip(code.outputs, rows, strict=True):
+            # A metric counts only where it is recorded, so that the clock decides nothing.
+            is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, :recorded])
+            self.broken |= is_bad.any(axis=tuple(range(1, is_bad.ndim)))
+        return [x[:, :recorded] for x in rows]
+
+
+class _Loop(NamedTuple):
+    """The compiled loop and its arguments, in the back end's memory."""
+
+    compiled: Compiled
+    state: list
+    slots: list  # into which it writes the rounds that it records
+    fixed: list
+
+
+def _rows(leaves: Sequence[np.ndarray], varies: Sequence[bool], rows: list | tuple) -> list:
+    return [x[rows] if flag else x for x, flag in zip(leaves, varies, strict=True)]
+
+
+def _as_count(value: ArrayLike) -> np.ndarray:
+    return np.asarray(value, jax.dtypes.canonicalize_dtype(int))

@@ -1,0 +1,91 @@
+"""A search's candidates, which differ only in their numbers, played on one compilation."""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from jaxbandits.core import Policy
+from jaxbandits.engine.batching import signature_of
+from jaxbandits.engine.dispatch import Dispatcher, Task
+from jaxbandits.engine.options import Options
+from jaxbandits.engine.play.program import Program, code_for
+from jaxbandits.engine.play.stepping import Review
+from jaxbandits.engine.runs import Batch, Runs
+from jaxbandits.engine.sweep.cells import single_cell
+from jaxbandits.search.instances import Instances
+
+Constants = dict[str, dict[str, np.ndarray]]  # "tuned", "declared" and "truth", by candidate
+
+
+class Population:
+    """A candidate is a row of `leaves`, which hold the parameters that the program varies.
+
+    Attributes:
+        rounds: Those at which candidates are scored.
+        dispatcher: To be entered for as long as the search plays.
+    """
+
+    def __init__(
+        self,
+        instances: Instances,
+        policy: Policy,
+        horizon: int,
+        rounds: np.ndarray,
+        seed: int,
+        trace: tuple[str, ...],
+        options: Options,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise TypeError(
+                "policy must be one Policy, such as LinUCB() with its parentheses; "
+                f"got {policy!r:.60}"
+            )
+        # Only the shapes of the numbers that vary are used.
+        blanks = [np.zeros((1, *x.shape), x.dtype) for x in instances.traced.outputs[0]]
+        cell = single_cell(instances.instance(blanks, 0), policy, horizon, seed, options)
+        code = code_for(signature_of([cell], trace, options))
+        varies = *instances.varies, *[False] * (len(cell.parameters) - len(instances.varies))
+        self.program = Program.of(code, options.backend_for(code, cell.name), varies)
+        self.horizon, self.rounds, self.seed = horizon, rounds, seed
+        self._shared, self._context, self._workers = (
+            cell.parameters,
+            options.context,
+            options.workers,
+        )
+        self.dispatcher = Dispatcher(options)
+
+    def start(self, leaves: list[np.ndarray], count: int) -> tuple[Constants, Review]:
+        """Each candidate's constants, and its policy's review, with nothing played."""
+        batches = self._batches(leaves, count, range(1), workers=1)
+        started = map(functools.partial(Runs, context=self._context), batches)
+        return jax.tree.map(
+            lambda *x: np.concatenate(x), *[(x.constants, x.review) for x in started]
+        )
+
+    def play(
+        self, leaves: list[np.ndarray], count: int, runs: range, variable: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The variable by candidate, run and round, and whether each candidate gave a NaN."""
+        batches = self._batches(leaves, count, runs, self._workers)
+        tasks = (Task(batch, place) for place, batch in enumerate(batches))
+        record = np.union1d(self.rounds, [self.horizon])  # so that a NaN at the end is seen
+        finished = {
+            task.place: (stretch.outputs[variable][:, : len(self.rounds)], stretch.broken)
+            for task, stretch in self.dispatcher.play(tasks, record, stops_if_broken=False)
+            if stretch.done == self.horizon
+        }
+        values, broken = map(np.concatenate, zip(*map(finished.get, sorted(finished)), strict=True))
+        return values.reshape(count, len(runs), -1), broken.reshape(count, -1).any(axis=1)
+
+    def _batches(self, leaves: list, count: int, runs: range, workers: int) -> Iterator[Batch]:
+        """Candidates are laid end to end, each with all of `runs`."""
+        program, total = self.program, count * len(runs)
+        width = program.backend.reusable_width(program.footprint, total, workers)
+        for first in range(0, total, width):
+            owners, offsets = np.divmod(np.arange(first, min(first + width, total)), len(runs))
+            own = iter(leaves)
+            pairs = zip(program.varies, self._shared, strict=True)
+            parameters = [next(own)[owners] if varies else shared for varies, shared in pairs]
+            yield Batch(program, width, parameters, runs.start + offsets, self.seed, self.horizon)
