@@ -1,11 +1,48 @@
 """Running a function through the compiler, beside JAX itself."""
 
+import functools
+
 import jax
 import numpy as np
+import pytest
 
 from jaxbandits import compiler
 
 HOST = compiler.Target.host()
+_UNOPTIMISED = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+}
+
+
+def wide(*values):
+    """A row of a test's table that `make test` leaves out."""
+    return pytest.param(*values, marks=pytest.mark.wide)
+
+
+def wide_but(quick, rows):
+    return [row if row in quick else wide(row) for row in rows]
+
+
+def reference(function):
+    """`jax.jit` with XLA's optimiser off, which compiles five times sooner."""
+    return jax.jit(function, compiler_options=_known_options())
+
+
+@functools.cache
+def _known_options():
+    """XLA's options come and go with its versions."""
+
+    def is_known(name):
+        try:
+            jax.jit(lambda: 0).lower().compile({name: _UNOPTIMISED[name]})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return {name: value for name, value in _UNOPTIMISED.items() if is_known(name)}
 
 
 def traced(function, arguments, shared=(), target=HOST):
@@ -31,7 +68,7 @@ def compiled(function, *arguments, shared=(), lanes=4, target=HOST):
 
 def by_jax(function, *arguments, shared=()):
     """Run by run, so that a loop or a branch means what it does for one run."""
-    one = jax.jit(function)
+    one = reference(function)
     runs = next(len(x) for i, x in enumerate(arguments) if i not in shared)
     rows = [
         one(*(x if i in shared else x[run] for i, x in enumerate(arguments))) for run in range(runs)

@@ -1,5 +1,6 @@
 import gc
 
+import compiled
 import jax
 import matplotlib
 import matplotlib.pyplot as plt
@@ -8,7 +9,7 @@ from hypothesis import settings
 
 from jaxbandits import compiler
 from jaxbandits.engine import workers
-from jaxbandits.engine.backends import cpu_kernel
+from jaxbandits.engine.backends import cpu_kernel, xla
 
 gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
 jax.config.update("jax_traceback_in_locations_limit", 0)  # debug labels, which change no code
@@ -22,6 +23,21 @@ settings.load_profile("seeded")
 def x64():
     with jax.enable_x64(True):
         yield
+
+
+@pytest.fixture
+def unoptimised_xla(monkeypatch):
+    """For a test in which XLA only gives the reference. No other test is left its programs."""
+    usual = jax._src.compiler.get_compile_options
+
+    def options(*arguments, env_options_overrides=None, **more):
+        overrides = {**known, **(env_options_overrides or {})}
+        return usual(*arguments, env_options_overrides=overrides, **more)
+
+    known = compiled._known_options()
+    monkeypatch.setattr(jax._src.compiler, "get_compile_options", options)
+    yield
+    xla._compiled.cache_clear()
 
 
 @pytest.fixture

@@ -29,6 +29,7 @@ def documented(page):
     list(filter(blocks, PAGES)),
     ids=lambda page: page.stem,
 )
+@pytest.mark.wide
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}

@@ -21,6 +21,7 @@ def examples(name):
 
 
 @pytest.mark.parametrize("name", list(filter(examples, jb.__all__)))
+@pytest.mark.wide
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # ELLIPSIS is also the default of `pytest --doctest-modules`.

@@ -1,7 +1,14 @@
-"""What a release promises. Run this file to pin new names; what is pinned is never changed."""
+"""What a release promises. Run this file to pin new names; what is pinned is never changed.
+
+1. A program that follows the released manual keeps working, or the changelog says how to upgrade.
+2. What users stored with a release opens, whole, in every later one.
+
+And a seed keeps giving the same draws.
+"""
 
 import inspect
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -16,7 +23,7 @@ import jaxbandits as jb
 from jaxbandits import cli
 
 FIXTURES = Path(__file__).parent / "fixtures"
-NEWEST_PINS = FIXTURES / "api-0.2-baselines.json"  # pins are only ever added, in a new file
+NEWEST_PINS = FIXTURES / "api-0.3.json"  # pins are only ever added, in a new file
 
 
 def parameters(function):
@@ -53,6 +60,7 @@ def surface():
 
 
 def accepts_the_same_calls(old, new):
+    old, new = ([p for p in x if not p[1].startswith("_")] for x in (old, new))  # private
     required = [p for p in old if len(p) == 2]
     new = [p[:2] if p[:2] in required else p for p in new]  # gaining a default breaks no call
     positional = [p for p in old if "positional" in p[0]]
@@ -66,10 +74,16 @@ def pins_in(files):
     return [pin for file in files for pin in json.loads(file.read_text()).items()]
 
 
-def test_every_pinned_name_accepts_the_same_calls():
+def upgrade_steps():
+    """The text under each heading "Upgrading" of the changelog."""
+    text = (Path(__file__).parent.parent / "CHANGELOG.md").read_text(encoding="utf-8")
+    return "".join(re.findall(r"(?ms)^### Upgrading$(.*?)(?=^#|\Z)", text))
+
+
+def test_every_pinned_name_accepts_the_same_calls_or_has_an_upgrade_step():
     now, pinned = surface(), pins_in(FIXTURES.glob("api*.json"))
-    assert not [name for name, _ in pinned if name not in now]
-    assert not [name for name, old in pinned if not accepts_the_same_calls(old, now[name])]
+    broken = [x for x, old in pinned if x not in now or not accepts_the_same_calls(old, now[x])]
+    assert [name for name in broken if f"`{name}`" not in upgrade_steps()] == []
     assert not set(jb.__all__) - dict(pinned).keys(), "run this file to pin new names"
 
 
@@ -117,6 +131,7 @@ def test_a_result_of_format_2_opens_whole():
     assert result.cases[-1].environment["arguments"]["theta"].tolist() == [0.5, 0.25]
 
 
+@pytest.mark.wide
 def test_a_checkpoint_of_format_1_resumes_without_playing(stored, played):
     before = jb.load(stored / "result.nc")
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored)]) == 0
@@ -124,6 +139,7 @@ def test_a_checkpoint_of_format_1_resumes_without_playing(stored, played):
     xr.testing.assert_equal(jb.load(stored / "result.nc").data, before.data)
 
 
+@pytest.mark.wide
 def test_a_study_of_format_1_gives_the_same_numbers(stored):
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored / "again")]) == 0
     again, before = (jb.load(folder / "result.nc").data for folder in (stored / "again", stored))

@@ -82,7 +82,8 @@ class Checkpoint:
 
     def save(self, task: Task, stretch: Stretch, kept: Kept) -> None:
         """A finished batch is saved as what the result `kept`, and another with its state."""
-        batch, tiling, arrays = task.batch, None, kept
+        batch, tiling = task.batch, None
+        arrays: dict = kept
         if stretch.snapshot:
             tiling = {"width": batch.width, "varies": batch.program.varies}
             arrays = {f"state/{i}": x for i, x in enumerate(stretch.snapshot.leaves)}

@@ -154,7 +154,7 @@ class Runs:
         room = 1 if code.signature.records_holds else SLOTS
         stop = min(stop, int(due[room - 1])) if len(due) >= room else stop
         is_recording, due = len(due) > 0, due[due <= stop]
-        rounds = self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))
+        rounds: list[ArrayLike] = [self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))]
         is_last = np.array(stop == self.batch.horizon)
         arguments = *loop.state, *loop.slots, *loop.fixed, *map(_as_count, rounds), is_last
         *carried, holds_nan = loop.compiled(arguments)

@@ -77,7 +77,7 @@ class Population:
             if stretch.done == self.horizon
         }
         values, broken = map(np.concatenate, zip(*map(finished.get, sorted(finished)), strict=True))
-        return values.reshape(count, len(runs), -1), broken.reshape(count, -1).any(axis=1)
+        return values.reshape(count, len(runs), -1), np.any(broken.reshape(count, -1), axis=1)
 
     def _batches(self, leaves: list, count: int, runs: range, workers: int) -> Iterator[Batch]:
         """Candidates are laid end to end, each with all of `runs`."""

@@ -99,7 +99,7 @@ class Trials:
         """The rows that may be played, with their leaves and their bounds."""
         leaves, met = self.instances.built(points)
         conditions = zip(self.instances.conditions, met, strict=True)
-        tests = [(x.demand, holds) for x, holds in conditions if x.fatal]
+        tests: list[tuple] = [(x.demand, holds) for x, holds in conditions if x.fatal]
         tests += [
             ("the environment holds a NaN", ~np.isnan(x).reshape(len(x), -1).any(axis=1))
             for x in leaves

@@ -26,10 +26,11 @@ from jaxbandits.search.candidates import Candidate, Candidates
 from jaxbandits.search.race import Heat, race
 from jaxbandits.search.trials import MOST_RUNS
 from jaxbandits.theory.case import Record
+from jaxbandits.verdicts.limits import is_clearly_behind
 
 # After each of these shares of its runs, at most that share of the candidates goes on.
 _SCHEDULE = (1 / 16, 1), (1 / 8, 3 / 4), (1 / 4, 1 / 2), (1 / 2, 1 / 4), (1, 0)
-_FEWEST_RUNS, _CLEARLY = 8, 3  # a clear loser is that many standard errors behind
+_FEWEST_RUNS = 8
 _AXIS = "candidate of tune"
 Scorer = Callable[[list[Candidate], range], np.ndarray]  # a value for each candidate and run
 
@@ -84,7 +85,7 @@ def tune(
     options = Options.of(dtype, backend, jump, probes, executor, progress)
 
     def planned(entrants: list[Candidate], numbers: range) -> Plan:
-        cells = [({_AXIS: i}, x.policy) for i, x in enumerate(entrants)]
+        cells: list = [({_AXIS: i}, x.policy) for i, x in enumerate(entrants)]
         heat = Grid({_AXIS: [*range(len(cells))]}, cells, None, [x.labels for x in entrants])
         plan = plan_for(
             env,
@@ -141,7 +142,7 @@ def _tuned(
         warnings.warn(
             f"{name} won at the edge of its grid: {', '.join(edges)}. {advice}", stacklevel=3
         )
-    rows = [
+    rows: list[Record] = [
         {"policy": name, "labels": candidate.labels, "chosen": i == best} | _summary(x)
         for i, (candidate, x) in enumerate(zip(candidates, values, strict=True))
     ]
@@ -172,12 +173,8 @@ def _raced(
         return -new.mean(axis=1)
 
     def is_beaten(row: int, leader: int) -> bool:
-        # A leader that explores too little looks perfect until a run goes badly. So it is charged
-        # one more run, as bad as the worst that any candidate of this heat has had.
-        worst = max(x.max() for x in values if len(x) == len(values[leader]))
-        with np.errstate(invalid="ignore"):
-            behind = np.append(values[row] - values[leader], values[row].mean() - worst)
-            return bool(behind.mean() > _CLEARLY * behind.std(ddof=1) / len(behind) ** 0.5)
+        worst = max(x.max() for x in values if len(x) == len(values[leader]))  # of this heat
+        return is_clearly_behind(values[row], values[leader], worst)
 
     *_, (best, _) = race(score, len(candidates), _heats(len(candidates), len(numbers)), is_beaten)
     return best, values

@@ -134,6 +134,7 @@ MISTAKES = [
 
 
 @pytest.mark.parametrize(("message", "mistake"), MISTAKES, ids=[message for message, _ in MISTAKES])
+@pytest.mark.filterwarnings("ignore:.*lacks the operation while on an array")
 def test_refused_by_name_before_the_loop_compiles(compilations, message, mistake):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()

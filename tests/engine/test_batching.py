@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pytest
 from helpers import planned, small_env
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,6 +42,7 @@ def test_cells_of_few_runs_share_a_batch_and_cells_of_many_do_not():
     assert [len(group.cells) for group in few] == [3] and len(many) == 3
 
 
+@pytest.mark.wide
 def test_an_accelerator_gets_one_wide_batch(monkeypatch):
     assert XLA("gpu").width_for(LARGE, 50_000, 1) == 50_000
 

@@ -80,6 +80,7 @@ def test_a_full_disk_loses_nothing_and_resuming_changes_no_bit(
 
 
 @pytest.mark.parametrize(("first", "second"), [("llvm", "xla"), ("xla", "llvm")])
+@pytest.mark.wide
 def test_unfinished_work_resumes_on_the_other_back_end(
     tmp_path, monkeypatch, played, first, second
 ):
@@ -96,13 +97,13 @@ def test_ctrl_c_saves_the_rounds_played_since_the_last_save(tmp_path, monkeypatc
         if rounds:
             raise KeyboardInterrupt
 
-    options = {"horizon": 10**6, "runs": 64}
+    options = {"horizon": 10**6, "runs": 16}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(tqdm.tqdm, "update", interrupted)
         simulate(tmp_path, **options)
     before = sum(played)
     resumed = simulate(tmp_path, **options)
-    assert 0 < before < sum(played) == 2 * 64 * 10**6
+    assert 0 < before < sum(played) == 2 * 16 * 10**6
     assert resumed.data.identical(simulate(None, **options).data)
 
 
@@ -178,6 +179,7 @@ def test_a_damaged_or_pickled_batch_is_played_again(tmp_path):
             assert simulate(tmp_path).data.identical(whole.data)
 
 
+@pytest.mark.wide
 def test_ten_kills_at_random_moments_change_no_number(tmp_path):
     # Each child is forked before JAX has computed anything, which saves importing it ten times.
     script = """

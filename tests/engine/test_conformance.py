@@ -36,11 +36,12 @@ SPECIAL = {
     ],
     ids=lambda kind: kind.__name__,
 )
-def test_every_built_in_conforms(kind):
+@pytest.mark.wide
+def test_every_built_in_conforms(kind, unoptimised_xla):
     assert jb.check_conformance(*(SPECIAL.get(kind) or (kind(),)), horizon=20) is None
 
 
-def test_a_users_policy_conforms():
+def test_a_users_policy_conforms(unoptimised_xla):
     assert jb.check_conformance(EpsilonGreedy()) is None
 
 
@@ -52,6 +53,7 @@ def choosing(arm):
     return Mine()
 
 
+@pytest.mark.wide
 def test_a_numpy_constant_serves_both_precisions():
     weights = np.array([0.1, 0.2, 0.3, 0.4])
     assert jb.check_conformance(choosing(lambda _, t: jnp.sin(t * weights).argmax())) is None

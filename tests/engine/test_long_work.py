@@ -15,6 +15,7 @@ env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [0.5, 0.25])
 
 
 @linux_only
+@pytest.mark.wide
 def test_peak_memory_does_not_grow_with_the_horizon():
     script = f"""
 for horizon in 10**5, 10**7:
@@ -26,6 +27,7 @@ for horizon in 10**5, 10**7:
 
 
 @posix_only
+@pytest.mark.wide
 def test_ctrl_c_stops_work_that_would_take_days():
     script = """
 import signal, threading

@@ -61,6 +61,7 @@ def test_an_action_set_needs_only_its_oracle():
         jb.simulate(envs, jb.FPL(), horizon=5, runs=1, trace="arm")
 
 
+@pytest.mark.wide
 def test_rollout_inside_jit_and_vmap_with_traced_parameters():
     def final(reg, scale, key):
         env = jb.StochasticLinear(ARMS, scale * jnp.asarray(THETA))
@@ -72,6 +73,7 @@ def test_rollout_inside_jit_and_vmap_with_traced_parameters():
     np.testing.assert_allclose(together, [final(0.5, 2.0, keys[0]), final(4.0, 2.0, keys[1])])
 
 
+@pytest.mark.wide
 def test_rollout_differentiates(x64):
     def earned(a):
         env = jb.DynamicalLinear(
@@ -90,6 +92,7 @@ def test_rollout_differentiates(x64):
         (jb.paper_instance("real"), jb.DynLinUCB()),
     ],
 )
+@pytest.mark.wide
 def test_steps_work_by_hand_and_under_the_users_jit_and_vmap(env, policy):
     def play(key):
         keys = iter(jax.random.split(key, 8))

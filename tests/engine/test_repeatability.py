@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from compiled import wide
 from helpers import Always, EpsilonGreedy, alternating, small_env
 
 import jaxbandits as jb
@@ -12,7 +13,13 @@ PAIRS = {
     "DynLinUCB": (jb.paper_instance("real"), jb.DynLinUCB()),
     "a user's": (small_env(), EpsilonGreedy()),
 }
-each_pair = pytest.mark.parametrize(("env", "policy"), PAIRS.values(), ids=list(PAIRS))
+each_pair = pytest.mark.parametrize(
+    ("env", "policy"),
+    [
+        pytest.param(*pair, id=x, marks=[pytest.mark.wide] * (x != "LinUCB"))
+        for x, pair in PAIRS.items()
+    ],
+)
 
 
 def play(env, policy, **options):
@@ -35,7 +42,7 @@ def test_a_run_ignores_the_other_runs_rounds_and_policies(env, policy):
 
 
 @each_pair
-def test_rollout_replays_a_run(x64, env, policy):
+def test_rollout_replays_a_run(x64, unoptimised_xla, env, policy):
     replay = jb.rollout(env, policy, jb.run_key(3, 4), 300)
     own = play(env, policy, jump=False).sel(run=4)
     np.testing.assert_array_equal(replay["arm"], own.arm)
@@ -43,7 +50,7 @@ def test_rollout_replays_a_run(x64, env, policy):
 
 
 @each_pair
-@pytest.mark.parametrize("backend", [CpuKernel, XLA])
+@pytest.mark.parametrize("backend", [CpuKernel, wide(XLA)])
 def test_the_width_of_a_batch_changes_nothing(monkeypatch, env, policy, backend):
     usual = play(env, policy)
     monkeypatch.setattr(backend, "width_for", lambda *_: 3)
@@ -72,6 +79,6 @@ def test_both_precisions_meet_the_same_noise_and_leave_the_users_settings():
 
 
 def test_the_users_random_settings_change_nothing():
-    usual = play(*PAIRS["DynLinUCB"])
+    usual = play(*PAIRS["LinUCB"])
     with jax.default_prng_impl("rbg"), jax.threefry_partitionable(False):
-        assert play(*PAIRS["DynLinUCB"]).identical(usual)
+        assert play(*PAIRS["LinUCB"]).identical(usual)

@@ -3,6 +3,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from compiled import wide_but
 from helpers import Always, EpsilonGreedy, alternating, small_env
 
 import jaxbandits as jb
@@ -19,7 +20,7 @@ CASES = {
 
 
 @pytest.mark.filterwarnings("error:.*does not match")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", wide_but(["sweep", "jumps"], CASES))
 def test_a_loaded_run_comes_back_whole(name, tmp_path):
     env, policy, options, labels = CASES[name]
     options = {"horizon": 300, "runs": 20, "record": 7, "seed": 3} | options

@@ -58,6 +58,7 @@ def test_forked_workers_are_refused_and_do_not_hang():
         jb.simulate(small_env(), jb.LinUCB(), horizon=5, runs=2, executor=pool)
 
 
+@pytest.mark.wide
 def test_a_dask_cluster_that_loses_a_worker_plays_a_policy_from_a_script(tmp_path):
     script = """
 import os, signal, threading, time
@@ -102,6 +103,7 @@ if __name__ == "__main__":
     run_script(script, tmp_path)
 
 
+@pytest.mark.wide
 def test_every_local_device_is_used(tmp_path):
     script = """
 import threading, jax, jaxbandits as jb

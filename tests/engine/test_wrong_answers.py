@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
+from compiled import wide, wide_but
 from helpers import ARMS, Always, planned
 
 import jaxbandits as jb
@@ -121,12 +122,14 @@ def masked_for(policy):
 
 
 @pytest.mark.parametrize("policy", LISTING, ids=lambda x: type(x).__name__)
+@pytest.mark.wide
 def test_a_policy_that_could_play_a_masked_arm_refuses(policy):
     with pytest.raises(ValueError, match=r"every arm to be available|must be among the actions"):
         planned(masked_for(policy), policy)
 
 
 @pytest.mark.parametrize("policy", BY_ORACLE, ids=lambda x: type(x).__name__)
+@pytest.mark.wide
 def test_the_others_obey_the_mask(policy):
     assert (play(masked_for(policy), policy, trace="usage")["usage"][:, -1] == [0, 200]).all()
 
@@ -162,11 +165,11 @@ class StraysInAHold(jb.Holding):
     ("env", "policy", "options", "round"),
     [
         (S, Strays(), {}, 137),
-        (S, Strays(), {"backend": "xla", "dtype": "float32", "keep": "statistics"}, 137),
+        wide(S, Strays(), {"backend": "xla", "dtype": "float32", "keep": "statistics"}, 137),
         (S, jb.grid(Strays, when=[300, 200]), {}, 200),
         (S, Strays(when=3, vector=(0.2, 0.2)), {}, 3),
         (jb.StochasticLinear(MASKED, [1, 0]), Always(0), {}, 1),
-        (jb.DynamicalLinear(E, **SYSTEM), StraysInAHold(), {}, 131),
+        wide(jb.DynamicalLinear(E, **SYSTEM), StraysInAHold(), {}, 131),
     ],
     ids=["beyond", "xla", "the last round", "short", "masked", "jumping"],
 )
@@ -175,6 +178,7 @@ def test_an_action_outside_the_set_is_named_with_its_run_and_round(env, policy, 
         play(env, policy, **options)
 
 
+@pytest.mark.wide
 def test_a_mix_of_actions_and_what_lies_past_the_horizon_are_legal():
     assert play(S, Strays(vector=(0.5, 0.5))).regret[0, -1] == 199.5
     assert (
@@ -197,7 +201,7 @@ SETS = {
 }
 
 
-@pytest.mark.parametrize("name", SETS)
+@pytest.mark.parametrize("name", wide_but(["finite", "budget", "routes"], SETS))
 def test_mixes_are_playable_and_points_past_the_oracles_best_are_not(name):
     actions, rng = SETS[name], np.random.default_rng(0)
     directions, weights = rng.normal(size=(50, 3)), rng.dirichlet(np.full(50, 0.05), 50)
@@ -342,6 +346,7 @@ def test_with_a_delay_the_rounds_own_reward_can_be_traced_and_the_policy_cannot_
 
 
 @pytest.mark.parametrize("backend", ["llvm", "xla"])
+@pytest.mark.wide
 def test_float32_copes_with_long_arms(backend):
     arms = np.random.default_rng(0).normal(size=(12, 4))
     arms *= 100 / np.linalg.norm(arms, axis=1, keepdims=True)

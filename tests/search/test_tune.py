@@ -23,6 +23,7 @@ def exact(m, horizon=200):
     return m + (horizon - 2 * m) * scipy.special.ndtr(-np.sqrt(m / 2))
 
 
+@pytest.mark.wide
 def test_it_picks_the_best_for_under_half_the_rounds():
     pulls = np.array([1, 2, 3, 10, 24, 40, 60, 90])
     policies = {"commit": jb.grid(commit, m=pulls)}
@@ -40,6 +41,7 @@ class Coin(Always):
         return actions.action(heads.astype(int)), state
 
 
+@pytest.mark.wide
 def test_the_winner_among_equals_is_flattered_by_tuning_and_not_afterwards():
     policies, seen, later = {"coin": jb.grid(lambda k: Coin(k), k=range(50))}, [], []
     for seed in range(12):
@@ -88,6 +90,7 @@ def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
     assert len(caught) == 1 and not np.isclose(table["mean"], swept["mean"]).any()
 
 
+@pytest.mark.wide
 def test_a_study_tunes_first_and_resumes_through_it(tmp_path, played):
     (study := tmp_path / "s.toml").write_text(
         "horizon = 100\nruns = 8\n[tuning]\nruns = 32\n"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
+from compiled import wide
 from helpers import Always
 
 import jaxbandits as jb
@@ -24,6 +25,7 @@ def table(costs):
     return jb.Adversarial(jb.Simplex(2), costs)
 
 
+@pytest.mark.wide
 def test_it_finds_the_gap_that_is_worst_for_committing(compilations):
     def exact(gap):
         return 5 * gap + 90 * gap * scipy.special.ndtr(-gap * 2.5**0.5)
@@ -61,6 +63,7 @@ def test_a_smooth_policy_is_climbed_by_its_gradient_to_the_brute_force_optimum()
     assert regret(found.parameters["costs"] @ [1, -1]) > 0.98 * regret(tables).max()
 
 
+@pytest.mark.wide
 def test_the_verdict_errs_no_more_often_than_one_test_and_the_search_would():
     """Uniform play loses half the gap a round, so every instance makes this bound tight."""
     options = GAP | {"bound": lambda t, gap: gap * t / 2, "level": 0.2, "rounds": [50]}
@@ -79,7 +82,7 @@ def test_the_verdict_errs_no_more_often_than_one_test_and_the_search_would():
         ({"bound": lambda t: 0.1 * t, "side": "lower"}, 0, "violated"),
         ({"bound": lambda t, gap: t * (gap + (gap - 0.7) ** 2), "holds": "always"}, 0.7, "vacuous"),
         ({"bound": jb.Bound("B", "", "", "always", lambda t: 0 * t)}, 2, "violated"),
-        ({"bound": lambda t: t, "backend": "xla", "dtype": "float32"}, 2, "violated"),
+        wide({"bound": lambda t: t, "backend": "xla", "dtype": "float32"}, 2, "violated"),
         ({"bound": lambda t: t, "executor": ThreadPoolExecutor(2)}, 2, "violated"),
         (
             {"probes": {"x": jb.Probe(lambda step: -abs(step.env.theta[0] - 0.25))}}
@@ -101,6 +104,7 @@ def test_a_bound_with_probability_is_broken_by_many_runs_and_not_by_much():
     assert found.verdict.status == "violated" and found.verdict.interval[0] > 0.2
 
 
+@pytest.mark.wide
 def test_an_instance_of_no_size_is_not_taken_for_tight():
     def scaled(scale, costs):
         return table(scale * costs)
@@ -152,6 +156,7 @@ def test_a_nan_is_skipped_aloud_and_a_bound_with_no_value_quietly():
     assert 1.45 < found.parameters["gap"] <= 1.5 and len(found.skipped) == 2
 
 
+@pytest.mark.wide
 def test_a_break_that_only_the_search_saw_is_no_comfort():
     probes = {"x": jb.Probe(lambda step: step.feedback.reward - step.env.theta[1], "max")}
     options = {"probes": probes, "variable": "x", "bound": lambda t: 3.5, "holds": "always"}

@@ -11,6 +11,7 @@ import networkx as nx
 import numpy as np
 import optax
 import pytest
+from compiled import wide_but
 from helpers import ARMS, THETA, Always, EpsilonGreedy, small_env
 
 import jaxbandits as jb
@@ -101,8 +102,8 @@ def test_the_cases_hold_every_built_in():
     assert [x.__name__ for x in public if not inspect.isabstract(x) and x not in met] == []
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_both_back_ends_play_the_same_runs_in_both_precisions(name):
+@pytest.mark.parametrize("name", wide_but(["LinUCB"], CASES))
+def test_both_back_ends_play_the_same_runs_in_both_precisions(name, unoptimised_xla):
     env, policy, options = CASES[name]
     xla, kernel = (play(env, policy, backend=backend, **options) for backend in ("xla", "llvm"))
     single = play(env, policy, backend="llvm", dtype="float32", **options)
@@ -124,6 +125,7 @@ class Spectral(Always):
 SPECTRAL_LINE = inspect.getsourcelines(Spectral.select)[1] + 1
 
 
+@pytest.mark.wide
 def test_a_missing_operation_falls_back_with_one_warning_that_names_it_and_its_line():
     jnp.linalg.eigvals(jnp.eye(2, dtype=np.float32))  # so that JAX has traced it elsewhere first
     cause = (
@@ -155,6 +157,7 @@ def test_a_print_is_never_dropped(capsys):
     assert "round 2" in capsys.readouterr().out
 
 
+@pytest.mark.wide
 def test_a_study_file_names_its_back_end(tmp_path):
     study = 'horizon = 5\nruns = 2\nbackend = "xla"\n[policy]\ntype = "Uniform"\n'
     environment = '[environment]\ntype = "StochasticLinear"\nactions = [[1], [2]]\ntheta = [1]\n'
@@ -180,7 +183,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", wide_but(["llvm"], WAYS))
 def test_a_changed_global_is_seen_and_an_unchanged_one_compiles_nothing(
     way, monkeypatch, compilations
 ):
@@ -220,6 +223,7 @@ def test_a_changed_global_is_seen_inside_a_function_that_jax_has_traced(nesting,
     assert play(small_env(), Nests()).regret[0, -1] == 0
 
 
+@pytest.mark.wide
 def test_callbacks_that_print_alike_are_told_apart():
     def regret(arm):
         table = np.where(np.arange(2000) == 500, arm, 0).astype(np.int32)
@@ -235,6 +239,7 @@ def test_callbacks_that_print_alike_are_told_apart():
     assert (regret(0), regret(1)) == (15, 0)
 
 
+@pytest.mark.wide
 def test_another_generator_falls_back_though_its_key_never_leaves_a_round():
     def draw():
         return jax.random.uniform(jax.random.key(0, impl="rbg"), (), np.float32)
@@ -247,6 +252,7 @@ def test_another_generator_falls_back_though_its_key_never_leaves_a_round():
         assert (play(small_env(), Draws())["draw"] == float(draw())).all()
 
 
+@pytest.mark.wide
 def test_what_passes_through_a_mutable_array_stays_each_runs_own():
     class Adds(Always):
         def init(self, problem, key):
@@ -277,6 +283,7 @@ def test_a_numpy_global_is_read_in_each_runs_own_precision():
 
 
 @pytest.mark.parametrize("name", ["LinTS", "jumps", "Exp2"])
+@pytest.mark.wide
 def test_the_number_of_lanes_changes_no_bit(name):
     env, policy, options = CASES[name]
     many = play(env, policy, **options).data

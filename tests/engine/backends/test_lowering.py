@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
+from compiled import wide
 from helpers import planned, small_env
 from jax.extend.core import jaxpr_as_fun
 
@@ -30,6 +31,7 @@ def on_xla(env, policy, runs=256):
 
 
 @pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.wide
 def test_the_loop_lowers_for_cuda_and_tpu(name):
     context, group = on_xla(*PAIRS[name]())
     with context.entered():
@@ -40,6 +42,7 @@ def test_the_loop_lowers_for_cuda_and_tpu(name):
 
 
 @pytest.mark.parametrize("env", [jb.paper_instance("real"), jb.random_system], ids=["one", "drawn"])
+@pytest.mark.wide
 def test_the_start_of_a_dynamical_run_lowers_for_a_tpu(env):
     context, group = on_xla(env, jb.DynLinUCB(), runs=2)
     family = group.cells[0].family
@@ -49,6 +52,7 @@ def test_the_start_of_a_dynamical_run_lowers_for_a_tpu(env):
             assert "lapack" not in export(*jax.tree.leaves(traced.inputs)).mlir_module()
 
 
+@pytest.mark.wide
 def test_no_factorisation_in_a_batch_is_large_enough_to_wait_for_other_threads():
     arms = np.random.default_rng(0).normal(size=(32, 8))
     context, group = on_xla(jb.StochasticLinear(arms, arms[0]), jb.LinUCB())
@@ -60,7 +64,7 @@ def test_no_factorisation_in_a_batch_is_large_enough_to_wait_for_other_threads()
         assert math.prod(matrices) * max(rows, columns) ** 3 < 2**13 or math.prod(matrices) == 1
 
 
-@pytest.mark.parametrize("side", [3, 17])
+@pytest.mark.parametrize("side", [3, wide(17)])
 def test_small_batches_change_no_number(side, x64):
     def work(matrices):
         gram = matrices @ matrices.mT + jnp.eye(side)[None, None]

@@ -2,6 +2,7 @@ import functools
 
 import numpy as np
 import pytest
+from compiled import wide
 from helpers import standard_error
 
 import jaxbandits as jb
@@ -14,8 +15,10 @@ QUIET = REAL.replace(noise_std=0.0, state_noise_std=0.0)
     ("env", "policy", "trace"),
     [
         (QUIET, jb.grid(jb.DynLinUCB, rho=[0.3, 0.9]), ["arm", "reward", "pulls", "log_det"]),
-        (QUIET.replace(actions=jb.BudgetPolytope(3, 1.5)), jb.DynLinUCB(extra_hold=1), ["action"]),
-        (QUIET.replace(actions=jb.Ball(3)), jb.DynLinUCB(), []),
+        wide(
+            QUIET.replace(actions=jb.BudgetPolytope(3, 1.5)), jb.DynLinUCB(extra_hold=1), ["action"]
+        ),
+        wide(QUIET.replace(actions=jb.Ball(3)), jb.DynLinUCB(), []),
     ],
     ids=["swept rho", "budget", "ball"],
 )
@@ -27,6 +30,7 @@ def test_without_noise_jumping_is_stepping_in_every_round(env, policy, trace):
 
 
 @pytest.mark.parametrize("policy", [jb.DynLinUCB(multiplier=0.01), jb.BatchedExp3(batch=7)])
+@pytest.mark.wide
 def test_with_noise_they_agree_in_mean_and_variance(policy):
     env = REAL.replace(noise_std=0.2, state_noise_std=0.3)
     play = functools.partial(jb.simulate, env, policy, horizon=300, runs=20_000, record=1)
@@ -44,6 +48,7 @@ def test_record_changes_no_draw():
     assert sparse.data.equals(dense.data.sel(round=[17, 1234, 2000]))
 
 
+@pytest.mark.wide
 def test_the_published_hold_is_one_round_too_short():
     system = {"A": [[0]], "B": [[1, 0]], "omega": [1], "theta": [0, 0.5]}
     env = jb.DynamicalLinear(np.eye(2), **system, noise_std=0, state_noise_std=0)

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import wide
 from helpers import ARMS, THETA, EpsilonGreedy, small_env
 
 import jaxbandits as jb
@@ -43,8 +44,8 @@ def by_hand(run):
     "options",
     [
         {},
-        {"backend": "xla"},
-        {"dtype": "float32"},
+        wide({"backend": "xla"}),
+        wide({"dtype": "float32"}),
         {"keep": "statistics"},
         {"executor": ThreadPoolExecutor(1)},
     ],

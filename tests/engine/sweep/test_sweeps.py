@@ -116,6 +116,7 @@ def scaled_instance(key, horizon, scale=1.0):
     return jb.StochasticLinear(ARMS, scale * jax.random.normal(key, (3,)) / horizon**0.5)
 
 
+@pytest.mark.wide
 def test_each_run_has_its_own_instance(x64, compilations):
     result = jb.simulate(scaled_instance, jb.LinUCB(), horizon=[25, 100], runs=2100, record=1)
     norms = [case.truth["theta_norm"] for case in result.cases]
@@ -156,6 +157,7 @@ def random_system(key, largest=0.9):
     )
 
 
+@pytest.mark.wide
 def test_each_run_has_its_own_system_and_so_its_own_epochs(x64):
     result = jb.simulate(random_system, jb.DynLinUCB(extra_hold=1), horizon=200, runs=6, jump=False)
     key = jb.run_key(0, 5)
