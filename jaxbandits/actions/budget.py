@@ -55,8 +55,8 @@ class BudgetPolytope(ByVertices):
         yield Condition(np.less_equal(self.low, self.high).all(), "low must not exceed high")
         least, most, slack = sum(self.low), sum(self.high), _ROUNDING * abs(self.budget)
         yield Condition(least <= self.budget + slack, "low must not sum to more than budget", least)
-        demand = "high (1 by default) must sum to at least budget, or it cannot all be spent"
-        yield Condition(most >= self.budget - slack, demand, most, fatal=self.spend_all)
+        requirement = "high (1 by default) must sum to at least budget, or it cannot all be spent"
+        yield Condition(most >= self.budget - slack, requirement, most, fatal=self.spend_all)
 
     @property
     def dim(self) -> int:

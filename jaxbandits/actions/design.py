@@ -33,16 +33,16 @@ class Design(NamedTuple):
         return self.features.T @ (weights[:, None] * self.features) + jnp.diag(spare)
 
 
-class _Search(NamedTuple):
+class _Iterate(NamedTuple):
     weights: Array
     inverse: Array  # of the weights' moments
     leverages: Array
 
-    def moved(self, features: Array, arm: Array, step: Array) -> "_Search":
+    def moved(self, features: Array, arm: Array, step: Array) -> "_Iterate":
         """With the share `step` of all weight moved to that arm, or if it is negative, from it."""
         direction = self.inverse @ features[arm]
         gain = step / (1 - step + step * self.leverages[arm])
-        return _Search(
+        return _Iterate(
             (self.weights * (1 - step)).at[arm].add(step),
             (self.inverse - gain * jnp.outer(direction, direction)) / (1 - step),
             (self.leverages - gain * (features @ direction) ** 2) / (1 - step),
@@ -80,12 +80,12 @@ def rough_design(arms: Rows) -> Design:
     basis = spanner(FiniteSet(arms))
     features, rank = arms @ basis.dual.T, jnp.maximum(basis.rank, 1)
 
-    def shift(search: _Search) -> _Search:
-        step = _best_step(search.leverages.max(), rank)
-        return search.moved(features, search.leverages.argmax(), step)
+    def shift(iterate: _Iterate) -> _Iterate:
+        step = _best_step(iterate.leverages.max(), rank)
+        return iterate.moved(features, iterate.leverages.argmax(), step)
 
     even = jnp.zeros(len(arms)).at[basis.members.index].add(jnp.arange(len(basis.dual)) < rank)
-    start = _Search(even / rank, jnp.eye(arms.shape[1]) * rank, rank * (features**2).sum(axis=1))
+    start = _Iterate(even / rank, jnp.eye(arms.shape[1]) * rank, rank * (features**2).sum(axis=1))
     found = jax.lax.while_loop(lambda x: x.leverages.max() > SLACK * rank, shift, start)
     return Design(found.weights, found.leverages.max(), basis.rank, features)
 
@@ -104,18 +104,18 @@ def _polished(arms: Rows, available: Array) -> Array:
     features, rank = design.features, jnp.maximum(design.rank, 1)
     tolerance = jnp.finfo(features.dtype).eps ** 0.4
 
-    def shift(search: _Search) -> _Search:
-        weights, _, leverages = search
+    def shift(iterate: _Iterate) -> _Iterate:
+        weights, _, leverages = iterate
         highest, lowest = leverages.argmax(), jnp.where(weights > 0, leverages, jnp.inf).argmin()
         is_away = rank - leverages[lowest] > leverages[highest] - rank
         arm = jnp.where(is_away, lowest, highest)
         emptying = -weights[arm] / (1 - weights[arm])
         step = jnp.where(leverages[arm] > 1, _best_step(leverages[arm], rank), emptying)
-        moved = search.moved(features, arm, jnp.maximum(step, emptying))
+        moved = iterate.moved(features, arm, jnp.maximum(step, emptying))
         return moved._replace(weights=moved.weights.at[arm].multiply(step > emptying))
 
     inverse = symmetric_inverse(design.moments(design.weights))
-    start = _Search(design.weights, inverse, (features @ inverse * features).sum(axis=1))
+    start = _Iterate(design.weights, inverse, (features @ inverse * features).sum(axis=1))
     found = jax.lax.while_loop(lambda x: x.leverages.max() > (1 + tolerance) * rank, shift, start)
     weights = jnp.where(design.rank > 0, found.weights, available)
     return weights / weights.sum()

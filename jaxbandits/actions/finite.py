@@ -133,8 +133,10 @@ class FiniteSet(ActionSet):
 def none_masked(actions: ActionSet) -> Conditions:
     """For the `review` of a policy that may play any row of `vertices`."""
     if (available := getattr(actions, "available", None)) is not None:
-        demand = "the policy needs every arm to be available: leave out the rows that are masked"
-        yield Condition(available.all(), demand)
+        requirement = (
+            "the policy needs every arm to be available: leave out the rows that are masked"
+        )
+        yield Condition(available.all(), requirement)
 
 
 def playable(actions: ActionSet) -> Array:

@@ -21,6 +21,8 @@ from jaxbandits.core.annotations import ArrayInput, Flag, Number
 from jaxbandits.core.arrays import is_traced, namespace
 from jaxbandits.core.labels import axes_of, labelled, with_rows_matched
 
+RANGE_TOLERANCE = 1e-6  # for rounding error, where a value is checked against its declared range
+
 
 class Condition(NamedTuple):
     """A check on numbers that may be traced, which a module's `conditions` or `review` yields.
@@ -245,8 +247,8 @@ def positive(**values: Number | None) -> Iterator[Condition]:
 
 
 def nonnegative(**values: Number | None) -> Conditions:
-    demand = "be finite and at least 0"
-    return _each(values, lambda x: namespace(x).all((x >= 0) & (x < np.inf)), demand)
+    requirement = "be finite and at least 0"
+    return _each(values, lambda x: namespace(x).all((x >= 0) & (x < np.inf)), requirement)
 
 
 def probability(**values: Number | None) -> Iterator[Condition]:
@@ -258,12 +260,12 @@ def fraction(**values: Number | None) -> Iterator[Condition]:
 
 
 def _each(
-    values: dict[str, Number | None], test: Callable[[Number], Flag], demand: str
+    values: dict[str, Number | None], test: Callable[[Number], Flag], requirement: str
 ) -> Iterator[Condition]:
     """None means "not set", and passes. NaN fails, as it does every comparison."""
     for name, x in values.items():
         if x is not None:
-            yield Condition(test(x), f"{name} must {demand}", x)
+            yield Condition(test(x), f"{name} must {requirement}", x)
 
 
 _LISTED = 12

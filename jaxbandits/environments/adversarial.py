@@ -30,7 +30,6 @@ from jaxbandits.environments.adversaries import (
     UniformCosts,
 )
 from jaxbandits.environments.gaps import named_gaps
-from jaxbandits.environments.noise import ROUNDING
 
 
 class AdversarialState(NamedTuple):
@@ -151,7 +150,7 @@ class Adversarial(Environment):
         costs = self.costs.costs(state.adversary, t, noise)
         if box := self._enforced_box:
             low, high = box
-            slack = ROUNDING * (jnp.abs(low) + jnp.abs(high))
+            slack = checks.RANGE_TOLERANCE * (jnp.abs(low) + jnp.abs(high))
             costs = jnp.where((low - slack <= costs) & (costs <= high + slack), costs, jnp.nan)
         return -jnp.broadcast_to(jnp.asarray(costs, float), (self.actions.dim,))
 

@@ -16,9 +16,7 @@ from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import Checked, Condition
 from jaxbandits.core.draws import on_sphere, unit_uniform
 from jaxbandits.core.labels import axes_of, labelled, labels_of, matched
-from jaxbandits.environments.gaps import least_positive
-from jaxbandits.environments.noise import ROUNDING
-from jaxbandits.environments.payoffs import Payoffs
+from jaxbandits.environments.gaps import Payoffs, least_positive
 
 MAX_SIZE = 10**8
 
@@ -105,7 +103,7 @@ class FreshArms(ArmSource):
         if isinstance(drawn, FiniteSet) and self.availability is not None:
             raise ValueError("availability cannot be set when function returns a FiniteSet")
         offer = drawn.varying() if isinstance(drawn, FiniteSet) else self._masked(drawn, key)
-        within_bound = offer.max_norm <= self.max_norm * (1 + ROUNDING)
+        within_bound = offer.max_norm <= self.max_norm * (1 + checks.RANGE_TOLERANCE)
         return offer.replace(arms=jnp.where(within_bound, offer.arms, jnp.nan))
 
     def largest_gap(self, theta: Array) -> Array:

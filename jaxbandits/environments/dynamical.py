@@ -15,13 +15,72 @@ from jaxbandits.core.arrays import Sum, namespace
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.draws import standard_normal
 from jaxbandits.core.labels import labelled, labels_of, matched
-from jaxbandits.environments.gaps import least_gap, named_gaps
-from jaxbandits.environments.holds import HoldLaw
-from jaxbandits.environments.payoffs import Payoffs
+from jaxbandits.environments.gaps import Payoffs, least_gap, named_gaps
 from jaxbandits.environments.stability import decay, spectral_radius
 
 # The computed radius of a rotation or of a stochastic matrix can fall just short of 1.
 _STABILITY_MARGIN = 1e-12
+
+
+class _Transition(NamedTuple):
+    """Over some rounds, z = (reward so far, state) becomes `of_z` z + `of_u` u + noise."""
+
+    of_z: Array
+    of_u: Array
+    covariance: Array
+
+    def then(self, later: "_Transition") -> "_Transition":
+        covariance = later.of_z @ self.covariance @ later.of_z.T + later.covariance
+        return _Transition(later.of_z @ self.of_z, later.of_z @ self.of_u + later.of_u, covariance)
+
+
+class HoldLaw(NamedTuple):
+    """The exact distribution of the total reward and the last state, when one action is held.
+
+    Its matrices map the first state, the action and standard normals to (reward, state).
+    """
+
+    rounds: Array
+    of_state: Array
+    of_action: Array
+    of_noise: Array
+
+    @classmethod
+    def none(cls, states: int, dim: int) -> "HoldLaw":
+        """A hold of zero rounds."""
+        rows = states + 1
+        zeros = jnp.zeros((rows, dim)), jnp.zeros((rows, rows))
+        return cls(jnp.zeros((), int), jnp.eye(rows, states, -1), *zeros)
+
+    @classmethod
+    def of(cls, of_state: Array, of_action: Array, noise_stds: Array, rounds: Array) -> "HoldLaw":
+        """Compose one round's transition with itself `rounds` times, by repeated squaring."""
+        eye, rounds = jnp.eye(len(of_state)), jnp.asarray(rounds, int)
+        one = _Transition(jnp.hstack([eye[:, :1], of_state]), of_action, jnp.diag(noise_stds**2))
+
+        def double(loop: tuple) -> tuple:
+            left, total, power = loop
+            longer = total.then(power)
+            total = jax.tree.map(lambda x, y: jnp.where(left % 2 == 1, x, y), longer, total)
+            return left // 2, total, power.then(power)
+
+        start = rounds, _Transition(eye, 0 * of_action, 0 * eye), one
+        _, total, _ = jax.lax.while_loop(lambda loop: loop[0] > 0, double, start)
+        return cls(rounds, total.of_z[:, 1:], total.of_u, _square_root(total.covariance))
+
+    def outcome(self, state: Array, action: Array, noise: Array | None) -> tuple[Array, Array]:
+        """The summed reward and the final state, or their means if `noise` is None."""
+        joint = self.of_state @ state + self.of_action @ action
+        joint = joint if noise is None else joint + self.of_noise @ noise
+        return joint[0], joint[1:]
+
+
+def _square_root(covariance: Array) -> Array:
+    """A square root that allows a singular covariance and does not depend on eigenvector signs."""
+    stds = jnp.sqrt(jnp.diag(covariance))
+    units = jnp.where(stds > 0, stds, 1)
+    spectrum, basis = jnp.linalg.eigh(covariance / jnp.outer(units, units))
+    return stds[:, None] * (basis @ (jnp.sqrt(jnp.maximum(spectrum, 0))[:, None] * basis.T))
 
 
 class DynamicalState(NamedTuple):
@@ -220,7 +279,7 @@ class DynamicalLinear(Environment):
         x, u = state.x, action.vector
         reward = self.omega @ x + self.theta @ u + self.noise_std * noise[0]
         x = self.A @ x + self.B @ u + self.state_noise_std * noise[1:]
-        return _scored(state._replace(x=x), action, 1, reward), Feedback(reward)
+        return _with_regret(state._replace(x=x), action, 1, reward), Feedback(reward)
 
     def draw_jump(self, key: Key) -> Array:
         return self.draw(key)
@@ -230,7 +289,7 @@ class DynamicalLinear(Environment):
     ) -> tuple[DynamicalState, Array]:
         law = jax.lax.cond(state.law.rounds != rounds, lambda: self._law(rounds), lambda: state.law)
         reward, x = law.outcome(state.x, action.vector, noise)
-        return _scored(state._replace(x=x, law=law), action, rounds, reward), reward
+        return _with_regret(state._replace(x=x, law=law), action, rounds, reward), reward
 
     def regret(self, state: DynamicalState) -> Array:
         return state.regret.value
@@ -244,7 +303,9 @@ class DynamicalLinear(Environment):
         return HoldLaw.of(of_state, of_action, noise, rounds)
 
 
-def _scored(state: DynamicalState, action: Action, rounds: Count, reward: Array) -> DynamicalState:
+def _with_regret(
+    state: DynamicalState, action: Action, rounds: Count, reward: Array
+) -> DynamicalState:
     best, mean = state.steady_payoffs.best, state.steady_payoffs.mean(action)
     return state._replace(
         regret=state.regret.plus(rounds * best - reward),

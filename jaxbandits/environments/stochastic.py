@@ -1,7 +1,8 @@
 """The stochastic linear bandit."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import equinox as eqx
 import jax
@@ -11,9 +12,10 @@ from jax.typing import ArrayLike
 
 from jaxbandits.actions.finite import FiniteSet, as_action_set, row_of
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
-from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Round
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round
 from jaxbandits.core.arrays import Sum, namespace, pick
 from jaxbandits.core.checks import Condition
+from jaxbandits.core.draws import fine_uniform, standard_normal, unit_uniform
 from jaxbandits.core.inheritance import overrides
 from jaxbandits.core.labels import labelled, labels_of, matched, matched_within
 from jaxbandits.environments.contexts import ArmSource, least_gap_among
@@ -26,10 +28,9 @@ from jaxbandits.environments.delays import (
     longest,
 )
 from jaxbandits.environments.drift import Drift, ThetaFunction
-from jaxbandits.environments.gaps import least_gap, named_gaps
-from jaxbandits.environments.noise import NOISE_KINDS, ROUNDING, NoiseKind, draw_noise, noisy
-from jaxbandits.environments.payoffs import Payoffs
+from jaxbandits.environments.gaps import Payoffs, least_gap, named_gaps
 
+NoiseKind = Literal["gaussian", "bounded", "bernoulli", "student"]
 _Moving = Drift | ThetaFunction
 
 
@@ -89,8 +90,8 @@ class StochasticLinear(Environment):
         theta_bound: float | None = None,
         noise_bound: float | None = None,
     ) -> None:
-        if noise not in NOISE_KINDS:
-            raise ValueError(f"noise must be one of {NOISE_KINDS}, got {noise!r}")
+        if noise not in get_args(NoiseKind):
+            raise ValueError(f"noise must be one of {get_args(NoiseKind)}, got {noise!r}")
         self.actions = actions if isinstance(actions, ArmSource) else as_action_set(actions)
         self.theta = matched_within("theta", _as_theta(theta), labels_of(self.actions))
         self.noise, self.dof = noise, checks.as_number("dof", dof)
@@ -111,7 +112,7 @@ class StochasticLinear(Environment):
         )
         if self.noise == "bernoulli" and self._has_known_means:
             means = jax.vmap(lambda theta: Payoffs.of(self._envelope, theta))(self._phases)
-            within = (means.worst.min() >= -ROUNDING) & (means.best.max() <= 1 + ROUNDING)
+            within = _is_chance(means.worst.min()) & _is_chance(means.best.max())
             yield Condition(within, "with Bernoulli noise, theta must give means in [0, 1]")
 
     @property
@@ -174,9 +175,9 @@ class StochasticLinear(Environment):
         """The reward's noise and, where they are drawn, the next round's arms and the delay."""
         if isinstance(self.actions, ArmSource):
             noise_key, arms_key = jax.random.split(key)
-            noise: Noise = draw_noise(self.noise, self.dof, noise_key), self.actions.draw(arms_key)
+            noise: Noise = _draw_noise(self.noise, self.dof, noise_key), self.actions.draw(arms_key)
         else:
-            noise = draw_noise(self.noise, self.dof, key)
+            noise = _draw_noise(self.noise, self.dof, key)
         if isinstance(self.delay, RandomDelay):  # the draws above use the key's counters 0 and 1
             return noise, draw_delay(self.delay, jax.random.fold_in(key, 2))
         return noise
@@ -195,7 +196,7 @@ class StochasticLinear(Environment):
         actions = self.offer(state, t)
         payoffs = state.payoffs or Payoffs.of(actions, self.parameter(state, t))
         mean = payoffs.mean(action)
-        reward = noisy(self.noise, mean, self._noise_std_of(actions, action), noise)
+        reward = _noisy_reward(self.noise, mean, self._noise_std_of(actions, action), noise)
         gap = payoffs.best - mean
         if self.noise == "bernoulli" or jnp.ndim(self.noise_std):
             # A reward that has no law is a NaN. Carry it into the regret, where simulate sees it.
@@ -291,3 +292,27 @@ def _as_theta(theta: object) -> Array | Drift | ThetaFunction:
     if isinstance(theta, _Moving):
         return theta
     return ThetaFunction(theta) if callable(theta) else checks.as_array("theta", theta, ("dim",))
+
+
+def _draw_noise(kind: NoiseKind, dof: Number, key: Key) -> Array:
+    """Noise of mean 0 and variance 1, or the uniform that decides a Bernoulli reward."""
+    if kind == "gaussian":
+        return standard_normal(key)
+    if kind == "bounded":
+        return math.sqrt(3) * (2 * unit_uniform(key) - 1)
+    if kind == "bernoulli":
+        return fine_uniform(key)
+    # Bailey's polar form of Student's t, which needs no rejection loop.
+    radius_key, angle_key = jax.random.split(key)
+    radius = jnp.sqrt((dof - 2) * jnp.expm1(-2 / dof * jnp.log1p(-fine_uniform(radius_key))))
+    return radius * jnp.cos(2 * jnp.pi * unit_uniform(angle_key))
+
+
+def _noisy_reward(kind: NoiseKind, mean: Array, noise_std: Number, noise: Array) -> Array:
+    if kind != "bernoulli":
+        return mean + noise_std * noise
+    return jnp.where(_is_chance(mean), noise < mean, jnp.nan)
+
+
+def _is_chance(mean: Array) -> Array:
+    return (mean >= -checks.RANGE_TOLERANCE) & (mean <= 1 + checks.RANGE_TOLERANCE)

@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.fitting.realisation import ho_kalman
-
 _STEPS = 60
 _MAX_REFLECTION = 0.99
 _START_RADIUS = 0.9
 _RIDGE = 1e-11
+_NEGLIGIBLE = 1e-9  # as a share of the largest singular value
+_NOISE_LAGS = 64
 
 
-class Series(NamedTuple):
+class Signals(NamedTuple):
     rewards: Array
     actions: Array
     covariates: Array
@@ -39,9 +39,9 @@ class Model(NamedTuple):
     log_gain_variance: Array  # likewise, of log(c(1) / a(1)), the noise's long-run gain
 
 
-def start(series: Series, order: int, largest: int, used: np.ndarray) -> np.ndarray:
+def starting_point(logged: Signals, order: int, largest: int, used: np.ndarray) -> np.ndarray:
     """Starting values for a and c, from Ho-Kalman's poles in a regression on past actions."""
-    rewards, actions, covariates, ages, _ = (np.asarray(x)[used] for x in series)
+    rewards, actions, covariates, ages, _ = (np.asarray(x)[used] for x in logged)
     lags = max(2 * order, min(24, len(ages) // (4 * actions.shape[1]), (ages.max() + 1) // 4))
     past = [np.roll(actions, lag, axis=0) for lag in range(lags + 1)]
     has_past = ages >= lags
@@ -57,7 +57,7 @@ def start(series: Series, order: int, largest: int, used: np.ndarray) -> np.ndar
 
 
 @jax.jit
-def refine(free: Array, series: Series, order: Array, used: Array, is_restricted: Array) -> Model:
+def refine(free: Array, logged: Signals, order: Array, used: Array, is_restricted: Array) -> Model:
     """The model of that order with the least prediction error on the rows that are `used`.
 
     Baselines and initial states that are fitted soak up slow noise, which then looks smaller than
@@ -67,7 +67,7 @@ def refine(free: Array, series: Series, order: Array, used: Array, is_restricted
 
     def loss(free: Array) -> Array:
         a, c = _polynomials(free, order)
-        target, columns, nuisance = _filtered(a, c, series, order)
+        target, columns, nuisance = _filtered(a, c, logged, order)
         weights = jax.lax.stop_gradient(_least_squares(columns, target, used))
         error = jnp.log(jnp.square((target - columns @ weights) * used).sum() + _RIDGE)
         return error + jax.lax.cond(is_restricted, _volume, lambda _: 0.0, nuisance)
@@ -82,25 +82,25 @@ def refine(free: Array, series: Series, order: Array, used: Array, is_restricted
         return jnp.where(loss(free + step) <= value, free + step, free), state
 
     free, _ = jax.lax.fori_loop(0, _STEPS, descend, (free, optimiser.init(free)))
-    return _model(_polynomials(free, order)[:, 1:], series, order, used)
+    return _model(_polynomials(free, order)[:, 1:], logged, order, used)
 
 
-def _model(coefficients: Array, series: Series, order: Array, used: Array) -> Model:
+def _model(coefficients: Array, logged: Signals, order: Array, used: Array) -> Model:
     """Solve for b, g and the initial state, and get h's covariance by the delta method."""
-    lags, dim = coefficients.shape[1] + 1, series.actions.shape[1]
+    lags, dim = coefficients.shape[1] + 1, logged.actions.shape[1]
 
     def monic(coefficients: Array) -> Array:
         return jnp.pad(_masked(coefficients, order), ((0, 0), (1, 0)), constant_values=1)
 
     def outputs(coefficients: Array, weights: Array) -> tuple[Array, Array]:
         a, c = monic(coefficients)
-        target, columns, _ = _filtered(a, c, series, order)
+        target, columns, _ = _filtered(a, c, logged, order)
         b = weights[: lags * dim].reshape(lags, dim) * (jnp.arange(lags) <= order)[:, None]
         log_gain = jnp.log(c.sum() / a.sum())
         return target - columns @ weights, jnp.append(b.sum(axis=0) / a.sum(), log_gain)
 
     a, c = monic(coefficients)
-    target, columns, _ = _filtered(a, c, series, order)
+    target, columns, _ = _filtered(a, c, logged, order)
     weights = _least_squares(columns, target, used)
     errors, h = outputs(coefficients, weights)
     of_errors, of_h = (
@@ -125,14 +125,14 @@ def _polynomials(free: Array, order: Array) -> Array:
     return polynomials
 
 
-def _filtered(a: Array, c: Array, series: Series, order: Array) -> tuple[Array, Array, Array]:
+def _filtered(a: Array, c: Array, logged: Signals, order: Array) -> tuple[Array, Array, Array]:
     """The regression in which the prediction error is target - columns @ (b, initial state, g).
 
     The third result has the columns of the initial states and the covariates, over c alone.
     """
-    rows, dim = series.actions.shape
-    inputs = dim + series.starts.shape[1]
-    signals = jnp.column_stack([series.actions, series.starts, series.rewards, series.covariates])
+    rows, dim = logged.actions.shape
+    inputs = dim + logged.starts.shape[1]
+    signals = jnp.column_stack([logged.actions, logged.starts, logged.rewards, logged.covariates])
 
     def divide(past: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         row, age = now
@@ -141,9 +141,9 @@ def _filtered(a: Array, c: Array, series: Series, order: Array) -> tuple[Array, 
         return past, past[0]
 
     nothing = jnp.zeros((len(c) - 1, signals.shape[1]))
-    _, signals = jax.lax.scan(divide, nothing, (signals, series.ages))
+    _, signals = jax.lax.scan(divide, nothing, (signals, logged.ages))
     lagged = [
-        jnp.pad(signals, ((lag, 0), (0, 0)))[:rows] * (series.ages >= lag)[:, None]
+        jnp.pad(signals, ((lag, 0), (0, 0)))[:rows] * (logged.ages >= lag)[:, None]
         for lag in range(len(a))
     ]
     through_a = jnp.tensordot(a, jnp.stack(lagged)[:, :, inputs:], 1)
@@ -166,3 +166,35 @@ def _least_squares(columns: Array, target: Array, used: Array) -> Array:
     gram = weighted @ columns
     ridge = _RIDGE * jnp.diag(jnp.where(jnp.diag(gram) > 0, jnp.diag(gram), 1))
     return jnp.linalg.solve(gram + ridge, weighted @ target)
+
+
+def ho_kalman(markov: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Balanced A, B and omega, with at most `order` states, from the rows omega' A^k B."""
+    size, dim = len(markov) // 2, markov.shape[1]
+    lags = np.add.outer(np.arange(size), np.arange(size))
+    hankel, shifted = (markov[lags + step].reshape(size, size * dim) for step in (0, 1))
+    left, values, right = np.linalg.svd(hankel, full_matrices=False)
+    kept = min(order, int((values > _NEGLIGIBLE * values.max(initial=0)).sum()))
+    if not kept:
+        return np.zeros((1, 1)), np.zeros((1, dim)), np.zeros(1)
+    left, roots, right = left[:, :kept], np.sqrt(values[:kept]), right[:kept]
+    A = left.T @ shifted @ right.T / np.outer(roots, roots)
+    return A, roots[:, None] * right[:, :dim], left[0] * roots
+
+
+def impulse_response(numerator: np.ndarray, denominator: np.ndarray, length: int) -> np.ndarray:
+    from scipy.signal import lfilter
+
+    return lfilter(numerator, denominator, np.eye(1, length)[0])
+
+
+def noise_levels(A: np.ndarray, omega: np.ndarray, response: np.ndarray) -> tuple[float, float]:
+    """The reward's and the state's noise that best match the noise with this impulse response."""
+    from scipy.linalg import solve_discrete_lyapunov
+    from scipy.optimize import nnls
+
+    wanted = np.correlate(response, response, "full")[len(response) - 1 :][:_NOISE_LAGS]
+    spread = solve_discrete_lyapunov(A, np.eye(len(A))) @ omega
+    by_state = [omega @ np.linalg.matrix_power(A, lag) @ spread for lag in range(len(wanted))]
+    variances, _ = nnls(np.column_stack([np.eye(len(wanted))[0], by_state]), wanted)
+    return float(np.sqrt(variances[0])), float(np.sqrt(variances[1]))

@@ -14,8 +14,7 @@ from jaxbandits.core.checks import as_integer, as_number, probability
 from jaxbandits.core.labels import Labels, labelled, labels_of, order_for
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.fitting import armax
-from jaxbandits.fitting.fitted import Fit
-from jaxbandits.fitting.realisation import ho_kalman, impulse, noise_levels
+from jaxbandits.fitting.fitted import EffectEstimate, Fit
 
 if TYPE_CHECKING:
     from jaxbandits.fitting.logs import Logs
@@ -72,13 +71,11 @@ def fit(
     """
     import pandas as pd
 
-    from jaxbandits.fitting.intervals import Estimate
-    from jaxbandits.fitting.logs import Logs
-    from jaxbandits.fitting.rows import arranged
+    from jaxbandits.fitting.logs import Logs, align
 
     for condition in probability(level=as_number("level", level)):
         condition.enforce()
-    given = arranged({"actions": actions, "rewards": rewards, "covariates": covariates}, groups)
+    given = align({"actions": actions, "rewards": rewards, "covariates": covariates}, groups)
     logs = Logs.of(given, bool(baseline))
     candidates = _by_channel(candidates, given.tables["actions"].columns)
     playable, splits, left_out = _comparable(logs, candidates)
@@ -86,9 +83,9 @@ def fit(
     orders = _orders(logs, order, trained.sum())
 
     def model(order: int, used: np.ndarray, is_restricted: bool = False) -> armax.Model:
-        start = armax.start(logs.series, order, orders[-1] + 1, used)
+        start = armax.starting_point(logs.signals, order, orders[-1] + 1, used)
         with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            return jax.device_get(armax.refine(start, logs.series, order, used, is_restricted))
+            return jax.device_get(armax.refine(start, logs.signals, order, used, is_restricted))
 
     errors = [np.sqrt(np.square(model(n, trained).errors[~trained]).mean()) for n in orders]
     order = orders[int(np.argmin(errors))]
@@ -103,7 +100,7 @@ def fit(
     covariance = logs.in_original_units(logs.in_original_units(covariance).T)
     if not np.isfinite(np.r_[errors, covariance.ravel(), effective_dof]).all():
         raise FloatingPointError("the fit gave a NaN: try a lower order, or fewer covariates")
-    estimate = Estimate(
+    estimate = EffectEstimate(
         logs, logs.in_original_units(np.asarray(chosen.h)), covariance, effective_dof, level
     )
     ranked = estimate.candidates(splits)
@@ -124,7 +121,7 @@ def fit(
 
 def _parameters(logs: "Logs", order: int) -> int:
     """Those of a, c and each group's initial state; of b; and of the covariates."""
-    groups, covariates = logs.series.starts.shape[1], logs.series.covariates.shape[1]
+    groups, covariates = logs.signals.starts.shape[1], logs.signals.covariates.shape[1]
     return (2 + groups) * order + (order + 1) * logs.mixing.shape[1] + covariates
 
 
@@ -172,11 +169,13 @@ def _system(
     logs: "Logs", model: armax.Model, order: int, dof: int, actions: ActionSet
 ) -> DynamicalLinear:
     a, c = np.asarray(model.a), np.asarray(model.c)
-    responses = [impulse(b, a, _RESPONSE_LENGTH) for b in np.asarray(model.b).T]
+    responses = [armax.impulse_response(b, a, _RESPONSE_LENGTH) for b in np.asarray(model.b).T]
     markov = logs.in_original_units(np.column_stack(responses))
-    A, B, omega = ho_kalman(markov[1:], order)
+    A, B, omega = armax.ho_kalman(markov[1:], order)
     error = logs.reward_scale * np.sqrt(np.square(model.errors).sum() / dof)
-    noise, state_noise = noise_levels(A, omega, error * impulse(c, a, _RESPONSE_LENGTH))
+    noise, state_noise = armax.noise_levels(
+        A, omega, error * armax.impulse_response(c, a, _RESPONSE_LENGTH)
+    )
     return DynamicalLinear(
         actions,
         A=A,

@@ -1,16 +1,19 @@
-"""Standardised logs, and the checks on them that need no fitted model."""
+"""Logs: their rows matched, ordered and standardised, and the checks that need no fitted model."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.stats
 
-from jaxbandits.fitting.armax import Series
-from jaxbandits.fitting.rows import Rows
+from jaxbandits.core.labels import axes_of, labels_of, order_for
+from jaxbandits.fitting.armax import Signals
+from jaxbandits.fitting.dates import chronological
+from jaxbandits.io.totals import TOTAL, sums_up
 
-MAX_ROWS = 10**6
+_MAX_GROUPS = 100
+_MAX_ROWS = 10**6
 _MAX_COLUMNS = 100
 _UNVARIED = 2e-3  # of the spread of a channel: rounding in a fixed total stays below this
 _OFF_THE_SPAN = 0.02
@@ -18,9 +21,71 @@ _REACTION_LEVEL = 0.005
 _REACTION_LAGS = 2
 
 
+class AlignedTables(NamedTuple):
+    """Tables whose rows agree. They run group by group, and within a group from the oldest."""
+
+    tables: dict[str, pd.DataFrame]
+    groups: np.ndarray  # each row's, numbered from 0
+    notes: list[str]
+
+
+def align(given: dict[str, object], groups: object) -> AlignedTables:
+    """`given` has "actions", and then the other arguments that have a row for each round."""
+    tables = {name: _as_table(name, value) for name, value in given.items() if value is not None}
+    if isinstance(groups, str | int):
+        groups, tables["actions"] = _pop_groups(groups, tables["actions"])
+    tables |= {} if groups is None else {"groups": _as_table("groups", groups)}
+    given = given | {"groups": groups}
+    index = labels_of(*(x for name, x in tables.items() if axes_of(given[name])), axis=0)
+    index = tables["actions"].index if index is None else index
+    for name, table in tables.items():
+        if len(table) != len(tables["actions"]):
+            rows = len(tables["actions"])
+            raise ValueError(f"{name} has {len(table):,} rows, but actions has {rows:,}")
+        order = order_for(name, labels_of(given[name], axis=0), index)
+        tables[name] = (table if order is None else table.iloc[order]).set_axis(index)
+    _refuse_a_total(pd.concat([tables["actions"], tables["rewards"]], axis=1))
+    codes = _number_groups(tables.pop("groups", pd.DataFrame(0, index, [0])))
+    order, notes = chronological(index, codes)
+    return AlignedTables({name: x.iloc[order] for name, x in tables.items()}, codes[order], notes)
+
+
+def _as_table(name: str, value: object) -> pd.DataFrame:
+    if np.ndim(value) not in (1, 2) and not isinstance(value, dict):  # type: ignore[arg-type]
+        raise TypeError(f"{name} must be a table or an array, with a row for each round")
+    labels = axes_of(value) if isinstance(value, np.ndarray) else []  # as a study's files have
+    return pd.DataFrame(
+        value.to_numpy() if isinstance(value, pd.Index) else value, *labels
+    ).infer_objects()
+
+
+def _pop_groups(name: object, actions: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    if name in actions.columns:
+        return actions[name].to_numpy(), actions.drop(columns=name)
+    if name in actions.index.names:
+        return actions.index.get_level_values(name).to_numpy(), actions
+    known = [*actions.columns, *filter(None, actions.index.names)]
+    raise ValueError(f"groups must have a row for each round, or be one of {known}; got {name!r}")
+
+
+def _number_groups(groups: pd.DataFrame) -> np.ndarray:
+    codes, names = pd.factorize(groups.iloc[:, 0])
+    if groups.shape[1] != 1 or (codes < 0).any() or len(names) > _MAX_GROUPS:
+        raise ValueError(f"groups must be one column of up to {_MAX_GROUPS} names, none missing")
+    return codes
+
+
+def _refuse_a_total(table: pd.DataFrame) -> None:
+    last = np.atleast_1d(table.index[-1:].tolist()).ravel()
+    if any(TOTAL.fullmatch(str(x)) for x in last) or sums_up(table):
+        raise ValueError(
+            f"the last row, {table.index[-1]!r}, sums up the others and is no round: leave it out"
+        )
+
+
 @dataclass(frozen=True)
 class Logs:
-    """`series.actions` is `(actions - centre) @ mixing`: the directions in which they varied.
+    """`signals.actions` is `(actions - centre) @ mixing`: the directions in which they varied.
 
     `unseen` has a column for each direction along which h can move and change no prediction.
     """
@@ -31,10 +96,10 @@ class Logs:
     mixing: np.ndarray
     unseen: np.ndarray
     reward_scale: float
-    series: Series
+    signals: Signals
 
     @classmethod
-    def of(cls, rows: Rows, baseline: bool) -> "Logs":
+    def of(cls, rows: AlignedTables, baseline: bool) -> "Logs":
         table = _numeric("actions", rows.tables["actions"])
         u, y = table.to_numpy(), _numeric("rewards", rows.tables["rewards"]).to_numpy()
         if y.shape[1] != 1 or np.ptp(y) == 0:
@@ -57,17 +122,17 @@ class Logs:
         y = y[:, 0] - z @ (z.T @ y[:, 0]) / len(u)  # remove what the covariates explain
         scale = float(_rms(y))
         ages: Any = np.arange(len(u)) - np.searchsorted(rows.groups, rows.groups)
-        series = Series(y / scale, (u - centre) @ mixing, z, ages, members * (ages == 0)[:, None])
-        return cls(list(map(str, table.columns)), u, centre, mixing, unseen, scale, series)
+        signals = Signals(y / scale, (u - centre) @ mixing, z, ages, members * (ages == 0)[:, None])
+        return cls(list(map(str, table.columns)), u, centre, mixing, unseen, scale, signals)
 
     def in_original_units(self, effects: np.ndarray) -> np.ndarray:
-        """Rows of effects by channel, with no part along the unseen directions."""
+        """AlignedTables of effects by channel, with no part along the unseen directions."""
         effects = self.reward_scale * effects @ self.mixing.T
         return effects - effects @ self.unseen @ self.unseen.T
 
     def training_rows(self) -> np.ndarray:
         """A mask of the first three quarters of each group."""
-        ages = np.asarray(self.series.ages)
+        ages = np.asarray(self.signals.ages)
         sizes = np.diff(np.flatnonzero(ages == 0), append=len(ages))
         return ages < np.repeat(sizes - sizes // 4, sizes)
 
@@ -84,7 +149,7 @@ class Logs:
 
     def reacted(self) -> bool:
         """Granger's test: whether past rewards predict the actions better than past actions do."""
-        y, u, z, ages, _ = map(np.asarray, self.series)
+        y, u, z, ages, _ = map(np.asarray, self.signals)
         lags = range(1, _REACTION_LAGS + 1)
         without = np.hstack([z, *(np.roll(u, lag, axis=0) for lag in lags)])
         whole = np.column_stack([without, *(np.roll(y, lag) for lag in lags)])
@@ -114,9 +179,9 @@ def _numeric(name: str, frame: pd.DataFrame, text: bool = False) -> pd.DataFrame
         if not is_text and not isinstance(cells.dtype, pd.CategoricalDtype):
             frame[column] = numbers
     frame = pd.get_dummies(frame) if text else frame
-    if not 0 < len(frame) <= MAX_ROWS or not 0 < frame.shape[1] <= _MAX_COLUMNS:
+    if not 0 < len(frame) <= _MAX_ROWS or not 0 < frame.shape[1] <= _MAX_COLUMNS:
         raise ValueError(
-            f"{name} must have 1 to {MAX_ROWS:,} rows and 1 to {_MAX_COLUMNS} columns, counting "
+            f"{name} must have 1 to {_MAX_ROWS:,} rows and 1 to {_MAX_COLUMNS} columns, counting "
             f"one for each value of a text column; got shape {frame.shape}"
         )
     return frame.astype(float)

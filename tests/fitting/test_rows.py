@@ -6,7 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 import jaxbandits as jb
-from jaxbandits.fitting.rows import arranged
+from jaxbandits.fitting.logs import align
 
 WEEKS = pd.date_range("2023-01-02", periods=60, freq="7D", name="week")
 MONTHS = pd.date_range("2020-01-01", periods=60, freq="MS", name="month")
@@ -24,7 +24,7 @@ def fitted(table, **options):
 
 
 def sales_as_arranged(table, groups=None):
-    rows = arranged({"actions": table[["search", "video"]], "rewards": table.sales}, groups)
+    rows = align({"actions": table[["search", "video"]], "rewards": table.sales}, groups)
     return rows.tables["rewards"]["sales"].tolist(), rows.notes
 
 
@@ -90,9 +90,9 @@ def test_row_numbers_that_were_shuffled_are_matched_and_an_array_is_not():
     table = logs(0).reset_index(drop=True)
     shuffled = table.sales.sample(frac=1, random_state=0)
     with pytest.warns(UserWarning, match="reordered by its labels"):
-        rows = arranged({"actions": table, "rewards": shuffled}, None)
+        rows = align({"actions": table, "rewards": shuffled}, None)
     assert rows.tables["rewards"]["sales"].tolist() == table.sales.tolist()
-    rows = arranged({"actions": table.to_numpy(), "rewards": shuffled}, None)
+    rows = align({"actions": table.to_numpy(), "rewards": shuffled}, None)
     assert rows.tables["rewards"]["sales"].tolist() == shuffled.tolist()
 
 
