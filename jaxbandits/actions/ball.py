@@ -12,7 +12,7 @@ from jaxbandits.core.annotations import Array, ArrayInput, Key, Number, Vector
 from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import as_array, finite
 from jaxbandits.core.draws import standard_normal
-from jaxbandits.core.labels import labelled, labels_of
+from jaxbandits.core.labels import labels_of, set_axes
 
 _BISECTIONS = 44
 
@@ -51,7 +51,7 @@ class Ellipsoid(ActionSet):
 
     def __init__(self, axes: ArrayInput) -> None:
         self.axes = as_array("axes", axes, ("dim", "k"))
-        labelled(self, [None, labels_of(self.axes, axis=0)])
+        set_axes(self, None, labels_of(self.axes, axis=0))
 
     def conditions(self) -> Conditions:
         return finite(axes=self.axes)

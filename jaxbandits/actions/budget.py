@@ -15,7 +15,7 @@ from jaxbandits.core import Action, Condition, Conditions
 from jaxbandits.core.annotations import Array, ArrayInput, Number, Vector
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import as_coordinates, as_integer, as_number, expect_shape, finite
-from jaxbandits.core.labels import labelled, labels_of, matched
+from jaxbandits.core.labels import labels_of, matched, set_axes
 
 _MAX_CHANNELS = 256
 _ROUNDING = 1e-12
@@ -48,7 +48,7 @@ class BudgetPolytope(ByVertices):
         low, high = as_coordinates("low", low), as_coordinates("high", high)
         high = matched("high", high, channels := labels_of(low, high))
         self.low, self.high = _by_channel("low", low, dim), _by_channel("high", high, dim)
-        labelled(self, [None, channels])
+        set_axes(self, None, channels)
 
     def conditions(self) -> Conditions:
         yield from finite(budget=self.budget, low=self.low)

@@ -15,7 +15,7 @@ from jaxbandits.core.arrays import namespace, pick, sample
 from jaxbandits.core.checks import as_array, expect_shape, finite
 from jaxbandits.core.draws import fine_uniform
 from jaxbandits.core.inheritance import overrides
-from jaxbandits.core.labels import axes_of, labelled, labels_of, matched
+from jaxbandits.core.labels import axes_of, labelled, labels_of, matched, set_axes
 
 
 class FiniteSet(ActionSet):
@@ -46,7 +46,7 @@ class FiniteSet(ActionSet):
             mask = as_array("available", available, ("arms",))
             self.available = matched("available", mask, labels_of(self.arms, axis=0)) != 0
             expect_shape("available", self.available, (len(self.arms),), "to match the arms")
-        labelled(self, axes_of(self.arms))
+        set_axes(self, *axes_of(self.arms))
 
     def conditions(self) -> Conditions:
         yield from finite(arms=self.arms)
@@ -83,7 +83,7 @@ class FiniteSet(ActionSet):
         return self.arms if self.fixed and self.available is None else None
 
     def varying(self) -> Self:
-        return type(self)(self.arms, fixed=False, available=self.available)
+        return type(self)(labelled(self.arms, axes_of(self)), fixed=False, available=self.available)
 
     def tie(self, key: Key) -> Array:
         """A random rank for each arm. Of the arms that tie, the highest rank wins."""

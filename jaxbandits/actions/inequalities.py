@@ -15,7 +15,7 @@ from jaxbandits.core import Action
 from jaxbandits.core.annotations import Array, ArrayInput, Number, Vector
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import as_array, expect_shape, finite
-from jaxbandits.core.labels import labelled, labels_of, matched
+from jaxbandits.core.labels import labels_of, matched, set_axes
 
 _FLAT = 1e-8  # a share of the polytope's extent, below which a distance counts as none
 _WORTH_ENUMERATING = 2 * 10**6
@@ -52,7 +52,7 @@ class Polytope(ByVertices):
             condition.enforce()
         self.A, self.b = tuple(map(tuple, rows.tolist())), tuple(limits.tolist())
         _body_of(self.A, self.b)  # raises if the set is empty or unbounded
-        labelled(self, [None, labels_of(rows)])
+        set_axes(self, None, labels_of(rows))
 
     @property
     def dim(self) -> int:

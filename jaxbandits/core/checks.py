@@ -19,7 +19,16 @@ import numpy as np
 
 from jaxbandits.core.annotations import ArrayInput, Flag, Number
 from jaxbandits.core.arrays import is_traced, namespace
-from jaxbandits.core.labels import axes_of, labelled, with_rows_matched
+from jaxbandits.core.labels import (
+    Labelled,
+    axes_of,
+    labelled,
+    labelled_fields,
+    labelled_leaves,
+    labels_of,
+    with_fields,
+    with_rows_matched,
+)
 
 RANGE_TOLERANCE = 1e-6  # for rounding error, where a value is checked against its declared range
 
@@ -53,7 +62,7 @@ class Condition(NamedTuple):
 Conditions: TypeAlias = Iterable[Condition]
 
 
-class Checked(eqx.Module):
+class Checked(Labelled):
     """A module whose `conditions` are enforced on construction, unless they are traced."""
 
     def conditions(self) -> Conditions:
@@ -77,32 +86,39 @@ class Checked(eqx.Module):
 
         Numbers and arrays go in unchecked. Whatever a built-in constructor must convert, such as
         a list for an array, or a value that fixes a shape, is passed to it and so checked.
+        So is anything that has labels, which are then matched with those of the other fields.
         """
-        old = {field.name: field for field in dataclasses.fields(self)}
-        if unknown := fields.keys() - old.keys():
-            raise AttributeError(f"{type(self).__name__} has the fields {[*old]}, not {unknown}")
-        values = {name: getattr(self, name) for name in old} | fields
-
-        def needs_converting(name: str, new: object) -> bool:
-            was_module = isinstance(getattr(self, name), eqx.Module)
-            is_other_kind = new is not None and was_module != isinstance(new, eqx.Module)
-            is_static = any(map(old[name].metadata.get, ("static", "converter")))
-            return is_static or is_other_kind or not (new is None or _is_leaf_or_module(new))
-
-        is_converted = any(needs_converting(*item) for item in fields.items())
+        known = {field.name: field for field in dataclasses.fields(self)}
+        if unknown := fields.keys() - known.keys():
+            raise AttributeError(f"{type(self).__name__} has the fields {[*known]}, not {unknown}")
+        is_converted = any(_needs_converting(self, known[name], x) for name, x in fields.items())
+        axes = axes_of(self)
         for kind in type(self).__mro__ if is_converted else ():
-            if own := _constructor_fields(kind):
-                built = kind(**{name: values[name] for name in own})
-                values |= {name: getattr(built, name) for name in own}
+            if names := _constructor_fields(kind):
+                values = labelled_fields(self) | fields
+                built = kind(**{name: values[name] for name in names})
+                fields |= labelled_fields(built)
+                axes = axes_of(built) or axes
                 break
-        changed = object.__new__(type(self))
-        for name, value in values.items():
-            is_listed = isinstance(value, list) and eqx.is_array(getattr(self, name))
-            is_listed = is_listed and not is_traced(value)
-            object.__setattr__(changed, name, np.array(value) if is_listed else value)
+        for name, value in fields.items():
+            was_array = eqx.is_array(getattr(self, name))
+            if was_array and isinstance(value, list) and not is_traced(value):
+                fields[name] = np.array(value)
+        changed = with_fields(self, fields, axes)
         if is_converted and is_built_in(changed) and not _constructor_fields(type(self)):
             changed.__check_init__()
         return changed
+
+
+def _needs_converting(module: Checked, field: dataclasses.Field, new: object) -> bool:
+    """Whether a field's new value must pass through the constructor."""
+    if field.metadata.get("static") or field.metadata.get("converter"):
+        return True
+    if new is None:
+        return False
+    was_module = isinstance(getattr(module, field.name), eqx.Module)
+    is_same_kind = isinstance(new, eqx.Module) if was_module else eqx.is_array_like(new)
+    return not is_same_kind or labels_of(new, *labelled_leaves(new)) is not None
 
 
 def _constructor_fields(kind: type) -> set[str]:
@@ -111,10 +127,6 @@ def _constructor_fields(kind: type) -> set[str]:
         return set()
     names = {field.name for field in dataclasses.fields(kind)}
     return names if set(inspect.signature(kind).parameters) == names else set()
-
-
-def _is_leaf_or_module(value: object) -> bool:
-    return eqx.is_array_like(value) or isinstance(value, eqx.Module)
 
 
 def all_conditions(module: object) -> Iterator[Condition]:
@@ -157,7 +169,7 @@ def scalar_fields(module: eqx.Module | None) -> dict[str, Number]:
 def as_array(name: str, value: object, axes: tuple[str, ...]) -> Any:
     """A float array with the given axes. It is in NumPy unless traced, and so keeps float64.
 
-    The labels of a pandas object are remembered, for `labels.matched`.
+    It keeps the labels of a pandas object, for `labels.matched`.
     """
     layout = f"an array of shape ({', '.join(axes)})" if axes else "one number"
     value = with_rows_matched(name, value)

@@ -1,34 +1,115 @@
 """Matching the rows and columns of pandas objects by their labels.
 
-Modules hold plain arrays, which JAX can trace. So the labels that an array came with are kept
-beside it, for as long as it lives, and are used when it meets another array in a constructor.
+An argument's labels follow it into a `LabelledArray`, and from there into the `Labelled` module
+that holds it. They are used where two objects meet: in a constructor, and as a run starts.
 """
 
+import dataclasses
 import sys
 import warnings
-import weakref
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
+import equinox as eqx
 import jax
+import jax.extend.core
 import numpy as np
+
+from jaxbandits.core.arrays import is_traced
 
 T = TypeVar("T")
 Labels = Any  # a pandas Index, or None
-_AXES: dict[int, list[Labels]] = {}  # by the id of an array, or of a set of actions
+Axes = Sequence[Labels]  # one for each axis, or empty
 
 
-def axes_of(value: object) -> list[Labels]:
+class LabelledArray(np.ndarray):
+    """An array with labels in `axes`. Whatever is computed from it has none."""
+
+    axes: Axes = ()
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> tuple:
+        return labelled, (np.asarray(self), self.axes)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return labelled(np.array(self), self.axes)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+@jax.tree_util.register_pytree_node_class
+@dataclasses.dataclass(frozen=True)
+class _ModuleLabels:
+    """A pytree with no leaves, so that it survives `jax.tree.map` and adds nothing to a run.
+
+    All are equal, so modules that differ only in labels have one structure, and share their code.
+    """
+
+    own: Axes = dataclasses.field(default=(), compare=False)
+    by_field: Mapping[str, Axes] = dataclasses.field(default_factory=dict, compare=False)
+
+    def tree_flatten(self) -> tuple[tuple[()], Self]:
+        return (), self
+
+    @classmethod
+    def tree_unflatten(cls, labels: Self, _: object) -> Self:
+        """A trace is reused for modules with other labels, so it must not be shown these."""
+        return cls() if (labels.own or labels.by_field) and _is_tracing() else labels
+
+
+class _LabelsHidden(type(eqx.Module)):  # type: ignore[misc]
+    """Takes the labels out of `dataclasses.fields`, once Equinox has put them in the pytree.
+
+    A module's fields are its arguments, which results and checkpoints record.
+    """
+
+    def __init__(cls, name: str, bases: tuple[type, ...], *args: Any, **kwargs: Any) -> None:
+        super().__init__(name, bases, *args, **kwargs)
+        if bases != (eqx.Module,):  # subclasses inherit the field from `Labelled`, which keeps it
+            del cls.__dataclass_fields__["_axis_labels"]
+
+
+class Labelled(eqx.Module, metaclass=_LabelsHidden):
+    """A module that remembers the labels of its arrays, and any that `set_axes` gives it."""
+
+    _axis_labels: _ModuleLabels = eqx.field(default=_ModuleLabels(), init=False, repr=False)
+
+    def __check_init__(self) -> None:
+        _remember(self, self._axis_labels.own, _labels_in(vars(self)))
+
+
+def set_axes(module: Labelled, *axes: Labels) -> None:
+    """Label a module that is being built. A set of actions has its coordinates' names last."""
+    own = axes if any(labels is not None for labels in axes) else ()
+    _remember(module, own, module._axis_labels.by_field)
+
+
+def labelled(array: Any, axes: Axes) -> Any:
+    """The array with those labels, if there are any and they fit it."""
+    if all(labels is None for labels in axes) or not eqx.is_array(array) or is_traced(array):
+        return array
+    lengths = zip(axes, array.shape, strict=False)
+    if array.ndim != len(axes) or any(x is not None and len(x) != n for x, n in lengths):
+        return array  # as after a `jax.tree.map` that stacks or slices
+    view = np.asarray(array).view(LabelledArray)
+    view.axes = axes
+    return view
+
+
+def axes_of(value: object) -> Axes:
     pandas = sys.modules.get("pandas")  # whoever made such an object has imported it
+    if isinstance(value, LabelledArray):
+        return value.axes
     if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
-        return list(value.axes)
-    return _AXES.get(id(value), [])
+        return value.axes
+    return value._axis_labels.own if isinstance(value, Labelled) else ()
 
 
 def labels_of(*values: object, axis: int = -1) -> Labels:
-    """Those of the first value that has any, unless they only count and a later one's say more.
-
-    A set of actions has its coordinates' names last.
-    """
+    """Those of the first value that has any, unless they only count and a later one's say more."""
     found = [axes[axis] for axes in map(axes_of, values) if axes and axes[axis] is not None]
     if not found or not _only_counts(found[0]):
         return found[0] if found else None
@@ -36,11 +117,30 @@ def labels_of(*values: object, axis: int = -1) -> Labels:
     return next(others, found[0])
 
 
-def labelled(value: T, axes: list[Labels]) -> T:
-    if any(labels is not None for labels in axes):
-        _AXES[id(value)] = axes
-        weakref.finalize(value, _AXES.pop, id(value), None)
-    return value
+def labelled_fields(module: Labelled) -> dict[str, Any]:
+    """A module's fields. An array that lost its labels in a copy has them again."""
+    fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
+    for name, axes in module._axis_labels.by_field.items():
+        fields[name] = labelled(fields[name], axes_of(fields[name]) or axes)
+    return fields
+
+
+def labelled_leaves(tree: object) -> Iterator[object]:
+    for part in jax.tree.leaves(tree, _is_module):
+        if _is_module(part):
+            yield from labelled_leaves([*labelled_fields(part).values()])
+        else:
+            yield part
+
+
+def with_fields(module: Any, fields: Mapping[str, object], own: Axes) -> Any:
+    """An unchecked copy of a module, with new values for some fields, and the labels `own`."""
+    copy = object.__new__(type(module))
+    for field in dataclasses.fields(module):
+        object.__setattr__(copy, field.name, fields.get(field.name, getattr(module, field.name)))
+    kept = {name: x for name, x in module._axis_labels.by_field.items() if name not in fields}
+    _remember(copy, own, kept | _labels_in(fields))
+    return copy
 
 
 def matched(name: str, array: T, labels: Labels, axis: int = -1) -> T:
@@ -53,20 +153,27 @@ def matched(name: str, array: T, labels: Labels, axis: int = -1) -> T:
     return labelled(np.take(array, order, axis), axes)  # type: ignore[call-overload]
 
 
+def matched_within(name: str, tree: T, labels: Labels) -> T:
+    """The same for the last axis of every array in a module, such as an adversary's costs."""
+    if labels is None:
+        return tree
+    if isinstance(tree, Labelled):
+        old = labelled_fields(tree)
+        new = {field: matched_within(name, value, labels) for field, value in old.items()}
+        changed = {field: value for field, value in new.items() if value is not old[field]}
+        return with_fields(tree, changed, own=()) if changed else tree
+    parts, structure = jax.tree.flatten(tree, _is_module)
+    ordered = [(matched_within if _is_module(x) else matched)(name, x, labels) for x in parts]
+    is_same = all(new is old for new, old in zip(ordered, parts, strict=True))
+    return tree if is_same else jax.tree.unflatten(structure, ordered)
+
+
 def with_rows_matched(name: str, value: object) -> object:
     """A list of labelled rows, such as Series, as one labelled array. Anything else as it is."""
     if not isinstance(value, list | tuple) or (columns := labels_of(*value[:1])) is None:
         return value
     rows = [matched(name, labelled(np.array(row), axes_of(row)), columns) for row in value]
     return labelled(np.array(rows), [None, columns]) if len({*map(len, rows)}) == 1 else value
-
-
-def matched_within(name: str, module: T, labels: Labels) -> T:
-    """The same for the last axis of every array in a module, such as an adversary's costs."""
-    leaves, structure = jax.tree.flatten(module)
-    ordered = [matched(name, leaf, labels) for leaf in leaves]
-    is_same = all(new is old for new, old in zip(ordered, leaves, strict=True))
-    return module if is_same else jax.tree.unflatten(structure, ordered)
 
 
 def order_for(name: str, own: Labels, wanted: Labels) -> np.ndarray | None:
@@ -107,3 +214,23 @@ def _only_counts(labels: Labels) -> bool:
 
 def _shown(labels: Labels) -> str:
     return f"({', '.join(map(str, labels[:6]))}{', ...' * (len(labels) > 6)})"
+
+
+def _remember(module: Labelled, own: Axes, by_field: Mapping[str, Axes]) -> None:
+    object.__setattr__(module, "_axis_labels", _ModuleLabels(own, by_field))
+
+
+def _labels_in(fields: Mapping[str, object]) -> dict[str, Axes]:
+    return {name: x.axes for name, x in fields.items() if isinstance(x, LabelledArray) and x.axes}
+
+
+def _is_module(value: object) -> bool:
+    return isinstance(value, Labelled)
+
+
+def _is_tracing() -> bool:
+    """Whether this runs inside `jit`, `vmap` or another of JAX's transformations."""
+    home: Any = jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
+    with jax.core.eval_context():
+        outside = home.get_opaque_trace_state()
+    return home.get_opaque_trace_state() != outside

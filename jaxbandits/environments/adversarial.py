@@ -18,7 +18,7 @@ from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import Condition, is_built_in
 from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.inheritance import stands_for
-from jaxbandits.core.labels import labelled, labels_of, matched_within
+from jaxbandits.core.labels import labelled_leaves, labels_of, matched_within, set_axes
 from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
 from jaxbandits.environments.adversaries import (
     Adversary,
@@ -80,9 +80,9 @@ class Adversarial(Environment):
             raise ValueError(f"feedback must be one of {FEEDBACK_KINDS}, got {feedback!r}")
         self.actions = as_action_set(actions)
         costs = _as_costs(costs, self.actions.dim)
-        coordinates = labels_of(self.actions, *jax.tree.leaves(costs))
+        coordinates = labels_of(self.actions, *labelled_leaves(costs))
         self.costs = matched_within("costs", costs, coordinates)
-        labelled(self, [coordinates])
+        set_axes(self, coordinates)
         self.feedback = feedback
         self.cost_bound = checks.as_optional("cost_bound", cost_bound)
         self.cost_l1_bound = checks.as_optional("cost_l1_bound", cost_l1_bound)

@@ -15,7 +15,7 @@ from jaxbandits.core.annotations import ArrayInput, Key, Number
 from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import Checked, Condition
 from jaxbandits.core.draws import on_sphere, unit_uniform
-from jaxbandits.core.labels import axes_of, labelled, labels_of, matched
+from jaxbandits.core.labels import axes_of, labels_of, matched, set_axes
 from jaxbandits.environments.gaps import Payoffs, least_positive
 
 MAX_SIZE = 10**8
@@ -122,7 +122,7 @@ class SleepingArms(ArmSource):
         self.arms = FiniteSet(arms, fixed=False)
         self.availability = _as_chances(availability, len(self.arms))
         self.availability = matched("availability", self.availability, labels_of(self.arms, axis=0))
-        labelled(self, axes_of(self.arms))
+        set_axes(self, *axes_of(self.arms))
 
     @property
     def envelope(self) -> FiniteSet:

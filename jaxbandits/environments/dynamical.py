@@ -14,7 +14,7 @@ from jaxbandits.core.annotations import ArrayInput, Count, Key, Round
 from jaxbandits.core.arrays import Sum, namespace
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.draws import standard_normal
-from jaxbandits.core.labels import labelled, labels_of, matched
+from jaxbandits.core.labels import labels_of, matched, set_axes
 from jaxbandits.environments.gaps import Payoffs, least_gap, named_gaps
 from jaxbandits.environments.stability import decay, spectral_radius
 
@@ -169,7 +169,7 @@ class DynamicalLinear(Environment):
         self.A, self.omega = matched("A", self.A, hidden), matched("omega", self.omega, hidden)
         self.B = matched("B", matched("B", self.B, channels), hidden, axis=0)
         self.theta = matched("theta", self.theta, channels)
-        labelled(self, [channels])
+        set_axes(self, channels)
 
     def conditions(self) -> Iterator[Condition]:
         yield from checks.finite(A=self.A, B=self.B, omega=self.omega, theta=self.theta)

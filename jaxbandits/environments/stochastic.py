@@ -17,7 +17,7 @@ from jaxbandits.core.arrays import Sum, namespace, pick
 from jaxbandits.core.checks import Condition
 from jaxbandits.core.draws import fine_uniform, standard_normal, unit_uniform
 from jaxbandits.core.inheritance import overrides
-from jaxbandits.core.labels import labelled, labels_of, matched, matched_within
+from jaxbandits.core.labels import labelled_leaves, labels_of, matched, matched_within, set_axes
 from jaxbandits.environments.contexts import ArmSource, least_gap_among
 from jaxbandits.environments.delays import (
     Pending,
@@ -98,7 +98,7 @@ class StochasticLinear(Environment):
         self.noise_std, self.delay = self._as_noise_std(noise_std), as_delay(delay)
         self.theta_bound = checks.as_optional("theta_bound", theta_bound)
         self.noise_bound = checks.as_optional("noise_bound", noise_bound)
-        labelled(self, [labels_of(self.actions, *jax.tree.leaves(self.theta))])
+        set_axes(self, labels_of(self.actions, *labelled_leaves(self.theta)))
         first = self._phases[0] if self._function is None else self._function.layout
         checks.expect_shape("theta", first, (self.actions.dim,), "to match the actions")
 

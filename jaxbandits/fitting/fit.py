@@ -11,7 +11,7 @@ from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.core import ActionSet
 from jaxbandits.core.annotations import ArrayInput
 from jaxbandits.core.checks import as_integer, as_number, probability
-from jaxbandits.core.labels import Labels, labelled, labels_of, order_for
+from jaxbandits.core.labels import Labels, labelled, labels_of, order_for, with_fields
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.fitting import armax
 from jaxbandits.fitting.fitted import EffectEstimate, Fit
@@ -107,8 +107,10 @@ def fit(
     caveats = [*given.notes, *_caveats(logs, np.array(ranked.index[0]), left_out)]
     for caveat in caveats:
         warnings.warn(caveat, UserWarning, stacklevel=2)
+    system = _system(logs, chosen, order, dof, playable)
+    axes = [given.tables["actions"].columns]
     return Fit(
-        labelled(_system(logs, chosen, order, dof, playable), [given.tables["actions"].columns]),
+        with_fields(system, {"theta": labelled(system.theta, axes)}, axes),
         estimate.effects(),
         estimate.differences(),
         ranked,

@@ -1,15 +1,18 @@
 """Wherever two labelled objects meet, the second may come in any order."""
 
-import gc
+import copy
+import dataclasses
+import pickle
 
 import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxbandits as jb
 from jaxbandits.cli import main
-from jaxbandits.core import labels
 
 ARMS = pd.DataFrame([[1, 0], [0, 1], [0.5, 0.25]], ["x", "y", "z"], ["tv", "web"])
 THETA, BY_ARM = pd.Series({"tv": 0.9, "web": 0.2}), pd.Series({"x": 0.1, "y": 0.5, "z": 1})
@@ -78,14 +81,123 @@ def test_an_array_is_matched_by_position():
     assert env.labels.tolist() == [0, 0, 1]
 
 
-def test_labels_are_forgotten_with_their_array():
-    gc.collect()
-    before = len(labels._AXES)
-    env = jb.StochasticLinear(ARMS, THETA)
-    assert len(labels._AXES) > before
-    del env
-    gc.collect()
-    assert len(labels._AXES) == before
+def pickled(module):
+    return pickle.loads(pickle.dumps(module))
+
+
+def first_leaf_set_again(module):
+    leaves = jax.tree.leaves(module)
+    if not leaves:
+        return module
+    return eqx.tree_at(lambda x: jax.tree.leaves(x)[0], module, np.array(leaves[0]))
+
+
+COPIES = {
+    "copy": copy.copy,
+    "deepcopy": copy.deepcopy,
+    "pickle": pickled,
+    "replace": lambda module: module.replace(),
+    "tree_at": first_leaf_set_again,
+    "tree_map": lambda module: jax.tree.map(jnp.asarray, module),
+}
+BACKWARDS = THETA.iloc[::-1]
+
+
+def regret_of(env, policy):
+    return jb.simulate(env, policy, horizon=3, runs=1).regret.values[..., -1].item()
+
+
+class Scaled(jb.StochasticLinear):
+    """A user's subclass, with a field and a constructor of its own."""
+
+    scale: float
+
+    def __init__(self, arms, theta, scale):
+        super().__init__(arms, theta)
+        self.scale = scale
+
+
+class Stubborn(jb.Uniform):
+    arm: int
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copied", COPIES.values(), ids=COPIES)
+def test_a_copy_still_matches_by_label(copied):
+    for actions in (
+        jb.FiniteSet(ARMS),
+        jb.SleepingArms(ARMS),
+        jb.Ellipsoid(ARMS.T),
+        jb.BudgetPolytope(2, 1, high=THETA + 0.1),
+    ):
+        assert jb.StochasticLinear(copied(actions), BACKWARDS).theta.tolist() == [0.9, 0.2]
+    drift = copied(jb.Drift(BACKWARDS.to_frame().T, 5))
+    np.testing.assert_allclose(jb.StochasticLinear(ARMS, drift).theta.phases, [[0.9, 0.2]])
+    crowding = copied(jb.Crowding(BACKWARDS))
+    np.testing.assert_allclose(jb.Adversarial(ARMS, crowding).costs.base, [0.9, 0.2])
+    dynamical = copied(system(lambda x: x))
+    assert dynamical.impulse_response(pd.Series({"web": 0, "tv": 1}), 1) == pytest.approx([0.9])
+
+    env, best = jb.StochasticLinear(ARMS, THETA), jb.Constant(ARMS.loc["x"].iloc[::-1])
+    assert regret_of(copied(env), best) == regret_of(env, copied(best)) == 0
+    assert regret_of(copied(Scaled(ARMS, THETA, 2.0)), best) == 0
+    assert copied(env).replace(theta=2 * BACKWARDS).theta.tolist() == [1.8, 0.4]
+
+
+def test_replace_matches_what_has_labels_and_takes_the_rest_by_position():
+    env = pickled(jb.StochasticLinear(ARMS, THETA))
+    assert env.replace(actions=jb.FiniteSet(ARMS[["web", "tv"]])).theta.tolist() == [0.2, 0.9]
+    best = jb.Constant(ARMS.loc["x"].iloc[::-1])
+    assert regret_of(env.replace(theta=np.array([0.9, 0.2]), noise_std=2.0), best) == 0
+    assert regret_of(env, best.replace(action=np.array([0.0, 1.0]))) == pytest.approx(3 * 0.7)
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, pickled])
+def test_dataclasses_replace_keeps_labels(copied):
+    actions = dataclasses.replace(copied(jb.FiniteSet(ARMS)), fixed=False)
+    assert jb.StochasticLinear(actions, BACKWARDS).theta.tolist() == [0.9, 0.2]
+    env = copied(jb.StochasticLinear(jb.Ball(2), THETA))
+    assert dataclasses.replace(env, actions=ARMS[["web", "tv"]]).theta.tolist() == [0.2, 0.9]
+
+
+def test_an_array_of_an_object_keeps_its_labels():
+    theta = jb.StochasticLinear(ARMS, THETA).theta
+    assert jb.StochasticLinear(ARMS[["web", "tv"]], theta).theta.tolist() == [0.2, 0.9]
+    assert repr(theta) == "array([0.9, 0.2])" and type(2 * theta) is np.ndarray
+
+
+def test_a_family_matches_by_label():
+    def family(key):
+        return jb.StochasticLinear(ARMS, THETA, jax.random.uniform(key), noise_bound=1)
+
+    assert regret_of(family, jb.Constant(ARMS.loc["x"].iloc[::-1])) == 0
+
+
+def test_labels_change_no_run_no_record_and_no_program(compilations):
+    def play(arms, theta):
+        return jb.simulate(jb.StochasticLinear(arms, theta), jb.LinUCB(), horizon=20, runs=2)
+
+    plain = play(ARMS.to_numpy(), THETA.to_numpy())
+    compilations.clear()
+    for names in ["tv", "web"], ["radio", "print"]:
+        result = play(ARMS.set_axis(names, axis=1), THETA.set_axis(names))
+        assert result.data.equals(plain.data)
+        assert repr(result.cases[0].environment) == repr(plain.cases[0].environment)
+    assert not compilations
+    assert [field.name for field in dataclasses.fields(Stubborn(1))] == ["arm"]
+    assert [*plain.cases[0].environment["arguments"]["actions"]["arguments"]] == [
+        "arms",
+        "fixed",
+        "available",
+    ]
+
+
+def test_a_jitted_function_never_hands_back_another_objects_labels():
+    through = jax.jit(lambda actions: actions)
+    through(jb.FiniteSet(ARMS))
+    actions = through(jb.FiniteSet(ARMS[["web", "tv"]]))
+    assert through._cache_size() == 1
+    assert jb.StochasticLinear(actions, BACKWARDS).theta.tolist() == [0.2, 0.9]
 
 
 def test_a_studys_files_are_matched_by_their_headers(tmp_path):
