@@ -10,7 +10,7 @@ import scipy.stats
 from jaxbandits.core.labels import axes_of, labels_of, order_for
 from jaxbandits.fitting.armax import Signals
 from jaxbandits.fitting.dates import chronological
-from jaxbandits.io.totals import TOTAL, sums_up
+from jaxbandits.io.layout import TOTAL, sums_up
 
 _MAX_GROUPS = 100
 _MAX_ROWS = 10**6

@@ -4,15 +4,14 @@ import ast
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any
 
 import networkx as nx
 import pandas as pd
 
 from jaxbandits.io.files import decoded, warn
 from jaxbandits.io.layout import read_cells
-from jaxbandits.io.numerals import bad_cell, refuse_unreadable, typed
-from jaxbandits.io.tables import Names, marks_of, picked
+from jaxbandits.io.numerals import Notation, bad_cell, refuse_unreadable, typed
+from jaxbandits.io.tables import Names, picked
 
 _PAIRS = [("source", "target"), ("from", "to"), ("src", "dst"), ("u", "v"), ("tail", "head")]
 _TAILS, _HEADS = zip(*_PAIRS, strict=True)
@@ -25,23 +24,25 @@ def from_table(
     path: Path,
     directed: bool | None,
     ends: tuple,
+    header: bool | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
     decimal: str | None = None,
     missing: Names = (),
-    **options: Any,
 ) -> nx.Graph:
     text = "" if path.suffix.lower() == ".xlsx" else decoded(path)
     lines = re.findall(r"(?m)^[^\s#].*", text)
     if lines and all(re.search(r"[\s,]\{.*\}\s*$", line) for line in lines):
         return _from_networkx(path, lines, bool(directed))
-    if text and not re.search(r"[\t;|,]", text):
-        options.setdefault("separator", " ")
-    cells, separator = read_cells(path, known_names=(*_TAILS[:3], *_HEADS[:3]), **options)
+    if text and not separator and not re.search(r"[\t;|,]", text):
+        separator = " "
+    notation, known = Notation.given(separator, decimal, missing), (*_TAILS[:3], *_HEADS[:3])
+    cells, notation = read_cells(path, notation, header, sheet, known_names=known)
     if ends.count(None) == 1:
         raise ValueError("source and target must be given together")
-    names = _ends(path, cells) if None in ends else picked(path, cells, ends)
+    names = _ends(path, cells) if None in ends else picked(path, [*cells], ends)
     refuse_unreadable(path, cells)
-    rest = typed(path, cells.drop(columns=names), decimal, separator, marks_of(missing))
-    rest = rest.rename(columns=str)
+    rest = typed(path, cells.drop(columns=names), notation).rename(columns=str)
     # Gephi declares each edge's kind in a column, and SNAP the graph's in a comment.
     declared = [*rest.filter(regex="(?i)^(type|directed)$").stack().dropna()]
     declared += re.findall(r"(?m)^# (Directed|Undirected) graph", text)
@@ -53,7 +54,7 @@ def from_table(
         if kinds != {directed}:
             warn(path, f"directed={directed} overrides what the file declares")
     attributes = [row.dropna().to_dict() for _, row in rest.astype(object).iterrows()]
-    return _graph(path, cells[names].map(str), attributes, bool(directed))
+    return _graph(path, cells[names].map(lambda x: str(x).strip()), attributes, bool(directed))
 
 
 def from_tntp(path: Path) -> nx.Graph:
@@ -65,14 +66,13 @@ def from_tntp(path: Path) -> nx.Graph:
     names = [
         x.strip().lower().replace(" ", "_") for x in header.split("\t" if "\t" in header else None)
     ]
-    if (links := int(declared["NUMBER OF LINKS"])) != len(rows) or {*map(len, rows)} != {
-        len(names)
-    }:
+    links = int(declared["NUMBER OF LINKS"])
+    if links != len(rows) or {*map(len, rows)} != {len(names)}:
         raise ValueError(f"it declares {links} links with the columns {names}, which its rows lack")
     if int(first := declared.get("FIRST THRU NODE", 1)) > 1:
         warn(path, f"nodes below {first} are zones that no route may cross: remove those unused")
     cells = pd.DataFrame(rows, range(1, links + 1), names, dtype=object)
-    attributes = typed(path, cells.iloc[:, 2:], ".", "", set()).to_dict("records")
+    attributes = typed(path, cells.iloc[:, 2:], Notation.given(None, ".")).to_dict("records")
     return _graph(path, cells.iloc[:, :2], attributes, True)
 
 
@@ -110,7 +110,7 @@ def _ends(path: Path, cells: pd.DataFrame) -> list:
             f"{path} names one end of an edge, and needs a column {lacking} too: {cure}"
         )
     # A link's own number or name never repeats, and the two ends draw on the same nodes.
-    a, b, c, *_ = [*(set(x) for _, x in cells.items()), set()]
+    a, b, c, *_ = [*({str(x).strip() for x in cells[name]} for name in columns), set()]
     earlier, later = len(a & b) / len(a | b), len(b & c) / len(b | c)
     is_named_id = re.fullmatch(r"(link|edge|arc)?[\W_]?(id|no)?", names[0])
     if not c or len(a) < len(cells) or re.match("weight|cost|len|dist|km", names[2]):

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 DRAFT_PREFIX = ".saving-"
+ENCODING = "utf-8-sig"  # with or without a byte-order mark
 MAX_BYTES = 2**28  # of a table or a graph
 
 
@@ -65,16 +66,17 @@ def check_version(path: Path, found: object, known: int) -> None:
         )
 
 
-def decoded(path: Path) -> str:
-    return "".join(lines_of(path))
-
-
-def lines_of(path: Path) -> Iterator[str]:
+@contextlib.contextmanager
+def decoding(path: Path) -> Iterator[None]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from file
+        yield
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8 ({error.reason})") from None
+
+
+def decoded(path: Path) -> str:
+    with decoding(path):
+        return path.read_text(ENCODING)
 
 
 def warn(path: Path, message: str) -> None:

@@ -1,6 +1,5 @@
 """Telling a table's title, header and totals from its data. A warning reports each guess."""
 
-import csv
 import itertools
 import re
 from collections import Counter
@@ -10,82 +9,83 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxbandits.io.files import lines_of, warn
+from jaxbandits.io import sheets
+from jaxbandits.io.files import warn
 from jaxbandits.io.numerals import (
     MISSING_NUMBER,
+    Notation,
     bad_cell,
     holds_numbers,
     is_numeral,
     refuse_unreadable,
 )
-from jaxbandits.io.sheets import separator_of, sheet_rows, split
+from jaxbandits.io.sheets import Rows, is_blank
 
-Rows = dict[int, list]
-Parser = Callable[[Path, str, pd.DataFrame], pd.DataFrame | None]
+TOTAL = re.compile(r"(?i)\s*(grand |overall )?(totals?( \d+)?|sum|average|avg|mean):?\s*")
 _ROWS_SAMPLED = 500
 
 
 def read_cells(
     path: Path,
+    notation: Notation,
     header: bool | None = None,
     sheet: str | None = None,
-    separator: str | None = None,
-    known_names: Collection[str] = (),
-    parse: Parser = lambda *_: None,
+    *,
     keeps_index: bool = False,
-) -> tuple[pd.DataFrame, str]:
-    """The data and its separator. A first row with one of `known_names` is a header.
+    known_names: Collection[str] = (),
+    as_text: Callable[[list], list] = list,
+) -> tuple[pd.DataFrame, Notation]:
+    """The data under its columns' names, and the notation with what was found of it.
 
-    The first rows settle the layout. `parse` may then give all the data, more quickly.
+    The first rows settle the layout. One that has any of `known_names` is a header. Given all the
+    names, `as_text` picks the columns whose text must stay as it was written.
     """
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise ValueError(f"{path} cannot be read: save it as xlsx or CSV")
-    is_book = path.suffix.lower() in (".xlsx", ".xlsm")
-    try:
-        separator = "" if is_book else separator or separator_of(path, lines_of(path))
-        rest = sheet_rows(path, sheet) if is_book else split(lines_of(path), separator)
-        rows = dict(itertools.islice(rest, _ROWS_SAMPLED))
-        width = _without_title(path, rows)
-        sample = _rectangle(path, rows, width)
-        refuse_unreadable(path, sample.head(1))
-        sample = sample.map(str).astype(object)
-        first = sample.iloc[0].tolist()
-        if header is None:
-            header = any(x.lower() in known_names for x in first) or _is_header(path, sample)
-        if header and len(sample) == 1:
-            raise ValueError(f"{path} has a header and no data")
-        data = slice(1 if header else 0, None)
-        cells = None if is_book else parse(path, separator, sample.iloc[data])
-        top = sample.index[0]
-        if cells is None:
-            cells = _rectangle(path, rows := rows | dict(rest), width).iloc[data]
-            blank = [n for n, row in rows.items() if _blank(row) and top < n < cells.index[-1]]
-        else:  # `parse` takes no cell with a line break, so each number it skips is a blank row
-            blank = pd.RangeIndex(top + 1, cells.index[-1]).difference(cells.index).tolist()
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a table, or has an unclosed quote: {error}") from None
-    if blank:
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    if is_workbook:
+        rows, notation = sheets.workbook_rows(path, sheet), notation._replace(separator="")
+    else:
+        notation = notation._replace(separator=notation.separator or sheets.separator_of(path))
+        rows = sheets.first_rows(path, notation.separator, _ROWS_SAMPLED)
+    width = _without_title(path, rows)
+    kept = dict(sheets.filled(path, rows.items(), width))
+    cells = pd.DataFrame([*kept.values()], pd.Index([*kept], name="row"), dtype=object)
+    refuse_unreadable(path, cells.head(1))
+    sample = cells.head(_ROWS_SAMPLED).map(str).astype(object)
+    top, first = sample.index[0], sample.iloc[0].tolist()
+    if header is None:
+        header = any(x.lower() in known_names for x in first) or _is_header(path, sample)
+    cells = cells.iloc[1:] if header else cells
+    if cells.empty:
+        raise ValueError(f"{path} has a header and no data")
+
+    def names_of(cells: pd.DataFrame) -> dict[int, str | int]:
+        used = [i for i in cells if first[i] or cells[i].ne("").any()]
+        return {i: first[i] if header else place for place, i in enumerate(used)}
+
+    if not is_workbook:  # so far only the first rows have been read
+        names = names_of(cells)
+        labels = as_text([*names.values()])
+        values = cells[[i for i in names if names[i] not in labels]]
+        cells, notation = sheets.text_cells(path, notation, values, width)
+    if blank := pd.RangeIndex(top + 1, cells.index[-1]).difference(cells.index).tolist():
         warn(path, f"blank rows are left out: {str(blank)[1:-1]:.80}")
-    kept = [i for i in cells if first[i] or cells[i].ne("").any()]
-    names = [first[i] for i in kept] if header else range(len(kept))
-    cells = cells[kept].set_axis(names, axis=1)
-    if len(kept) > 1 and str(names[0]).lower() in ("", "unnamed: 0") and not keeps_index:
+    names = names_of(cells)
+    cells = cells[[*names]].set_axis([*names.values()] if header else range(len(names)), axis=1)
+    is_unnamed = len(names) > 1 and str(cells.columns[0]).lower() in ("", "unnamed: 0")
+    if is_unnamed and not keeps_index:
         warn(path, "the first column has no name, and is left out; index=0 labels the rows with it")
         cells = cells.iloc[:, 1:]
     if cells.columns.has_duplicates:
         raise ValueError(f"{path} has two columns named {cells.columns.value_counts().idxmax()!r}")
-    return cells, separator
-
-
-def _blank(row: list) -> bool:
-    return row.count("") == len(row)
+    return cells, notation
 
 
 def _without_title(path: Path, rows: Rows) -> int:
     """Remove what stands above the header from `rows`, and return the table's width."""
-    spans = {
-        n: np.flatnonzero([x != "" for x in row]) for n, row in rows.items() if not _blank(row)
-    }
+    spans = {n: np.flatnonzero([x != "" for x in row]) for n, row in rows.items()}
+    spans = {n: span for n, span in spans.items() if span.size}
     if not spans:
         raise ValueError(f"{path} is empty")
     reaches, margin = Counter(x[-1] + 1 for x in spans.values()), min(x[0] for x in spans.values())
@@ -102,7 +102,7 @@ def _without_title(path: Path, rows: Rows) -> int:
         if not _is_title(row, width - margin):
             break
         warn(path, f"row {number}, {rows.pop(number)[margin]!r:.40}, is left out as a title")
-    top = next(row for row in rows.values() if not _blank(row))
+    top = next(row for row in rows.values() if not is_blank(row))
     return max(width, *(i for i, x in enumerate(top, 1) if x != ""))
 
 
@@ -111,18 +111,6 @@ def _is_title(row: list[str], width: int) -> bool:
     is_short = words == 1 < width or len(row) < width - 1
     is_comment = row[0].startswith("#") and (width == 1 or words < width)
     return (is_short or is_comment) and not (row[0].lower() in MISSING_NUMBER or is_numeral(row[0]))
-
-
-def _rectangle(path: Path, rows: Rows, width: int) -> pd.DataFrame:
-    filled = {number: row for number, row in rows.items() if not _blank(row)}
-    for number, row in filled.items():
-        if len(row) < width or not _blank(row[width:]):
-            raise ValueError(
-                f"{path}, row {number}: it has {len(row)} cells, where the table has {width}. "
-                "Each row, and the header, needs one for every column"
-            )
-    index = pd.Index([*filled], name="row")
-    return pd.DataFrame([row[:width] for row in filled.values()], index, dtype=object)
 
 
 def _is_header(path: Path, sample: pd.DataFrame) -> bool:
@@ -153,3 +141,31 @@ def _may_be_names(first: list[str], rest: np.ndarray) -> bool:
     counts = (np.diff(numbers) == 1).all() if len(first) > 1 else numbers[0] == 0
     above_fractions = not any(x.lstrip("-").isdecimal() for x in rest.ravel())
     return bool(counts or above_fractions or (abs(numbers - 2000) <= 200).all())
+
+
+def label_of_total(cells: pd.DataFrame) -> str | None:
+    """The last row's first text, if that is a word such as "Total" which no row above has."""
+    texts = {name: x for name, x in cells.iloc[-1].items() if isinstance(x, str) and x}
+    name, label = next(iter(texts.items()), (None, ""))
+    if not TOTAL.fullmatch(label) or len(cells) < 2 or cells[name].eq(label).sum() > 1:
+        return None
+    is_a_class = label in ("average", "mean") and not cells[name].is_unique  # beside "good"
+    return None if is_a_class else label
+
+
+def sums_up(table: pd.DataFrame) -> bool:
+    """Whether the last row is the sum of the rest in most of its columns, or else their mean.
+
+    Columns of few values do not count, as unit vectors are often followed by their sum or mean.
+    """
+    columns = [x for _, x in table.items() if x.dtype.kind in "iuf" and x.tail(1).notna().all()]
+    columns = [x.dropna() if x.hasnans else x for x in columns if x.head(200).nunique() > 5]
+    return 2 * sum(_ends_in_summary(np.asarray(x)) for x in columns) > len(columns)
+
+
+def _ends_in_summary(values: np.ndarray) -> bool:
+    last, rest = values[-1], values[:-1]
+    total = rest.sum(dtype=float)
+    # Each row may have been rounded. In 1, 2, 4, 8, ... the last is nearly the sum too, but small.
+    is_sum = np.isclose(last, total, 2e-3, 0) and abs(last) > 3 * abs(rest).max()
+    return bool(is_sum or (last % 1 and np.isclose(last * len(rest), total, 1e-9, 0)))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,21 @@ _PATTERNS = {
     )
     for mark, group in _GROUPING.items()
 }
+
+
+class Notation(NamedTuple):
+    """How a file is written. What is empty has yet to be found."""
+
+    separator: str
+    decimal: str
+    missing: frozenset[str]
+
+    @classmethod
+    def given(cls, separator: str | None, decimal: str | None, missing: object = ()) -> Self:
+        if decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
+        marks = frozenset(map(str, np.ravel(np.array(missing, object))))
+        return cls(separator or "", decimal or "", marks)
 
 
 class Unreadable(ValueError):
@@ -46,34 +62,39 @@ def holds_numbers(cells: Collection[object], missing: Collection[str] = ()) -> b
     return 2 * sum(map(is_numeral, present)) >= len(present)
 
 
-def likelier_mark(cells: pd.DataFrame) -> str | None:
+def only_mark(sample: pd.DataFrame) -> str:
+    """The decimal mark of these numbers, if it is clear and the other mark appears nowhere."""
+    text = "".join(sample.to_numpy().ravel())
+    return _likelier_mark(sample) if ("." in text) != ("," in text) else ""
+
+
+def _likelier_mark(cells: pd.DataFrame) -> str:
     """The decimal mark that fits more of the numbers written as text. "1,234" fits both."""
     columns = [x.unique() for _, x in cells.items() if x.dtype.kind == "O" and holds_numbers(x)]
-    texts = [x for column in columns for x in column if isinstance(x, str)]
+    texts = [x.strip() for column in columns for x in column if isinstance(x, str)]
     point, comma = (sum(map(bool, map(x.fullmatch, texts))) for x in _PATTERNS.values())
-    return None if point == comma else "." if point > comma else ","
+    return "" if point == comma else "." if point > comma else ","
 
 
-def as_labels(column: pd.Series) -> pd.Index:
-    """Whole numbers where that loses nothing, and otherwise the text, so "007" is not 7."""
-    values = column.to_numpy()
-    if values.dtype != object:
-        return pd.Index(column.astype(int) if (values == values.round()).all() else column)
-    texts = column.astype(str).str.strip()
-    return pd.Index(texts.astype(int) if texts.str.fullmatch(r"0|[1-9]\d{,14}").all() else texts)
+def as_labels(column: pd.Series, notation: Notation) -> pd.Index:
+    """Numbers where that loses nothing, and otherwise the text, so "007" is not 7."""
+    texts, mark = column.astype(str).str.strip(), notation.decimal or "."
+    if texts.str.fullmatch(rf"-?(0|[1-9]\d{{,14}})([{mark}]\d+)?").all():
+        numbers = pd.to_numeric(texts.str.replace(mark, "."))
+        if numbers.nunique() == texts.nunique():  # or 2024.1 and 2024.10 would be one month
+            return pd.Index(numbers)
+    return pd.Index(texts.mask(texts == ""))
 
 
 def bad_cell(path: Path, row: object, column: object, cell: object, problem: str) -> ValueError:
     return ValueError(f"{path}, row {row}, column {column!r}: {cell!r} {problem}")
 
 
-def typed(
-    path: Path, cells: pd.DataFrame, decimal: str | None, separator: str, missing: set[str]
-) -> pd.DataFrame:
+def typed(path: Path, cells: pd.DataFrame, notation: Notation) -> pd.DataFrame:
     """A column that is mostly numbers must be all numbers, or missing. Others stay text."""
     refuse_unreadable(path, cells)
-    mark = decimal or likelier_mark(cells)
-    doubtful = set() if mark else {",", "."} if separator == ";" else {","}
+    mark, missing = notation.decimal or _likelier_mark(cells), notation.missing
+    doubtful = set() if mark else {",", "."} if notation.separator == ";" else {","}
     pattern, mark = _PATTERNS[mark or "."], mark or "."
     plain = str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(_GROUPING[mark]))
 
@@ -89,14 +110,14 @@ def typed(
     def converted(column: pd.Series) -> np.ndarray:
         values = column.to_numpy()
         if values.dtype == object:
-            codes, distinct = pd.factorize(values)
+            codes, distinct = pd.factorize(values, use_na_sentinel=False)
             if not holds_numbers(distinct, missing):
-                texts = map(str.strip, map(str, distinct))
+                texts = (str(x).strip().replace("\r\n", "\n") for x in distinct)
                 kept = [np.nan if x.lower() in MISSING or x in missing else x for x in texts]
                 return np.array(kept, object)[codes]
             values = np.array([*map(number, distinct)], float)[codes]
         if np.isinf(values).any():
-            cell = column[row := column.index[np.isinf(values).argmax()]]
+            cell = str(column[row := column.index[np.isinf(values).argmax()]]).strip()
             problem = f"is not a finite number, with no unit and the decimal mark {mark!r}"
             problem += ". If it marks a missing number, name it with missing"
             if doubtful & set(cell) and is_numeral(cell):

@@ -1,7 +1,6 @@
-"""The cells of a CSV, TSV or xlsx file, by their row number in the file."""
+"""The cells of a text file or of a workbook, by their row number as a spreadsheet shows it."""
 
 import csv
-import functools
 import itertools
 import re
 import warnings
@@ -10,34 +9,40 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jaxbandits.core.checks import one_of
-from jaxbandits.io.files import MAX_BYTES, check_size, lines_of, warn
-from jaxbandits.io.numerals import (
-    MISSING_NUMBER,
-    Unreadable,
-    holds_numbers,
-    likelier_mark,
-)
+from jaxbandits.io.files import ENCODING, MAX_BYTES, check_size, decoding, warn
+from jaxbandits.io.numerals import MISSING_NUMBER, Notation, Unreadable, holds_numbers, only_mark
 
-Row = tuple[int, list[Any]]
+Rows = dict[int, list[Any]]
 # Before version 3.1, pandas may miss a number's last digits unless it is asked not to.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+_NO_MARK = "\x1f"  # as the decimal mark, it makes pandas leave every fraction as text
 
 
-def split(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
-    lines = map(str.strip, lines) if separator == " " else lines
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+def is_blank(row: list) -> bool:
+    return not "".join(map(str, row)).strip()
 
 
-def separator_of(path: Path, text: Iterable[str]) -> str:
+def filled(path: Path, rows: Iterable[tuple[int, list]], width: int) -> Iterator[tuple[int, list]]:
+    """The rows that are not blank. Each must have a cell for every column, and nothing beyond."""
+    for number, row in rows:
+        if is_blank(row):
+            continue
+        if len(row) < width or not is_blank(row[width:]):
+            raise ValueError(
+                f"{path}, row {number}: it has {len(row)} cells, where the table has {width}. "
+                "Each row, and the header, needs one for every column"
+            )
+        yield number, row[:width]
+
+
+def separator_of(path: Path) -> str:
     """The separator in most lines. `csv.Sniffer` is misled by titles and by decimal commas."""
-    lines = [*itertools.islice((line.rstrip("\n") for line in text if line.strip()), 200)]
+    lines = [*itertools.islice((line.rstrip("\n") for line in _lines(path) if line.strip()), 200)]
     for separator in "\t;|,":  # commas last, since they may be decimal
-        splits = [len(row) > 1 for _, row in split(lines, separator, False)]
+        splits = [len(row) > 1 for row in _split(path, lines, separator, strict=False)]
         if 2 * sum(splits) >= max(len(splits), 1):
             is_one_name = separator == "," and len(lines) > 1 and "," not in lines[0]
             if is_one_name and all(re.fullmatch(r"-?\d+(,\d+)?", x.strip()) for x in lines[1:]):
@@ -50,73 +55,81 @@ def separator_of(path: Path, text: Iterable[str]) -> str:
     return " " if len(words) > 1 and (words[-1] or 2 * sum(words) > len(words)) else "\t"
 
 
-def parsed(
-    path: Path, separator: str, sample: pd.DataFrame, decimal: str | None, missing: set[str]
-) -> pd.DataFrame | None:
-    """The rows from `sample`'s first, with their numbers parsed by pandas, which is quick.
+def first_rows(path: Path, separator: str, count: int) -> Rows:
+    """Each with its own number of cells, which tells a title from a header. pandas pads them."""
+    rows = itertools.islice(_split(path, _lines(path), separator), count)
+    return {number: [cell.strip() for cell in row] for number, row in enumerate(rows, 1)}
 
-    None wherever pandas would guess, or pad a short row: `split` then reads cell by cell.
+
+def text_cells(
+    path: Path, notation: Notation, sample: pd.DataFrame, width: int
+) -> tuple[pd.DataFrame, Notation]:
+    """All the rows from the sample's first, and the notation with any decimal mark that it shows.
+
+    Where the sample has a column of numbers, plain ones are parsed. All else stays text.
     """
-    mark, content = decimal or likelier_mark(sample), functools.cache(path.read_bytes)
-    *above, first = itertools.islice(lines_of(path), sample.index[0])
-    has_open_quote = any(line.count('"') % 2 for line in [*above, first])
-    if has_open_quote or (not mark and b"." in content()):
-        return None
-    numeric = [i for i, x in sample.items() if x.any() and holds_numbers(x, missing)]
+    numeric = [i for i, x in sample.items() if x.any() and holds_numbers(x, notation.missing)]
+    notation = notation._replace(decimal=notation.decimal or only_mark(sample[numeric]))
     numeric = [i for i in numeric if not sample[i].str.match(r"0\d|\d{16,}$").any()]  # may be ids
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of mixed types
-            body = pd.read_csv(
+    first, separator = sample.index[0], notation.separator
+
+    def parsed(columns: int) -> pd.DataFrame:
+        with decoding(path), warnings.catch_warnings(action="ignore"):  # of mixed types
+            return pd.read_csv(
                 path,
-                skiprows=len(above),
+                encoding=ENCODING,
                 sep=r"\s+" if separator == " " else separator,
-                header=None,
-                dtype={i: object for i in sample if i not in numeric},
-                na_values={i: [*MISSING_NUMBER, "NA", "N/A", "NaN", *missing] for i in numeric},
-                keep_default_na=False,
+                skipinitialspace=True,
+                skiprows=first - 1,
                 skip_blank_lines=False,
-                decimal=mark or ".",
+                names=range(columns),
+                dtype={i: object for i in range(columns) if i not in numeric},
+                na_values=dict.fromkeys(numeric, (*MISSING_NUMBER, "NA", "N/A", *notation.missing)),
+                keep_default_na=False,
+                decimal=notation.decimal or _NO_MARK,
                 **({} if _IS_EXACT else {"float_precision": "round_trip"}),
             )
-    except ValueError:
-        return None
-    if body.shape[1] < sample.shape[1]:
-        return None
-    are_finite = all(body[i].dtype.kind in "if" and not np.isinf(body[i]).any() for i in numeric)
-    texts = ("".join(body[i].dropna().to_numpy()) for i in sample if i not in numeric)
-    if not are_finite or any("\n" in x or ' "' in x for x in texts):
-        return None
-    body.index = pd.RangeIndex(sample.index[0], sample.index[0] + len(body), name="row")
-    if blank := _blank_lines(path, separator, body):
-        body = body.drop(index=[*blank])
-    has_long_row = not _is_empty(body.iloc[:, sample.shape[1] :]).all(axis=None)
-    # pandas pads a short row with missing cells, so only a count of the file's separators shows it.
-    # The count proves nothing if spaces separate the cells, or if quotes may hide a separator.
-    left_out = "".join([*above, *blank.values()])
-    expected_separators = body.size - len(body) + left_out.count(separator)
-    may_have_short_row = _is_empty(body.iloc[:, -1]).any() and (
-        separator == " "
-        or content().count(b'"') > left_out.count('"')
-        or content().count(separator.encode()) != expected_separators
-    )
-    return None if has_long_row or may_have_short_row else body[sample.columns]
+
+    try:
+        cells = parsed(max(width, len(first_rows(path, separator, first)[first])))
+    except pd.errors.ParserError:  # a row is longer than the first, perhaps by empty cells alone
+        cells = parsed(max(map(len, _split(path, _lines(path), separator))))
+    cells.index = pd.RangeIndex(first, first + len(cells), name="row")
+
+    # pandas reads a short row, the blank ",," and the data "NA,NA,NA" alike, so the text decides.
+    last, beyond = cells[width - 1], cells.iloc[:, width:]
+    doubtful = cells.index[last.isna() | last.eq("") | beyond.ne("").any(axis=1)].tolist()
+    rows = _rows_numbered(path, separator, doubtful, cells.index[-1])
+    blank = {*doubtful} - {number for number, _ in filled(path, rows, width)}
+    return (cells.drop(index=blank) if blank else cells).iloc[:, :width], notation
 
 
-def _blank_lines(path: Path, separator: str, body: pd.DataFrame) -> dict[int, str]:
-    """The text of each blank row, by its row number, which counts from 1.
-
-    pandas reads the blank ",," and the data "NA,NA,NA" alike, so the file's text must decide.
-    """
-    empty = _is_empty(body[_is_empty(body[0])]).all(axis=1)
-    lines = ["", *lines_of(path)] if empty.any() else []
-    return {n: lines[n] for n in empty.index[empty] if not lines[n].strip(f'{separator}"\n')}
-
-
-def _is_empty(cells: Any) -> Any:
-    return cells.isna() | cells.eq("")
+def _rows_numbered(
+    path: Path, separator: str, numbers: list[int], last: int
+) -> Iterable[tuple[int, list]]:
+    if not numbers:
+        return ()
+    lines, wanted = [*_lines(path)], {*numbers}
+    if len(lines) == last:  # no cell holds a line break, so the other lines need no splitting
+        return zip(numbers, _split(path, [lines[n - 1] for n in numbers], separator), strict=True)
+    return ((n, row) for n, row in enumerate(_split(path, lines, separator), 1) if n in wanted)
 
 
-def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
+def _lines(path: Path) -> Iterator[str]:
+    with decoding(path), path.open(encoding=ENCODING) as file:
+        yield from file
+
+
+def _split(path: Path, lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[list]:
+    if separator == " ":  # which stands for any run of spaces and tabs
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    try:
+        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table, or has an unclosed quote: {error}") from None
+
+
+def workbook_rows(path: Path, sheet: str | None) -> Rows:
     """A cell that is stored as a number stays one, and any other becomes text."""
     import openpyxl
 
@@ -141,7 +154,7 @@ def sheet_rows(path: Path, sheet: str | None) -> Iterator[Row]:
             value = "" if is_title else Unreadable(f"lies in the merged cells {area}: unmerge them")
         for row, column in [*area.cells][1:]:
             rows[row - 1][column - 1] = value
-    return enumerate(rows, 1)
+    return dict(enumerate(rows, 1))
 
 
 def _value(cell: Any, written: object) -> object:

@@ -1,6 +1,5 @@
 """`read_table`: a CSV, TSV or xlsx file as a DataFrame."""
 
-import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,39 +52,38 @@ def read_table(
         >>> jb.read_table("spend.csv").to_dict("list")
         {'tv': [0.5, 1.25], 'web': [1, 2]}
     """
-    from jaxbandits.io import layout, numerals, sheets, totals
+    from jaxbandits.io import layout, numerals
 
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
-    path, marks = existing(path, MAX_BYTES), marks_of(missing)
-    parse = functools.partial(sheets.parsed, decimal=decimal, missing=marks)
-    cells, separator = layout.read_cells(
-        path, header, sheet, separator, (), parse, index is not None
+    path, notation = existing(path, MAX_BYTES), numerals.Notation.given(separator, decimal, missing)
+
+    def label_columns(names: list) -> list:
+        return [] if index is None else picked(path, names, index)
+
+    cells, notation = layout.read_cells(
+        path, notation, header, sheet, keeps_index=index is not None, as_text=label_columns
     )
     cells = cells.iloc[:-1] if footer else cells
-    while footer is None and (label := totals.label_of_total(cells)):
+    while footer is None and (label := layout.label_of_total(cells)):
         warn(path, f"row {cells.index[-1]}, {label!r}, is left out; footer=False keeps it")
         cells = cells.iloc[:-1]
-    labels = [] if index is None else picked(path, cells, index)
-    wanted = [*cells] if columns is None else picked(path, cells, columns)
+    labels = label_columns([*cells])
+    wanted = [*cells] if columns is None else picked(path, [*cells], columns)
     if not (wanted := [x for x in wanted if x not in labels]):
         raise ValueError(f"{path} has no column left, beside its index")
-    table = numerals.typed(path, cells[wanted], decimal, separator, marks)
-    if footer is None and totals.sums_up(table):
+    table = numerals.typed(path, cells[wanted], notation)
+    if footer is None and layout.sums_up(table):
         raise ValueError(
             f"{path}, row {table.index[-1]}: this looks like a row of totals or of means. "
             "Set footer=True to leave it out, or footer=False to keep it"
         )
     numerals.refuse_unreadable(path, cells[labels])
-    return table.set_index([numerals.as_labels(cells[x]) for x in labels]) if labels else table
+    levels = [numerals.as_labels(cells[x], notation) for x in labels]
+    return table.set_index(levels) if levels else table
 
 
-def marks_of(missing: Names) -> set[str]:
-    return {str(x) for x in np.ravel(np.array(missing, object))}
-
-
-def picked(path: Path, cells: "pd.DataFrame", columns: Names) -> list:
-    chosen, names = [], list(cells.columns)
+def picked(path: Path, names: list, columns: Names) -> list:
+    """The names that the user means by `columns`."""
+    chosen = []
     for column in [columns] if np.isscalar(columns) else columns:  # type: ignore[union-attr]
         alike = [x for x in names if str(x).lower() == str(column).lower().removeprefix("# ")]
         if isinstance(column, int | np.integer) and 0 <= column < len(names):

@@ -1,5 +1,3 @@
-import warnings
-
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -8,7 +6,7 @@ from helpers import shared_file
 from openpyxl.chart import BarChart
 
 import jaxbandits as jb
-from jaxbandits.io import files, sheets
+from jaxbandits.io import files
 
 CLEAN = "tv,web\n0.5,1\n-0.25,2\n1500.75,3\n"
 VALUES = [[0.5, 1], [-0.25, 2], [1500.75, 3]]
@@ -67,6 +65,7 @@ def test_a_header_is_told_from_data(saved):
         (CLEAN + "1,2,3\n", "row 5: it has 3 cells"),
         (CLEAN + "1\n", "row 5: it has 1 cells"),
         ("0.5,x\n1,2\n3,4\n", "text among numbers"),
+        ("0.5,1\n1,2\n3,x\n", "row 3, column 1: 'x'"),
         ("a;b\n1,234;1\n2,500;2\n", "set decimal"),
         ("tv\n0,5\n1,25\n", "one number or two"),
         ("a,a\n1,2\n", "two columns named 'a'"),
@@ -93,7 +92,7 @@ def test_a_workbook(tmp_path):
         book.active.append([None, *row])
     book.create_sheet("notes").append(["by hand"])
     book.save(tmp_path / "book.xlsx")
-    with pytest.warns(UserWarning, match="only 'Sheet' holds numbers|title"):
+    with pytest.warns(match="only 'Sheet' holds numbers"), pytest.warns(match="title"):
         assert len(jb.read_table(tmp_path / "book.xlsx")) == 3
     book["notes"].append([2024])
     book.save(tmp_path / "book.xlsx")
@@ -171,58 +170,86 @@ def test_what_numpy_saves_keeps_its_names_and_every_digit(tmp_path, separator, n
 def test_a_column_may_label_the_rows(saved):
     table = jb.read_table(saved("Day,tv,web\nb,1,2\na,3,4\n"), index="day", columns="web")
     assert table.to_dict() == {"web": {"b": 2, "a": 4}}
-    for labels in ["01234", "1234"], ["NA", "EU"], [7, 9]:
-        path = saved(pd.Series([0.5, 1], labels, name="x").to_csv())
+    for labels in ["01234", "1234"], ["NA", "EU"], [7, 9], ["1", "2", "NA"], ["2024.1", "2024.10"]:
+        path = saved(pd.Series(0.5, labels, name="x").to_csv())
         assert jb.read_table(path, index=0).index.tolist() == labels
+    assert jb.read_table(saved("t;x\n0,5;1,5\n1;2\n"), index="t").index.tolist() == [0.5, 1]
+
+
+def far_down(saved, odd, separator):
+    """The odd line is row 602, past the rows that settle the layout."""
+    lines = ["a,b,c", *["0.25,y,7"] * 600, odd, "0.5,z,1"]
+    return saved("\r\n".join(lines).replace(",", separator))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize(
+    ("odd", "row"),
+    [
+        ("1.5,x,2", [1.5, "x", 2]),
+        (" 1.5 , x , 2 ", [1.5, "x", 2]),
+        ("1.5,x,2,,", [1.5, "x", 2]),
+        ("1.5,x,", [1.5, "x", None]),
+        ("NA,NA,NA", [None, None, None]),
+        ("Null,007,?", [None, "007", None]),
+        ('1.5,"a\r\nb",', [1.5, "a\nb", None]),
+        ("1 500.5,x,2.5", [1500.5, "x", 2.5]),
+    ],
+)
+def test_an_odd_row_far_down_a_file_is_read(saved, separator, odd, row):
+    table = jb.read_table(far_down(saved, odd, separator))
+    rows = table.astype(object).where(table.notna(), None).loc[601:].to_numpy().tolist()
+    assert rows == [[0.25, "y", 7], row, [0.5, "z", 1]]
+
+
+@pytest.mark.parametrize("odd", ["", "  ", ",,", '"","",""', ",,,,"])
+def test_a_blank_row_far_down_a_file_is_left_out(saved, odd):
+    with pytest.warns(UserWarning, match="blank rows are left out: 602$"):
+        table = jb.read_table(far_down(saved, odd, ","))
+    assert table["c"].loc[601:].to_dict() == {601: 7, 603: 1} and table["c"].dtype == int
 
 
 @pytest.mark.parametrize("separator", [",", ";"])
 @pytest.mark.parametrize(
-    "odd",
+    ("odd", "cause"),
     [
-        "1.5,x,2",
-        "",
-        ",,",
-        "NA,NA,NA",
-        '"","",""',
-        "NA",
-        "\nNA,,\n,,",
-        ",,\n1.5",
-        "\n1.5,x,",
-        "1.5,x",
-        "1.5,x,2,3",
-        "inf,x,2",
-        "True,x,2",
-        '1.5,"a\nb",2',
-        '"1,5",x,2',
-        " 1.5 , x , 2 ",
-        "1.5,x,",
+        ("NA", "row 602: it has 1 cells"),
+        ("1.5,x", "row 602: it has 2 cells"),
+        ('1.5,"a\nb",2\n1.5,x', "row 603: it has 2 cells"),
+        ("1.5,x,2,3", "row 602: it has 4 cells"),
+        ("inf,x,2", "row 602, column 'a': 'inf'"),
+        ("True,x,2", "row 602, column 'a': 'True'"),
+        ('1.5,x,"2,5"', "row 602, column 'c'"),
+        ('1.5,"x,2', "unclosed quote"),
     ],
 )
-def test_pandas_and_the_careful_reader_agree_far_down_a_file(saved, monkeypatch, separator, odd):
-    lines = ["a,b,c", *["0.25,y,7"] * 600, odd, "0.5,z,1"]
-    path = saved("\n".join(lines).replace(",", separator))
-
-    def outcome():
-        try:
-            with warnings.catch_warnings(record=True, action="always") as caught:
-                return jb.read_table(path).to_csv(), [str(x.message) for x in caught]
-        except ValueError as error:
-            return str(error)
-
-    quick = outcome()
-    monkeypatch.setattr(sheets, "parsed", lambda *_, **__: None)
-    assert quick == outcome()
+def test_a_mistake_far_down_a_file_is_named(saved, separator, odd, cause):
+    with pytest.raises(ValueError, match=cause):
+        jb.read_table(far_down(saved, odd, separator))
 
 
-def test_an_ordinary_table_is_parsed_by_pandas(saved, monkeypatch):
-    parsed, results = sheets.parsed, []
-    monkeypatch.setattr(sheets, "parsed", lambda *x, **y: results.append(parsed(*x, **y)))
-    for text in CLEAN, "a;b;c\n0,5;x;\n?;y;1\n", '"a","b"\n"x, y",0.5\n', "0.5 1\n2 3\n":
-        jb.read_table(saved(text))
-    with pytest.warns(UserWarning, match="blank rows are left out: 3, 4$"):
-        jb.read_table(saved("a,b\n0.5,\n\n,\nNA,NA\n\n"))
-    assert [len(x) for x in results] == [3, 2, 1, 2, 2]
+def test_a_decimal_mark_that_first_shows_far_down_is_found_or_asked_for(saved):
+    whole = "a;b\n" + "1;2\n" * 600
+    assert jb.read_table(saved(whole + "1,5;1.234\n")).iloc[-1].tolist() == [1.5, 1234]
+    with pytest.raises(ValueError, match=r"row 602, column 'b': '1\.234' could be read two ways"):
+        jb.read_table(saved(whole + "1;1.234\n"))
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        jb.read_table(saved((whole * 9 + "1;\u20ac\n").encode("cp1252")))
+
+
+def test_a_column_that_is_not_asked_for_does_not_settle_the_decimal_mark(saved):
+    path = saved("version;x\n1.2;0,5\n1.3;1,234\n1.4;0,5\n")
+    assert jb.read_table(path, columns="x")["x"].tolist() == [0.5, 1.234, 0.5]
+
+
+def test_a_long_table_with_a_total_keeps_every_digit(saved):
+    """pandas parses it in chunks, and the word makes text of the last chunk alone."""
+    values = np.random.default_rng(0).normal(size=(9000, 70))
+    values[:, 1:] = values[:, 1:].round()
+    text = pd.DataFrame(values).add_prefix("x").to_csv(index=False) + "Total" + ",0" * 69
+    with pytest.warns(UserWarning, match="row 9002, 'Total', is left out"):
+        np.testing.assert_array_equal(jb.read_table(saved(text)), values)
 
 
 def workbook(path, rows, merged=()):
