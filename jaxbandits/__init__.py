@@ -23,7 +23,7 @@ from jaxbandits.core import (
     Problem,
 )
 from jaxbandits.core.checks import Condition
-from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.problem import CostBounds
 from jaxbandits.core.ridge import Ridge
 from jaxbandits.engine.conformance import check_conformance
 from jaxbandits.engine.play.diagnostics import Step
@@ -53,20 +53,17 @@ from jaxbandits.environments.drift import Drift
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.environments.instances import (
     ball_instance,
-    hypercube_instance,
-    random_instance,
-)
-from jaxbandits.environments.routing import routing_instance
-from jaxbandits.environments.stochastic import StochasticLinear
-from jaxbandits.environments.systems import (
     composite_system,
     delayed_system,
+    hypercube_instance,
     hypercube_system,
     paper_instance,
+    random_instance,
     random_system,
+    routing_instance,
 )
-from jaxbandits.fitting.fit import fit
-from jaxbandits.fitting.fitted import Fit
+from jaxbandits.environments.stochastic import StochasticLinear
+from jaxbandits.fitting.fit import Fit, fit
 from jaxbandits.io.datasets import backbone, digits
 from jaxbandits.io.graphs import read_graph
 from jaxbandits.io.tables import read_table

@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxbandits.actions.oracle import oracle
-from jaxbandits.actions.ties import best_by_rank
+from jaxbandits.actions.oracle import best_by_rank, oracle
 from jaxbandits.core import Action, ActionSet, Condition, Conditions, Ridge
 from jaxbandits.core.annotations import Arms, Array, ArrayInput, Key, Number, Vector
 from jaxbandits.core.arrays import namespace, pick, sample
-from jaxbandits.core.checks import as_array, expect_shape, finite
+from jaxbandits.core.checks import as_array, expect_shape, finite, overrides
 from jaxbandits.core.draws import fine_uniform
-from jaxbandits.core.inheritance import overrides
 from jaxbandits.core.labels import axes_of, labelled, labels_of, matched, set_axes
 
 

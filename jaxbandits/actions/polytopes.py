@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbandits.actions.oracle import oracle, unless_nan
-from jaxbandits.actions.ties import best_by_priority
+from jaxbandits.actions.oracle import best_by_priority, oracle, unless_nan
 from jaxbandits.core import Action, ActionSet, Condition, Conditions, Ridge
 from jaxbandits.core.annotations import Array, Key, Number, Vector
 from jaxbandits.core.checks import as_integer

@@ -15,11 +15,9 @@ from jaxbandits.actions.finite import as_action_set
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import Sum
-from jaxbandits.core.checks import Condition, is_built_in
-from jaxbandits.core.cost_bounds import CostBounds
-from jaxbandits.core.inheritance import stands_for
+from jaxbandits.core.checks import Condition, is_built_in, stands_for
 from jaxbandits.core.labels import labelled_leaves, labels_of, matched_within, set_axes
-from jaxbandits.core.problem import FEEDBACK_KINDS, FeedbackKind
+from jaxbandits.core.problem import FEEDBACK_KINDS, CostBounds, FeedbackKind
 from jaxbandits.environments.adversaries import (
     Adversary,
     BernoulliCosts,
@@ -98,11 +96,9 @@ class Adversarial(Environment):
 
     @property
     def nan_cause(self) -> str | None:
-        return (
-            "the adversary's costs left their declared range"
-            if not is_built_in(self.costs)
-            else None
-        )
+        if is_built_in(self.costs):
+            return None
+        return "the adversary's costs left their declared range"
 
     def truth(self, horizon: Count) -> dict[str, ArrayLike]:
         actions, bounds = self.actions, self._true_bounds(horizon)

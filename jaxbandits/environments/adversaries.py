@@ -15,9 +15,9 @@ from jaxbandits.core import Action, ActionSet, checks
 from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import namespace, pick
 from jaxbandits.core.checks import Checked, Condition
-from jaxbandits.core.cost_bounds import CostBounds
 from jaxbandits.core.draws import unit_uniform
 from jaxbandits.core.labels import labels_of, matched
+from jaxbandits.core.problem import CostBounds
 
 Box = tuple[Number, Number]  # the least and the greatest costs
 CostRule = Callable[[Round, Key], ArrayLike]

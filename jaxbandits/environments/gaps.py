@@ -12,8 +12,7 @@ from jaxbandits.actions.polytopes import ByVertices, Hypercube, TopM, sorted_pos
 from jaxbandits.core import Action, ActionSet
 from jaxbandits.core.annotations import Array, Vector
 from jaxbandits.core.arrays import pick
-from jaxbandits.core.checks import is_built_in
-from jaxbandits.core.inheritance import overrides
+from jaxbandits.core.checks import is_built_in, overrides
 
 _MOST_ROUTES = 4096  # listing more would slow the start of a policy that needs only the oracle
 

@@ -14,9 +14,8 @@ from jaxbandits.actions.finite import FiniteSet, as_action_set, row_of
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, checks
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round
 from jaxbandits.core.arrays import Sum, namespace, pick
-from jaxbandits.core.checks import Condition
+from jaxbandits.core.checks import Condition, overrides
 from jaxbandits.core.draws import fine_uniform, standard_normal, unit_uniform
-from jaxbandits.core.inheritance import overrides
 from jaxbandits.core.labels import labelled_leaves, labels_of, matched, matched_within, set_axes
 from jaxbandits.environments.contexts import ArmSource, least_gap_among
 from jaxbandits.environments.delays import (

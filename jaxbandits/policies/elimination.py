@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 from jaxbandits.actions.design import rough_design
 from jaxbandits.actions.finite import none_masked, playable
+from jaxbandits.actions.oracle import best_by_rank
 from jaxbandits.actions.spanner import resolution
-from jaxbandits.actions.ties import best_by_rank
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge, Sum
 from jaxbandits.core.annotations import Arms, Array, Key, Noise, Number, Round, State
 from jaxbandits.core.checks import as_number, as_optional, nonnegative, probability

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from jaxbandits.actions.ties import best_by_rank
+from jaxbandits.actions.oracle import best_by_rank
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Problem, Ridge
 from jaxbandits.core.annotations import Arms, Array, Key, Number, Round
 from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive

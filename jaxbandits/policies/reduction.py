@@ -10,7 +10,7 @@ from jaxbandits.core import Action, ActionSet, Clairvoyant, Feedback, Policy, Pr
 from jaxbandits.core.annotations import Array, Count, Key, Number, Round, State, Vector
 from jaxbandits.core.arrays import ratio
 from jaxbandits.core.checks import Condition, Conditions, as_count, scalar_fields
-from jaxbandits.core.cost_bounds import CostBounds
+from jaxbandits.core.problem import CostBounds
 from jaxbandits.policies.leaders import FPL
 
 

@@ -4,24 +4,27 @@ import functools
 import importlib
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import jax
+import numpy as np
 
 import jaxbandits
 from jaxbandits.core.checks import one_of, unknown
+from jaxbandits.core.labels import labelled
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.sweep.grid import Range, grid
-from jaxbandits.fitting.fitted import Fit
+from jaxbandits.fitting.fit import Fit
 from jaxbandits.io.graphs import GRAPH_SUFFIXES, read_graph
 from jaxbandits.io.tables import read_table
-from jaxbandits.studies.arrays import array_of
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
 
 Table = dict[str, Any]  # a TOML table
 
@@ -121,7 +124,7 @@ class Recipes:
         frame = read_table(path, **options)
         if key in _FRAMES:
             return frame.iloc[:, 0] if key == "label" else frame
-        return array_of(path, frame, key in _MATRICES, is_picked="columns" in options)
+        return _array_of(path, frame, key in _MATRICES, is_picked="columns" in options)
 
 
 def _require_type(where: str, recipe: Table) -> None:
@@ -163,3 +166,24 @@ def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
             yield value.get("name", key), _axis(f"{where}.{key}.sweep", value["sweep"])
         elif isinstance(value, dict):
             yield from _sweeps(f"{where}.{key}", value)
+
+
+def _array_of(path: Path, table: "pd.DataFrame", is_matrix: bool, is_picked: bool) -> np.ndarray:
+    """A file's table as numbers. It keeps its labels, to be matched with other files by name."""
+    from jaxbandits.io.numerals import bad_cell
+
+    for name, column in table.items():
+        if column.isna().any():
+            problem = "is missing, and must be a number"
+            raise bad_cell(path, column.isna().idxmax(), name, "", problem)
+        if column.dtype.kind not in "iuf":
+            problem = "is not a number: pick the columns to use with columns, or make it the index"
+            raise bad_cell(path, column.index[0], name, column.iloc[0], problem)
+    numbers, first = np.array(table, float), table.iloc[:, 0].to_numpy()
+    counts_rows = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
+    if counts_rows and not is_picked and numbers.shape[1] > 1:
+        message = f"{path}: the first column counts the rows, and is used as data all the same"
+        warnings.warn(f"{message}; pick the others with columns", UserWarning, stacklevel=1)
+    if is_matrix or 1 not in numbers.shape:
+        return labelled(numbers, table.axes)
+    return labelled(numbers.ravel(), [table.index if numbers.shape[1] == 1 else table.columns])

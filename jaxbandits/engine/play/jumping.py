@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 
 from jaxbandits.core import Action, Environment, Holding, Policy, Problem
 from jaxbandits.core.annotations import Key, Noise, Round
-from jaxbandits.core.inheritance import stands_for
+from jaxbandits.core.checks import stands_for
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.keys import Stream, round_key
 
