@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import jaxbandits as jb
 
 
+@pytest.mark.wide
 @given(st.integers(0, 10**6), st.sampled_from([(1, 1), (6, 3), (9, 2), (67, 12)]))
 def test_oracle_is_brute_force_with_ties_by_priority(seed, shape):
     arms, direction = dyadic(seed, *shape).round(), dyadic(seed + 1, shape[1])
@@ -26,6 +27,7 @@ def test_by_hand_the_oracle_keeps_float64():
     np.testing.assert_array_equal(np.asarray(actions.argmin([1, 1 + 1e-10])), [1 / 3, 0])
 
 
+@pytest.mark.wide
 def test_more_arms_than_float32_can_encode():
     arms = np.arange(5001.0)[:, None] % 1000
     actions = jb.FiniteSet(arms)
@@ -47,7 +49,7 @@ def test_geometry():
     assert actions.max_norm == pytest.approx(np.sqrt((arms**2).sum(axis=1).max()))
 
 
-@pytest.mark.parametrize("count", [5, 24])
+@pytest.mark.parametrize("count", [5, pytest.param(24, marks=pytest.mark.wide)])
 def test_ties_on_paper_fall_evenly_though_rounding_separates_them(count):
     arms = np.random.default_rng(0).normal(size=(count, 3))
     arms /= np.linalg.norm(arms, axis=1, keepdims=True)

@@ -32,7 +32,11 @@ def chosen(actions):
     return [(belief, np.asarray(play(*belief, tie))) for belief in beliefs(actions.dim)]
 
 
-@pytest.mark.parametrize("shape", [1, 2, 5, (3, 3), (4, 2)], ids=str)
+@pytest.mark.parametrize(
+    "shape",
+    [(4, 2), *(pytest.param(x, marks=pytest.mark.wide) for x in [1, 2, 5, (3, 3)])],
+    ids=str,
+)
 def test_ellipsoids_match_a_dense_search_polished_by_scipy(x64, shape):
     rng = np.random.default_rng(0)
     is_ball = isinstance(shape, int)
@@ -93,6 +97,7 @@ def test_polytopes_match_every_intersection_of_faces_and_linprog(x64, actions, b
         assert actions.argmax(belief[0]).vector @ belief[0] == pytest.approx(top, abs=1e-8)
 
 
+@pytest.mark.wide
 def test_a_polytope_with_too_many_vertices_keeps_its_linear_oracle(x64):
     rng = np.random.default_rng(0)
     A, b = with_rows(box(24, -1, 1), rng.normal(size=(12, 24)), np.ones(12))
@@ -102,6 +107,7 @@ def test_a_polytope_with_too_many_vertices_keeps_its_linear_oracle(x64):
         assert actions.argmax(direction).vector @ direction == pytest.approx(top, abs=1e-8)
 
 
+@pytest.mark.wide
 def test_too_many_vertices_are_refused_with_their_count_and_a_policy_that_works():
     env = jb.StochasticLinear(jb.Hypercube(20), np.full(20, 0.1))
     with pytest.raises(ValueError, match=r"1,048,576 vertices.*LinTS"):

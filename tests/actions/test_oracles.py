@@ -40,6 +40,7 @@ def test_declared_geometry(actions, rows):
     assert actions.max_norm == pytest.approx(np.linalg.norm(rows, axis=1).max())
 
 
+@pytest.mark.wide
 def test_top_m_of_many_by_sorting():
     rewards = np.random.default_rng(0).integers(0, 5, 200)
     answer = np.asarray(jb.TopM(200, 50).argmax(rewards))
@@ -54,13 +55,15 @@ def test_ball_at_any_scale(scale):
 SETS = [jb.Hypercube(3), jb.Simplex(3), jb.TopM(3, 2), jb.TopM(40, 2), jb.Ball(3)]
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("actions", SETS)
 def test_ties_favour_no_coordinate_and_a_nan_never_passes(actions):
     keys = jax.random.split(jax.random.key(0), 4000)
     tied = jax.vmap(lambda key: actions.argmax(jnp.zeros(actions.dim), actions.tie(key)).vector)
-    played = np.asarray(tied(keys))
+    played = np.asarray(jax.jit(tied)(keys))
     assert (np.abs(played.mean(axis=0) - played.mean()) < 4.5 * played.std() / 4000**0.5).all()
-    assert jnp.isnan(actions.argmax(jnp.zeros(actions.dim).at[1].set(jnp.nan)).vector).all()
+    one_nan = np.where(np.arange(actions.dim) == 1, np.nan, 0)
+    assert np.isnan(jax.jit(actions.argmax)(one_nan).vector).all()
 
 
 @pytest.mark.parametrize("scale", [0.3, 3])

@@ -12,10 +12,12 @@ import jaxbandits as jb
 
 def cheapest(paths, costs):
     with jax.enable_x64(True):
-        return np.asarray(jax.vmap(lambda c: paths.argmin(c).vector)(jnp.asarray(costs)))
+        return np.asarray(jax.jit(jax.vmap(lambda c: paths.argmin(c).vector))(costs))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(x, marks=pytest.mark.wide) for x in range(1, 8))]
+)
 def test_signed_costs_on_a_dag_equal_brute_force_and_networkx(seed):
     graph, source, target = random_dag(seed, edges=16 if seed else 60)
     paths, routes = jb.Paths(graph, source, target), routes_of(graph, source, target)
@@ -44,7 +46,9 @@ def walks(graph, node, target, hops):
 
 
 @pytest.mark.parametrize("kind", [nx.MultiGraph, nx.MultiDiGraph])
-@pytest.mark.parametrize("hops", [2, 3, 5])
+@pytest.mark.parametrize(
+    "hops", [pytest.param(2, marks=pytest.mark.wide), 3, pytest.param(5, marks=pytest.mark.wide)]
+)
 def test_signed_costs_with_cycles_give_the_cheapest_walk(kind, hops):
     s, t = ("source", 0), frozenset("t")
     graph = kind([(s, 1), (1, "b"), ("b", 1), ("b", t), (1, t), (t, s), (1, 1), (1, "dead end")])
@@ -58,6 +62,7 @@ def test_signed_costs_with_cycles_give_the_cheapest_walk(kind, hops):
     assert paths.edges == list(graph.edges())
 
 
+@pytest.mark.wide
 def test_max_hops_limits_a_dag_and_free_loops_are_not_taken():
     graph = nx.DiGraph([(0, 1), (1, 2), (2, 3), (0, 2)])
     paths = jb.Paths(graph, 0, 3, max_hops=2)
@@ -65,6 +70,7 @@ def test_max_hops_limits_a_dag_and_free_loops_are_not_taken():
     assert np.asarray(jb.Paths(nx.cycle_graph(9), 0, 1).argmin(np.zeros(9))).sum() == 1
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("name", ["Abilene.graphml", "Abilene.json", "Geant2012.json"])
 def test_real_networks_equal_dijkstra(name):
     path = shared_file(name)
@@ -91,9 +97,11 @@ def test_dag_towards_keeps_links_of_no_length():
     assert sorted(jb.dag_towards(graph, 3, "km").edges) == [(0, 1), (1, 2), (2, 3)]
 
 
+@pytest.mark.wide
 def test_ties_are_fair_and_a_nan_never_passes():
     paths = jb.Paths(nx.MultiDiGraph([(0, 1)] * 3), 0, 1)
     keys = jax.random.split(jax.random.key(0), 3000)
-    played = jax.vmap(lambda key: paths.argmin(jnp.ones(3), paths.tie(key)).vector)(keys)
+    tied = jax.vmap(lambda key: paths.argmin(jnp.ones(3), paths.tie(key)).vector)
+    played = np.asarray(jax.jit(tied)(keys))
     np.testing.assert_allclose(played.mean(axis=0), 1 / 3, atol=4 * (2 / 9 / 3000) ** 0.5)
-    assert jnp.isnan(paths.argmin(jnp.array([1, jnp.nan, 0])).vector).all()
+    assert np.isnan(jax.jit(paths.argmin)(np.array([1, np.nan, 0])).vector).all()

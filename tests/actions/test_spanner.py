@@ -17,6 +17,7 @@ def assert_spans(spanner, rows, c):
     assert np.abs(coefficients).max() <= c + 1e-9
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("seed", range(4))
 def test_every_path_has_small_coefficients(seed):
     network = random_dag(seed, nodes=9, edges=30)
@@ -32,11 +33,13 @@ def test_exact_on_finite_sets_of_any_rank_and_scale(rank, units):
     assert_spans(jb.barycentric_spanner(arms, c=1), arms, 1)
 
 
+@pytest.mark.wide
 def test_a_grid_has_edges_less_nodes_plus_two():
     dag = jb.dag_towards(nx.grid_2d_graph(8, 8), (7, 7))
     assert len(jb.barycentric_spanner(jb.Paths(dag, (0, 0), (7, 7)))) == 112 - 64 + 2
 
 
+@pytest.mark.wide
 def test_degenerate_and_smooth_sets():
     assert jb.barycentric_spanner([[0, 0]]).shape == (0, 2)
     spanner = jb.barycentric_spanner(jb.Ball(4), c=1)

@@ -7,6 +7,7 @@ from helpers import dyadic
 import jaxbandits as jb
 
 
+@jax.jit
 def fit(actions, reg, played, rewards):
     def observe(ridge, data):
         return ridge.observe(actions, actions.action(data[0]), data[1]), None
@@ -15,7 +16,10 @@ def fit(actions, reg, played, rewards):
 
 
 @pytest.mark.parametrize("fixed", [True, False])
-@pytest.mark.parametrize(("count", "dim"), [(1, 1), (5, 3), (20, 9), (10, 40)])
+@pytest.mark.parametrize(
+    ("count", "dim"),
+    [(5, 3), *(pytest.param(*x, marks=pytest.mark.wide) for x in [(1, 1), (20, 9), (10, 40)])],
+)
 def test_matches_a_direct_solve(x64, count, dim, fixed):
     rng = np.random.default_rng(dim)
     arms, played, rewards = (
@@ -39,6 +43,7 @@ def test_log_determinant_is_kept_only_on_request():
     assert jb.Ridge.empty(jb.FiniteSet(np.eye(2)), 1.0).log_det is None
 
 
+@pytest.mark.wide
 def test_nearly_collinear_arms_of_norm_100_stay_positive_definite(x64):
     arms = np.ones((4, 3)) + 1e-4 * np.random.default_rng(0).normal(size=(4, 3))
     arms *= 100 / np.linalg.norm(arms, axis=1, keepdims=True)

@@ -46,6 +46,7 @@ def test_independent_costs_have_their_means():
             assert_mean(centred, 0)
 
 
+@pytest.mark.wide
 def test_random_signs_cost_every_learner_the_same():
     env, T = jb.Adversarial(jb.Hypercube(3), jb.RandomSigns()), 100
     result = jb.simulate(env, {"FTL": jb.FTL(), "OGD": jb.OGD()}, horizon=T, runs=4096, record=1)
@@ -53,6 +54,7 @@ def test_random_signs_cost_every_learner_the_same():
         assert_mean(final, 3 * T * math.comb(T, T // 2) / 2**T)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     "actions",
     [jb.FiniteSet(dyadic(0, 9, 3)), jb.Ball(3), jb.Hypercube(3), jb.Paths(*random_dag(0))],
@@ -63,12 +65,14 @@ def test_bounds_from_a_box_cover_its_corners(x64, actions):
     low = rng.normal(size=actions.dim)
     high = low + rng.exponential(size=actions.dim)
     corners = np.r_[np.where(rng.random((200, actions.dim)) < 0.5, low, high), [low, high]]
-    box, seen = jb.CostBounds.of_box(actions, low, high), jb.CostBounds.of_rows(actions, corners)
+    box = jax.device_get(jax.jit(jb.CostBounds.of_box)(actions, low, high))
+    seen = jax.device_get(jax.jit(jb.CostBounds.of_rows)(actions, corners))
     for name in "high", "gap", "l1", "l2", "entry_high":
         assert getattr(seen, name) - 1e-12 <= getattr(box, name) <= 2 * abs(getattr(seen, name))
     assert box.low <= seen.low + 1e-12
 
 
+@pytest.mark.wide
 def test_an_adaptive_adversary_voids_bounds_on_the_mean_only():
     env = jb.Adversarial(jb.Simplex(3), jb.Crowding(memory=0))
     result = jb.simulate(env, {"FPL": jb.FPL(), "OGD": jb.OGD()}, horizon=100, runs=2)
@@ -102,6 +106,7 @@ def test_a_function_cannot_hide_a_runs_own_numbers():
         jb.simulate(instance, jb.FTL(), horizon=2, runs=2)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(("name", "m"), [("djia.mat", 1), ("msci.mat", 5)])
 def test_daily_prices_as_signed_costs(name, m):
     costs = 1 - scipy.io.loadmat(shared_file(name))["data"]

@@ -19,6 +19,7 @@ def test_text_and_missing_cells_are_features():
     assert late_error(env, jb.Uniform()) == pytest.approx(2 / 3, abs=4 * (2 / 9 / 16_000) ** 0.5)
 
 
+@pytest.mark.wide
 def test_penguins():
     env = jb.Classification(pd.read_csv(shared_file("penguins.csv")), "species")
     assert env.classes == ("Adelie", "Chinstrap", "Gentoo")

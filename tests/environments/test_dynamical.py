@@ -7,6 +7,7 @@ import jaxbandits as jb
 from jaxbandits.environments.stability import decay, spectral_radius
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("name", "h", "rho", "phi"),
     [
@@ -21,7 +22,9 @@ def test_paper_instances(name, h, rho, phi):
     np.testing.assert_allclose([dynamics.rho, dynamics.phi], [rho, phi], rtol=2e-4)
 
 
-@pytest.mark.parametrize("states", [1, 2, 12])
+@pytest.mark.parametrize(
+    "states", [pytest.param(1, marks=pytest.mark.wide), 2, pytest.param(12, marks=pytest.mark.wide)]
+)
 def test_holding_an_action_earns_h_when_state_and_action_differ_in_size(states):
     A = dyadic(0, states, states)
     env = jb.DynamicalLinear(
@@ -38,6 +41,7 @@ def test_holding_an_action_earns_h_when_state_and_action_differ_in_size(states):
     assert rewards[-1] == pytest.approx(env.h @ env.actions.arms[2], abs=1e-12)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     "A",
     [

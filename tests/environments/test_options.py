@@ -34,6 +34,7 @@ def test_a_function_of_the_round_plays_like_its_table_and_declares_its_largest_n
         assert not case.truth["stationary"]
 
 
+@pytest.mark.wide
 def test_a_function_may_differ_by_run_if_its_numbers_are_bound_to_it():
     def family(key, bind=jax.tree_util.Partial):
         return jb.StochasticLinear(ARMS, bind(turning, jax.random.uniform(key)))
@@ -61,6 +62,7 @@ def test_each_arm_has_its_own_noise(actions):
     assert result.cases[1].declared["noise_std"] == result.cases[1].truth["noise_std"] == 3
 
 
+@pytest.mark.wide
 def test_an_arm_given_as_a_vector_has_its_noise_and_a_mix_has_none():
     env = small_env(noise_std=LEVELS)
     result = jb.simulate(env, jb.Constant(ARMS[2]), horizon=5, runs=2, trace="reward")
@@ -85,7 +87,7 @@ class Listens(jb.Policy):
         return {"heard": state}
 
 
-@pytest.mark.parametrize("backend", ["llvm", "xla"])
+@pytest.mark.parametrize("backend", ["llvm", pytest.param("xla", marks=pytest.mark.wide)])
 def test_each_late_reward_is_shown_once_with_its_action_oldest_first(backend):
     env, horizon = small_env(delay=jb.RandomDelay(3, 7)), 150
     options = {"horizon": horizon, "runs": 3, "trace": ["reward", "earned"], "backend": backend}
@@ -106,6 +108,7 @@ def test_each_late_reward_is_shown_once_with_its_action_oldest_first(backend):
         assert np.bincount(due).max() >= 3
 
 
+@pytest.mark.wide
 def test_delays_are_geometric_and_independent_of_the_noise():
     env, count = small_env(delay=jb.RandomDelay(3, 7)), 20_000
     noise, delays = (
@@ -116,6 +119,7 @@ def test_delays_are_geometric_and_independent_of_the_noise():
     assert abs(np.corrcoef(noise, delays)[0, 1]) < 4 / count**0.5
 
 
+@pytest.mark.wide
 def test_a_sweep_of_means_compiles_once_and_a_mean_of_zero_is_no_delay(compilations):
     envs = jb.grid(lambda mean: small_env(delay=jb.RandomDelay(mean, 4)), mean=[0, 2, 1e30])
     regret = jb.simulate(envs, jb.LinUCB(), horizon=60, runs=5).regret
@@ -127,6 +131,7 @@ def test_a_sweep_of_means_compiles_once_and_a_mean_of_zero_is_no_delay(compilati
         )
 
 
+@pytest.mark.wide
 def test_all_three_work_in_a_study_file(tmp_path):
     (tmp_path / "moving.py").write_text("def fading(rate):\n    return lambda t: [rate**t, 0.5]\n")
     (tmp_path / "study.toml").write_text("""

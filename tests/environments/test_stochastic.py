@@ -26,6 +26,7 @@ def test_rewards_are_independent_gaussians_about_the_mean():
     np.testing.assert_array_equal(result.regret[0], 0.125 * np.arange(1, 201))
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("noise", "law"),
     [
@@ -60,6 +61,7 @@ def test_drift_gives_dynamic_regret_and_a_best_fixed_action(abrupt):
     np.testing.assert_allclose(env.hindsight(47), thetas.mean(axis=0), rtol=1e-6)
 
 
+@pytest.mark.wide
 def test_a_delayed_reward_arrives_late_with_its_own_action():
     env, horizon = small_env(delay=7), 80
     result = jb.simulate(env, jb.Greedy(), horizon=horizon, runs=4, trace=["arm", "reward"])
@@ -74,6 +76,7 @@ def test_a_delayed_reward_arrives_late_with_its_own_action():
         jb.simulate(env, jb.PhasedElimination(), horizon=5, runs=1)
 
 
+@pytest.mark.wide
 def test_fresh_arms_agree_with_the_pseudocode_and_respect_the_mask():
     env = jb.StochasticLinear(jb.FreshArms(3, 5, availability=0.4), THETA, 0.5)
     result = jb.simulate(env, jb.LinUCB(), horizon=100, runs=1, trace=["arm", "reward"])

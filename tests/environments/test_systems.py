@@ -28,6 +28,7 @@ def test_composite_and_delayed_rewards_are_a_convolution(shares):
     assert 0 < env.decay()[0] < 1
 
 
+@pytest.mark.wide
 def test_random_systems_have_their_radius_and_run_one_to_a_run():
     assert jb.random_system(jax.random.key(1), 2, 5, 0.8).spectral_radius == pytest.approx(0.8)
     envs = jb.grid(jb.random_system, radius=[0.2, 0.9])

@@ -20,6 +20,7 @@ def rewards_of(spends, rng, react=0.0):
     return np.array(rewards[1:])
 
 
+@pytest.mark.wide
 def test_long_logs_recover_h_whatever_the_baseline_and_season():
     rng = np.random.default_rng(0)
     season = np.sin(np.arange(5000) * 2 * np.pi / 52)
@@ -40,6 +41,7 @@ def short_logs(seed):
     return pd.DataFrame(spends, columns=["tv", "search", "print"]), 10 + rewards_of(spends, rng)
 
 
+@pytest.mark.wide
 def test_intervals_from_two_years_of_weeks_cover_at_about_their_rate():
     truth = REAL.h[[0, 0, 1]] - REAL.h[[1, 2, 2]]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -49,12 +51,14 @@ def test_intervals_from_two_years_of_weeks_cover_at_about_their_rate():
     assert ((low <= covered) & (covered <= high)).all(), covered
 
 
+@pytest.mark.wide
 def test_a_fixed_total_identifies_only_the_differences():
     fit = jb.fit(*short_logs(0))
     assert np.isinf(fit.effects["high"]).all() and np.isfinite(fit.differences["high"]).all()
     assert "only the differences" in str(fit) and "tv - search" in str(fit)
 
 
+@pytest.mark.wide
 def test_warns_of_a_far_split_and_of_spend_that_reacted():
     rng = np.random.default_rng(0)
     spends = rng.uniform(0.4, 0.6, (104, 3))

@@ -103,6 +103,7 @@ def test_missing_and_repeated_dates_are_reported():
         fitted(pd.concat(map(logs, range(6))))
 
 
+@pytest.mark.wide
 def test_groups_share_a_system_and_have_their_own_states_and_baselines():
     regions = {name: logs(i, 50.0 * i, 9.0 * i)[i:] for i, name in enumerate("abc")}
     table = pd.concat(regions, names=["region"]).sample(frac=1, random_state=0)

@@ -1,3 +1,5 @@
+import warnings
+
 import jax
 import numpy as np
 import pandas as pd
@@ -79,6 +81,7 @@ def test_a_mistake_is_named_and_nothing_is_written(run, tmp_path, old, new, caus
     assert code == 1 and cause in message and not (tmp_path / "out").exists()
 
 
+@pytest.mark.wide
 def test_an_own_policy_beside_the_file_runs_on_a_local_cluster(run, tmp_path):
     (tmp_path / "my_policies.py").write_text(
         "import jaxbandits as jb\n"
@@ -117,6 +120,7 @@ learner = { type = "FPL", eta = { sweep = [0.1, 1], name = "rate" } }
     assert sorted(arguments["env"]["roads"].costs.base) == [0.5, 0.5, 0.75, 0.75]
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("name", built_in())
 def test_a_built_in_study_is_listed_copied_and_read(name, tmp_path, capsys):
     copy = tmp_path / "mine.toml"
@@ -125,11 +129,50 @@ def test_a_built_in_study_is_listed_copied_and_read(name, tmp_path, capsys):
     assert main(["studies", name, "--out", str(copy)]) == 1
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("name", sorted(built_in().keys() - {"tournament"}))
-def test_a_built_in_study_runs(name, tmp_path):
-    assert main(["run", name, "--runs", "4", "--out", str(tmp_path)]) == 0
-    assert jb.load(tmp_path / "result.nc").check().status != "violated"
+@pytest.fixture
+def result_of(tmp_path):
+    def result_of(name):
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            assert main(["run", name, "--runs", "4", "--out", str(tmp_path)]) == 0
+        return jb.load(tmp_path / "result.nc")
+
+    return result_of
+
+
+def test_every_built_in_study_has_a_test():
+    assert {*built_in()} == {"linucb", "dynamical", "routing", "digits", "tournament"}
+
+
+@pytest.mark.wide
+def test_the_linucb_study_shows_that_the_theorems_radius_is_safe_and_too_wide(result_of):
+    summary = result_of("linucb").summary()
+    regret, bound = (summary[x].unstack("multiplier") for x in ("mean", "bound"))
+    assert regret.shape == (4, 4) and (regret[0.3] < regret[1]).all()
+    assert (regret[1] < bound[1]).all() and bound.drop(columns=1).isna().all(axis=None)
+
+
+@pytest.mark.wide
+def test_the_dynamical_study_has_a_bound_only_with_a_true_radius_and_a_long_hold(result_of):
+    result = result_of("dynamical")
+    bounded = result.summary("steady_state_regret").dropna(subset="bound")
+    assert bounded.index.tolist() == [(0.667, 1), (0.8, 1), (0.9, 1)]
+    assert (bounded["mean"] < bounded["bound"]).all()
+    alone = jb.simulate(jb.paper_instance("real"), jb.DynLinUCB(rho=0.8), horizon=100_000, runs=4)
+    np.testing.assert_allclose(result.regret.sel(rho=0.8, extra_hold=0), alone.regret, rtol=1e-9)
+
+
+@pytest.mark.wide
+def test_the_routing_study_shows_that_less_feedback_costs_more(result_of):
+    regret = result_of("routing").summary()["mean"]
+    bandit = regret.filter(regex="^bandit")
+    assert regret["full: FPL"] < regret["semi-bandit: FPL with resampling"] < bandit.min()
+
+
+@pytest.mark.wide
+def test_the_digits_study_shows_learners_beating_chance(result_of):
+    errors = result_of("digits").summary()["mean"] / 5000
+    assert errors["Uniform"] == pytest.approx(0.9, abs=4 * (0.09 / 20_000) ** 0.5)
+    assert errors[["LinUCB", "LinTS"]].max() < errors["Uniform"] / 2
 
 
 @pytest.mark.slow
@@ -139,6 +182,7 @@ def test_the_tournament_runs(tmp_path):
     assert len(table) == 3 * 14 and not table["best"].xs("Greedy", level="policy").all()
 
 
+@pytest.mark.wide
 def test_the_network_is_drawn_by_use():
     graph = jb.backbone()
     env = jb.routing_instance(graph, "New York", "Los Angeles", "dist", amplitude=0, jitter=0)
