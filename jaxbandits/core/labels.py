@@ -72,7 +72,8 @@ class _LabelsHidden(type(eqx.Module)):  # type: ignore[misc]
             del cls.__dataclass_fields__["_axis_labels"]
 
 
-class Labelled(eqx.Module, metaclass=_LabelsHidden):
+# If mypy sees this metaclass, it stops checking the arguments of every module.
+class Labelled(eqx.Module, **{"metaclass": _LabelsHidden}):
     """A module that remembers the labels of its arrays, and any that `set_axes` gives it."""
 
     _axis_labels: _ModuleLabels = eqx.field(default=_ModuleLabels(), init=False, repr=False)
