@@ -46,6 +46,7 @@ def test_degenerate_and_smooth_sets():
     np.testing.assert_allclose(spanner @ spanner.T, np.eye(4), atol=1e-9)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("rank", [1, 3, 5])
 def test_the_design_meets_kiefer_and_wolfowitz(x64, rank):
     rng = np.random.default_rng(0)

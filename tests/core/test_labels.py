@@ -200,6 +200,7 @@ def test_a_jitted_function_never_hands_back_another_objects_labels():
     assert jb.StochasticLinear(actions, BACKWARDS).theta.tolist() == [0.2, 0.9]
 
 
+@pytest.mark.wide
 def test_a_studys_files_are_matched_by_their_headers(tmp_path):
     ARMS.to_csv(tmp_path / "arms.csv", index=False)
     (tmp_path / "theta.csv").write_text("channel,effect\nweb,0.2\ntv,0.9\n")

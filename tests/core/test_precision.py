@@ -41,7 +41,8 @@ def play_exactly(arms, theta, horizon):
     return pulls @ (means.max() - means)
 
 
-@pytest.mark.parametrize("dtype", [pytest.param("float64", marks=pytest.mark.wide), "float32"])
+@pytest.mark.wide
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_features_of_any_scale_give_the_right_answer_or_say_to_rescale(dtype):
     answered = []
     for scale in 1e1, 1e2, 1e4, 1e6, 1e9, 1e20:

@@ -60,6 +60,7 @@ def test_nearly_collinear_arms_of_norm_100_stay_positive_definite(x64):
     assert (np.diff(result.regret, axis=1) >= 0).all()
 
 
+@pytest.mark.wide
 def test_lost_precision_is_an_error_and_not_a_curve():
     env = jb.StochasticLinear(1e9 * (1 + dyadic(0, 4, 3) / 3), [1e-9, 0, 0])
     with pytest.raises(FloatingPointError, match="scale the actions"):

@@ -80,6 +80,7 @@ def test_an_adaptive_adversary_voids_bounds_on_the_mean_only():
     assert notes.tolist() == ["Theorem 1 needs an oblivious adversary", "OGD bound, on every run"]
 
 
+@pytest.mark.wide
 def test_a_function_is_held_to_its_range_and_read_afresh():
     def play(adversary, policy):
         return jb.simulate(jb.Adversarial([[0], [1]], adversary), policy, horizon=9, runs=1)

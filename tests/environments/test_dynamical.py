@@ -22,9 +22,8 @@ def test_paper_instances(name, h, rho, phi):
     np.testing.assert_allclose([dynamics.rho, dynamics.phi], [rho, phi], rtol=2e-4)
 
 
-@pytest.mark.parametrize(
-    "states", [pytest.param(1, marks=pytest.mark.wide), 2, pytest.param(12, marks=pytest.mark.wide)]
-)
+@pytest.mark.wide
+@pytest.mark.parametrize("states", [1, 2, 12])
 def test_holding_an_action_earns_h_when_state_and_action_differ_in_size(states):
     A = dyadic(0, states, states)
     env = jb.DynamicalLinear(

@@ -52,6 +52,7 @@ def test_a_function_may_differ_by_run_if_its_numbers_are_bound_to_it():
         jb.simulate(lambda key: family(key, **closure), jb.Uniform(), horizon=9, runs=3)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("actions", [ARMS, jb.SleepingArms(ARMS)], ids=["fixed", "sleeping"])
 def test_each_arm_has_its_own_noise(actions):
     envs = jb.grid(lambda sigma: jb.StochasticLinear(actions, THETA, sigma), sigma=[1.0, LEVELS])
@@ -87,7 +88,8 @@ class Listens(jb.Policy):
         return {"heard": state}
 
 
-@pytest.mark.parametrize("backend", ["llvm", pytest.param("xla", marks=pytest.mark.wide)])
+@pytest.mark.wide
+@pytest.mark.parametrize("backend", ["llvm", "xla"])
 def test_each_late_reward_is_shown_once_with_its_action_oldest_first(backend):
     env, horizon = small_env(delay=jb.RandomDelay(3, 7)), 150
     options = {"horizon": horizon, "runs": 3, "trace": ["reward", "earned"], "backend": backend}

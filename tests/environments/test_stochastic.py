@@ -105,6 +105,7 @@ def test_a_sleeping_arm_is_played_only_when_it_is_awake():
     assert (result.regret == 0).all()
 
 
+@pytest.mark.wide
 def test_a_fresh_arm_past_its_declared_norm_is_an_error():
     arms = jb.FreshArms(3, 4, function=lambda key: 5 * jax.random.normal(key, (4, 3)))
     with pytest.raises(FloatingPointError, match="longer than max_norm"):

@@ -17,6 +17,7 @@ def test_the_quantities_of_a_system():
     np.testing.assert_allclose(held["reward"][0], env.impulse_response([1, 0, 0.5], 20).cumsum())
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("shares", [[0.5, 0.3, 0.2], [0, 0, 1]])
 def test_composite_and_delayed_rewards_are_a_convolution(shares):
     env = jb.composite_system(ARMS, THETA, shares, noise_std=0)

@@ -41,7 +41,7 @@ def short_logs(seed):
     return pd.DataFrame(spends, columns=["tv", "search", "print"]), 10 + rewards_of(spends, rng)
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_intervals_from_two_years_of_weeks_cover_at_about_their_rate():
     truth = REAL.h[[0, 0, 1]] - REAL.h[[1, 2, 2]]
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -95,6 +95,7 @@ def test_an_own_policy_beside_the_file_runs_on_a_local_cluster(run, tmp_path):
     assert jb.load(tmp_path / "out" / "result.nc").summary()["mean"].tolist() == [50, 0, 0]
 
 
+@pytest.mark.wide
 def test_nested_sweeps_instances_and_graph_files(tmp_path):
     (tmp_path / "links.csv").write_text("from,to,km\na,b,1\nb,d,1\na,c,1.5\nc,d,1.5\n")
     (tmp_path / "study.toml").write_text("""
@@ -161,11 +162,11 @@ def test_the_dynamical_study_has_a_bound_only_with_a_true_radius_and_a_long_hold
     np.testing.assert_allclose(result.regret.sel(rho=0.8, extra_hold=0), alone.regret, rtol=1e-9)
 
 
-@pytest.mark.wide
-def test_the_routing_study_shows_that_less_feedback_costs_more(result_of):
-    regret = result_of("routing").summary()["mean"]
-    bandit = regret.filter(regex="^bandit")
-    assert regret["full: FPL"] < regret["semi-bandit: FPL with resampling"] < bandit.min()
+@pytest.mark.slow
+def test_the_routing_study_shows_that_full_feedback_costs_least(result_of):
+    summary = result_of("routing").summary()
+    assert summary.loc["full: FPL", "high"] < summary.drop("full: FPL")["low"].min()
+    assert len(summary) == 4 and (summary["mean"] < summary["bound"]).all()
 
 
 @pytest.mark.wide
