@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import check
+from compiled import check, wide
 from jax import lax
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -22,7 +22,7 @@ def numbers(*shape, dtype=float, edges=False, seed=0):
     return values
 
 
-@pytest.mark.parametrize("shape", [(2, 1, 3), (5, 4, 13)])
+@pytest.mark.parametrize("shape", [(2, 1, 3), wide((5, 4, 13))])
 def test_rearranging(shape):
     def rearranged(x):
         y = x + 1
@@ -46,7 +46,7 @@ def test_rearranging(shape):
     check(rearranged, numbers(*shape))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8, bool])
+@pytest.mark.parametrize("dtype", [np.float32, *map(wide, [np.float64, np.int32, np.uint8, bool])])
 @pytest.mark.parametrize("shape", [(1, 3), (9, 37)])
 def test_reductions(shape, dtype):
     def reduced(x):
@@ -66,7 +66,7 @@ def test_a_long_sum_keeps_its_digits_in_float32():
     check(lambda x: jnp.full(2**22, x).sum(), np.float32([0.1, 1.1]), ulps=32)
 
 
-@pytest.mark.parametrize("dtype", [float, np.int32, bool])
+@pytest.mark.parametrize("dtype", [float, wide(np.int32), wide(bool)])
 @pytest.mark.parametrize("shared", [(), (0,)])
 @pytest.mark.parametrize("size", [3, 19])
 def test_products(size, shared, dtype):
@@ -81,9 +81,9 @@ def test_products(size, shared, dtype):
     check(products, a[0] if shared else a, b, shared=shared)
 
 
-@pytest.mark.parametrize("rows", [1, 6, 40])
-@pytest.mark.parametrize("shared", [(), (0,), (1, 2)])
-@pytest.mark.parametrize("dtype", [np.float32, bool])
+@pytest.mark.parametrize("rows", [wide(1), 6, 40])
+@pytest.mark.parametrize("shared", [(), (0,), wide((1, 2))])
+@pytest.mark.parametrize("dtype", [np.float32, wide(bool)])
 def test_reading_out_of_range(rows, shared, dtype):
     def read(x, i, many):
         modes = [x.at[i].get(mode=mode) for mode in ("clip", "fill")]
@@ -101,8 +101,8 @@ def test_reading_out_of_range(rows, shared, dtype):
     check(read, *arguments, shared=shared, lanes=(1, 16))
 
 
-@pytest.mark.parametrize("rows", [1, 6, 40])
-@pytest.mark.parametrize("shared", [(), (0,), (1, 2)])
+@pytest.mark.parametrize("rows", [wide(1), 6, 40])
+@pytest.mark.parametrize("shared", [(), wide((0,)), wide((1, 2))])
 def test_writing_out_of_range(rows, shared):
     def written(x, i, many):
         y, row = x + 1, x[0]
@@ -121,7 +121,7 @@ def test_writing_out_of_range(rows, shared):
     check(written, *arguments, shared=shared, lanes=(1, 16))
 
 
-@pytest.mark.parametrize("size", [1, 2, 7, 16, 45])
+@pytest.mark.parametrize("size", [1, wide(2), 7, wide(16), wide(45)])
 def test_sorting_is_stable_and_puts_nan_last(size):
     def ordered(x, y):
         return (
@@ -134,6 +134,7 @@ def test_sorting_is_stable_and_puts_nan_last(size):
     check(ordered, numbers(3, size, edges=True), numbers(3, size, dtype=np.int32, seed=1))
 
 
+@pytest.mark.wide
 def test_statistics():
     def statistics(x):
         return (

@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import check, traced
+from compiled import check, traced, wide
 from jax import lax
 
 from jaxbandits import compiler
@@ -67,7 +67,7 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("size", [3, 20])
+@pytest.mark.parametrize("size", [wide(3), 20])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_runs_that_part_ways_each_get_their_own_answer(name, size):
     x, n = np.random.default_rng(0).integers(-4, 5, (9, size)).astype(float), np.arange(-2, 7)
@@ -84,6 +84,7 @@ def clipped(x):
 clipped.defvjp(lambda x: (x, None), lambda _, g: (jnp.clip(g, -1, 1),))
 
 
+@pytest.mark.wide
 def test_gradients():
     def loss(x, m):
         y = lax.scan(lambda c, row: (jnp.tanh(c + row @ x), c), 0.0, m)[1]
@@ -117,6 +118,7 @@ def test_a_large_carry_is_updated_where_it_lies(guarded):
     assert heap_bytes(lambda x, n: lax.fori_loop(0, n, lambda t, y: y[::-1], x), 10**5) > 10**5
 
 
+@pytest.mark.wide
 def test_a_state_far_larger_than_any_stack():
     def work(x):
         return lax.fori_loop(0, 3, lambda _, y: y[::-1] + 1, x + jnp.arange(2**22))[::99_999]

@@ -2,12 +2,11 @@
 
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
-from compiled import assert_same, check, compiled
+from compiled import assert_same, check, compiled, reference, wide_but
 from jax import lax
 from jax.scipy import special
 
@@ -43,7 +42,7 @@ def agree(functions, *arguments, ulps=0, floor=0.0):
     def together(*xs):
         return [function(*xs) for function in functions]
 
-    expected = [np.asarray(x) for x in jax.jit(together)(*arguments)]
+    expected = [np.asarray(x) for x in reference(together)(*arguments)]
     for lanes in 1, 8:
         assert_same(compiled(together, *arguments, lanes=lanes), expected, ulps, floor)
 
@@ -60,7 +59,7 @@ def test_exact_operations_on_floats(dtype):
     agree([lax.clamp, lambda x, y, z: jnp.where(x > 0, y, z)], *samples(dtype, 3))
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("dtype", wide_but([np.int32, np.uint8], INTEGERS))
 def test_integers_overflow_divide_by_zero_and_shift_too_far_as_in_jax(dtype):
     shifts = [lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic]
     bitwise = [lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor, jnp.floor_divide, jnp.mod]

@@ -15,9 +15,10 @@ import pytest
 from jax import lax
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from compiled import check
+from compiled import check, wide
 
-SEEDS = [*range(60)]
+SEEDS = [*range(6), *map(wide, range(6, 24))]
+SEEDS += [pytest.param(seed, marks=pytest.mark.slow) for seed in range(24, 60)]
 
 
 class Writer:

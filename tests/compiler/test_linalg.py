@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import assert_same, check, compiled
+from compiled import assert_same, check, compiled, reference, wide
 from jax import lax
 
 pytestmark = pytest.mark.usefixtures("x64")
-both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+both_precisions = pytest.mark.parametrize("dtype", [wide(np.float32), np.float64])
 
 
 def matrices(*shape, dtype=float):
@@ -16,7 +16,7 @@ def matrices(*shape, dtype=float):
 
 
 @both_precisions
-@pytest.mark.parametrize("size", [1, 3, 10])
+@pytest.mark.parametrize("size", [wide(1), 3, wide(10)])
 def test_solving(size, dtype):
     def solved(a):
         gram = a @ a.T + size * jnp.eye(size, dtype=dtype)
@@ -49,7 +49,7 @@ def test_every_triangular_solve_reads_only_its_triangle():
     check(solved, matrices(4, 4), matrices(4, 3), ulps=64, floor=1, lanes=[4])
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (7, 3), (2, 6)])
+@pytest.mark.parametrize("shape", [wide((1, 1)), (5, 5), wide((7, 3)), wide((2, 6))])
 def test_lu_and_qr_have_lapacks_signs_and_pivots(shape):
     a = matrices(*shape)
     a[0], a[1], a[2, :, 0] = 0, np.eye(*shape), 0
@@ -65,7 +65,7 @@ def hard_matrices(rows, columns, dtype):
 
 
 @both_precisions
-@pytest.mark.parametrize("size", [1, 2, 5, 24])
+@pytest.mark.parametrize("size", [1, 2, 5, wide(24)])
 def test_eigh(size, dtype):
     a, scale = hard_matrices(size, size, dtype)
     a = a + a.mT
@@ -93,6 +93,7 @@ def test_svd(shape, dtype):
         np.testing.assert_allclose(basis.mT @ basis - np.eye(basis.shape[1]), 0, 0, tolerance)
 
 
+@pytest.mark.wide
 def test_what_is_built_on_the_svd():
     def built(a):
         return (
@@ -120,9 +121,10 @@ def test_a_failure_is_not_finite_and_spoils_no_other_run():
     results = compiled(factors, a)
     finite = [np.isfinite(x).reshape(4, -1).all(axis=1).tolist() for x in results]
     assert finite == [[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 1, 0], [1, 1, 1, 0]]
-    assert_same([x[0] for x in results], [np.asarray(x) for x in factors(a[0])], ulps=8)
+    assert_same([x[0] for x in results], [np.asarray(x) for x in reference(factors)(a[0])], ulps=8)
 
 
+@pytest.mark.wide
 def test_tiny_entries_do_not_underflow_in_a_rotation():
     arms, chances = np.array([[1, 0, 0], [0, 1, 1]]), np.array([[1, 1e-10], [1, 1e-19], [1, 1e-20]])
     grams = np.einsum("ai,ra,aj->rij", arms, chances, arms).astype(np.float32)

@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import assert_same, check, compiled
+from compiled import assert_same, check, compiled, wide, wide_but
 from jax import random
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -10,7 +10,8 @@ SEEDS = np.array([0, 1, -1, 2**32 - 1, 2**40 + 5, 77, 78])
 CHANCES = np.array([0.1, 0.0, 0.6, 0.3])
 
 
-def test_keys_and_bits_are_jaxs():
+@pytest.mark.parametrize("lanes", [wide(1), 4])
+def test_keys_and_bits_are_jaxs(lanes):
     def drawn(seed):
         key = random.key(seed)
         keys = random.split(key, (2, 3))
@@ -30,7 +31,7 @@ def test_keys_and_bits_are_jaxs():
             random.categorical(key, jnp.log(CHANCES), shape=(6,)),
         )
 
-    check(drawn, SEEDS)
+    check(drawn, SEEDS, lanes=[lanes])
 
 
 SAMPLERS = {
@@ -63,12 +64,13 @@ SAMPLERS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("dtype", [np.float32, wide(np.float64)])
+@pytest.mark.parametrize("name", wide_but(["closed forms", "gamma"], SAMPLERS))
 def test_samplers_give_jaxs_draws(name, dtype):
     check(lambda seed: SAMPLERS[name](random.key(seed), dtype), SEEDS, ulps=64, floor=1, lanes=[4])
 
 
+@pytest.mark.wide
 def test_a_million_normal_draws_differ_from_xlas_only_in_their_last_places():
     def drawn(seed):
         return random.normal(random.key(seed), (2**16,), np.float32)

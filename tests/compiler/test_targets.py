@@ -116,6 +116,7 @@ def test_kernels_are_freed_safely_from_inside_a_reference_cycle(x64):
     assert freed() is None
 
 
+@pytest.mark.wide
 def test_it_works_beside_numba():
     pytest.importorskip("numba")
     script = """

@@ -6,6 +6,7 @@ import pytest
 
 import jaxbandits as jb
 
+pytestmark = pytest.mark.wide
 ARMS, THETA = np.array([[1, 0], [0, 1], [0, 0], [1, 0], [-0.5, 0.5]]), np.array([0.75, 0.25])
 POLICIES = {
     "IDS": jb.LinIDS(multiplier=0.5),

@@ -2,13 +2,14 @@ import itertools
 import math
 from fractions import Fraction
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
-from helpers import best_by_priority, noise_of, priorities_of, small_env
+from compiled import wide
+from helpers import best_by_priority, small_env
+from noise import at_start, env_noise
 
 import jaxbandits as jb
-from jaxbandits.engine.play.keys import Stream
 from jaxbandits.policies.dynlinucb import epoch_length
 
 
@@ -52,8 +53,8 @@ def algorithm_1(env, rho, extra_hold, noise, priorities):
         V, b = V + np.outer(u, u), b + u * rewards[-1]
 
 
-@pytest.mark.parametrize("name", ["synthetic", "real"])
-@pytest.mark.parametrize("swept", [False, True], ids=["shared epochs", "epochs by run"])
+@pytest.mark.parametrize("name", [wide("synthetic"), "real"])
+@pytest.mark.parametrize("swept", [False, wide(True)], ids=["shared epochs", "epochs by run"])
 def test_agrees_with_the_pseudocode_action_for_action(name, swept):
     env, horizon = jb.paper_instance(name), 1500
     rhos = [Fraction(1, 5), Fraction(7, 10), Fraction(0)] if swept else [Fraction(1, 2)]
@@ -62,9 +63,9 @@ def test_agrees_with_the_pseudocode_action_for_action(name, swept):
         env, policies, horizon=horizon, runs=2, record=horizon, trace=["arm", "reward"], jump=False
     )
     values = env.actions.arms @ env.h
+    noise, ties = env_noise(env, 2, horizon, jit=jax.jit), at_start(env.actions.tie, 2)
     for rho, extra, run in itertools.product(rhos, result["extra_hold"].values, range(2)):
-        noise = noise_of(env.draw, Stream.ENV_NOISE, 0, run, horizon)
-        played, rewards = algorithm_1(env, rho, extra, noise, priorities_of(env.actions, 0, run))
+        played, rewards = algorithm_1(env, rho, extra, noise[run], ties[run])
         own = result.data.sel(rho=float(rho), extra_hold=extra, run=run)
         np.testing.assert_array_equal(own.arm, played)
         np.testing.assert_allclose(own.reward, rewards, atol=1e-12)
@@ -79,9 +80,10 @@ def test_epoch_length_is_exact_on_both_sides_of_every_threshold(x64, rho):
     epochs = np.array(sorted({m + shift for m in thresholds for shift in (-1, 0)}))
     expected = [1 + exact_hold(int(m), rho) for m in epochs]
     np.testing.assert_array_equal(epoch_length(epochs, float(rho), 0), expected)
-    np.testing.assert_array_equal(epoch_length(jnp.array(epochs), float(rho), 0), expected)
+    np.testing.assert_array_equal(jax.jit(epoch_length)(epochs, float(rho), 0), expected)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize(
     ("name", "constants", "regrets"),
     [
@@ -101,6 +103,7 @@ def test_reproduces_the_authors_figures(name, constants, regrets):
         np.testing.assert_allclose(means, regrets, rtol=0.02)
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("horizon", [1, 2])
 def test_defaults_hold_at_the_shortest_horizons_and_without_dynamics(horizon):
     envs = {"dynamical": jb.paper_instance("real"), "stochastic": small_env()}

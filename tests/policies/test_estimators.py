@@ -2,14 +2,20 @@
 
 import numpy as np
 import pytest
-from helpers import best_by_priority, dyadic, noise_of, policy_noise, priorities_of
+from compiled import wide
+from helpers import best_by_priority, dyadic
+from noise import at_start, env_noise, policy_noise
 
 import jaxbandits as jb
-from jaxbandits.engine.play.keys import Stream
 
 ARMS, THETA, SIGMA, T = np.vstack([np.eye(3), dyadic(1, 5, 3)]), dyadic(2, 3), 0.5, 250
 ENV = jb.StochasticLinear(ARMS, THETA, SIGMA)
 S, U = np.linalg.norm(THETA), np.linalg.norm(ARMS, axis=1).max()
+
+
+@pytest.fixture(scope="module")
+def noise_and_ties():
+    return list(zip(SIGMA * env_noise(ENV, 2, T), at_start(ENV.actions.tie, 2), strict=True))
 
 
 def ridge(X, y, weights=1.0):
@@ -32,7 +38,8 @@ def oful(X, y, noise):
 
 
 def rarely_switching(X, y, noise):
-    dets, chosen_at = [np.linalg.det(ridge(X[:n], y[:n])[0]) for n in range(len(X) + 1)], 0
+    grams = np.cumsum([np.eye(3), *(X[:, :, None] * X[:, None])], axis=0)
+    dets, chosen_at = np.linalg.det(grams), 0
     for n, det in enumerate(dets):
         chosen_at = n if det > 1.7 * dets[chosen_at] else chosen_at
     return oful(X[:chosen_at], y[:chosen_at], noise)
@@ -78,26 +85,28 @@ def thompson(X, y, noise):
     ("policy", "scores"),
     [
         (jb.OFUL(multiplier=0.5), oful),
-        (jb.RarelySwitchingOFUL(multiplier=0.5, growth=0.7), rarely_switching),
+        wide(jb.RarelySwitchingOFUL(multiplier=0.5, growth=0.7), rarely_switching),
         (jb.DiscountedLinUCB(0.95), discounted),
-        (jb.SlidingWindowLinUCB(40), windowed),
-        (jb.Greedy(), greedy),
-        (jb.EpsilonGreedy(), epsilon_greedy),
+        wide(jb.SlidingWindowLinUCB(40), windowed),
+        wide(jb.Greedy(), greedy),
+        wide(jb.EpsilonGreedy(), epsilon_greedy),
         (jb.ExploreThenCommit(), commit),
         (jb.LinTS(), thompson),
     ],
     ids=lambda x: getattr(x, "__name__", ""),
 )
-def test_agrees_with_the_pseudocode_action_for_action(policy, scores):
+def test_agrees_with_the_pseudocode_action_for_action(policy, scores, noise_and_ties):
     result = jb.simulate(ENV, policy, horizon=T, runs=2, record=T, trace="arm")
-    for run in range(2):
-        noise, own = SIGMA * noise_of(ENV.draw, Stream.ENV_NOISE, 0, run, T), [None] * T
-        if scores in (thompson, epsilon_greedy):
-            own = policy_noise(policy, ENV, run, T, first=scores is epsilon_greedy)
-        tie, played = priorities_of(ENV.actions, 0, run), []
+    own = np.zeros((2, T))
+    if scores is thompson:
+        own = policy_noise(policy, ENV, 2, T)
+    if scores is epsilon_greedy:
+        own, _ = policy_noise(policy, ENV, 2, T)
+    for run, (noise, tie) in enumerate(noise_and_ties):
+        played = []
         for t in range(T):
             X = ARMS[played]
-            played.append(best_by_priority(scores(X, X @ THETA + noise[:t], own[t]), tie))
+            played.append(best_by_priority(scores(X, X @ THETA + noise[:t], own[run, t]), tie))
         np.testing.assert_array_equal(result["arm"][run], played)
 
 
@@ -135,6 +144,7 @@ def test_references():
         jb.simulate(ENV, jb.Constant([9, 0, 0]), horizon=1, runs=1)
 
 
+@pytest.mark.wide
 def test_discounting_is_safe_in_a_direction_that_is_never_played():
     env = jb.StochasticLinear(np.c_[np.ones(3), np.eye(3)], [0.2, 0.8, 0.0, -0.8], 0.1)
     policy = jb.DiscountedLinUCB(0.98, multiplier=0.5)
@@ -147,6 +157,7 @@ def test_discounting_is_safe_in_a_direction_that_is_never_played():
     np.testing.assert_allclose(single, double, rtol=0.01)
 
 
+@pytest.mark.wide
 def test_no_learner_beats_the_lower_bound_on_the_hypercube():
     learners = [jb.LinUCB(), jb.OFUL(), jb.RarelySwitchingOFUL(), jb.LinTS(), jb.Greedy()]
     learners += [jb.EpsilonGreedy(), jb.ExploreThenCommit(), jb.PhasedElimination()]
@@ -155,4 +166,4 @@ def test_no_learner_beats_the_lower_bound_on_the_hypercube():
     summary = jb.simulate(jb.hypercube_instance, named, horizon=400, runs=64, record=1).summary()
     floor = np.exp(-2) / 8 * 4 * 400**0.5
     assert (summary["low"].drop("BestFixed") > floor).all()
-    assert summary["mean"]["BestFixed"] < floor  # it is told theta
+    assert summary["mean"]["BestFixed"] < floor  # it is shown theta

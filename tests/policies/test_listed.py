@@ -1,12 +1,11 @@
 """Information-directed sampling and SupLinUCB, against transcriptions that solve afresh."""
 
 import numpy as np
-import pytest
 import scipy.optimize
-from helpers import best_by_priority, noise_of, policy_noise, priorities_of
+from helpers import best_by_priority
+from noise import at_start, env_noise, policy_noise
 
 import jaxbandits as jb
-from jaxbandits.engine.play.keys import Stream
 
 ARMS = np.random.default_rng(3).uniform(-1, 1, (6, 2))
 THETA, SIGMA, T = np.array([0.6, 0.3]), 0.2, 400
@@ -31,12 +30,7 @@ def best_mix(gaps, gains):
     return min((ratio(p), p) for p in (0, inner, 1))
 
 
-@pytest.mark.parametrize("run", range(2))
-def test_information_directed_sampling_agrees_with_its_pseudocode(run):
-    policy = jb.LinIDS(multiplier=0.4)
-    arms = jb.simulate(ENV, policy, horizon=T, runs=2, record=T, trace="arm")["arm"].values[run]
-    noise = SIGMA * noise_of(ENV.draw, Stream.ENV_NOISE, 0, run, T)
-    tie, coins = priorities_of(ENV.actions, 0, run), policy_noise(policy, ENV, run, T)
+def assert_follows_ids(arms, noise, tie, coins):
     history, expected, eta = [(0, arms[0])], [arms[0]], np.inf  # in round 1 all is tied
     for t in range(2, T + 1):
         V, estimate, widths = fitted(history, noise)
@@ -64,13 +58,9 @@ def test_information_directed_sampling_agrees_with_its_pseudocode(run):
     assert 10 < len(history) < T - 10  # both kinds of round were met
 
 
-@pytest.mark.parametrize("run", range(2))
-def test_suplinucb_agrees_with_its_pseudocode(run):
-    policy = jb.SupLinUCB(multiplier=0.1)
-    arms = jb.simulate(ENV, policy, horizon=T, runs=2, record=T, trace="arm")["arm"].values[run]
-    noise = SIGMA * noise_of(ENV.draw, Stream.ENV_NOISE, 0, run, T)
+def assert_follows_suplinucb(arms, noise, tie):
     radius = 0.1 * (S + SIGMA * np.sqrt(2 * np.log(2 * 6 * 5 * T / 0.01)))
-    tie, stages, expected = priorities_of(ENV.actions, 0, run), [[] for _ in range(5)], []
+    stages, expected = [[] for _ in range(5)], []
     for t in range(T):
         alive = np.ones(6, bool)
         for s, history in enumerate(stages, 1):
@@ -87,3 +77,20 @@ def test_suplinucb_agrees_with_its_pseudocode(run):
             alive &= upper >= upper.max() - 2.0 ** (1 - s)
     np.testing.assert_array_equal(arms, expected)
     assert sum(map(bool, stages)) >= 3 and sum(map(len, stages)) < T
+
+
+def played(policy):
+    """For each of two runs: its arms, the noise of its rewards, and its priorities."""
+    arms = jb.simulate(ENV, policy, horizon=T, runs=2, record=T, trace="arm")["arm"].values
+    return zip(arms, SIGMA * env_noise(ENV, 2, T), at_start(ENV.actions.tie, 2), strict=True)
+
+
+def test_information_directed_sampling_agrees_with_its_pseudocode():
+    policy = jb.LinIDS(multiplier=0.4)
+    for run, coins in zip(played(policy), policy_noise(policy, ENV, 2, T), strict=True):
+        assert_follows_ids(*run, coins)
+
+
+def test_suplinucb_agrees_with_its_pseudocode():
+    for run in played(jb.SupLinUCB(multiplier=0.1)):
+        assert_follows_suplinucb(*run)

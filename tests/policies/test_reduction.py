@@ -11,13 +11,13 @@ import jaxbandits as jb
 
 
 class Listener(jb.FTL):
-    """Plays one fixed action, and adds up what it is told."""
+    """Plays one fixed action, and adds up what it is shown."""
 
     def select(self, state, actions, t, noise):
         return actions.argmax(jnp.ones(actions.dim)), state
 
 
-def told(env, block, runs):
+def estimated_costs(env, block, runs):
     """What the learner makes of each action's cost after one block, by run."""
     policy = jb.BlockReduction(Listener(), block)
 
@@ -36,17 +36,19 @@ def told(env, block, runs):
     return np.asarray(jax.jit(jax.vmap(one_run))(jax.random.split(jax.random.key(0), runs)))
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("actions", [jb.Simplex(3), jb.Paths(*random_dag(1, 5, 6))])
 def test_the_block_estimate_is_unbiased(x64, actions):
     costs = np.random.default_rng(0).normal(size=(11, actions.dim))
-    estimates = told(jb.Adversarial(actions, costs, "bandit"), 11, 20_000)
+    estimates = estimated_costs(jb.Adversarial(actions, costs, "bandit"), 11, 20_000)
     for own, truth in zip(estimates.T, actions.vertices() @ costs.mean(axis=0), strict=True):
         assert_mean(own, truth)
 
 
+@pytest.mark.wide
 def test_slots_are_distinct_and_uniform(x64):
     rounds = np.arange(5.0)[:, None] * np.ones((1, 3))
-    slots = told(jb.Adversarial(jb.Simplex(3), rounds, "bandit"), 5, 12_000)
+    slots = estimated_costs(jb.Adversarial(jb.Simplex(3), rounds, "bandit"), 5, 12_000)
     seen, counts = np.unique(slots, axis=0, return_counts=True)
     np.testing.assert_array_equal(seen, list(itertools.permutations(range(5), 3)))
     assert scipy.stats.chisquare(counts).pvalue > 1e-4
@@ -70,6 +72,7 @@ def test_agrees_with_algorithm_4_when_the_block_does_not_divide_the_horizon():
     assert (result["exploring_share"].sel(round=100) == 0.3).all()
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("learner", [jb.FPL(), jb.Hedge(), jb.LazyLeader()])
 def test_plays_only_real_routes_and_learns_the_best(learner):
     network = random_dag(2, nodes=6, edges=9)
@@ -84,6 +87,7 @@ def test_plays_only_real_routes_and_learns_the_best(learner):
     assert result.cases[0].tuned["rank"] == np.linalg.matrix_rank(routes)
 
 
+@pytest.mark.wide
 def test_the_block_zigzag_breaks_theorem_8_as_printed_but_not_as_repaired():
     B, N, eta = 1000, 200, 0.1
     env = jb.Adversarial([[-1], [1]], jb.Zigzag(10, hold=B), "bandit")
@@ -94,6 +98,7 @@ def test_the_block_zigzag_breaks_theorem_8_as_printed_but_not_as_repaired():
     assert row["bound"] == pytest.approx(40_400)
 
 
+@pytest.mark.wide
 def test_a_short_horizon_only_explores_and_says_so():
     env = jb.Adversarial(jb.Simplex(20), jb.UniformCosts(), "bandit")
     with pytest.warns(UserWarning, match="every round explores"):
@@ -101,11 +106,12 @@ def test_a_short_horizon_only_explores_and_says_so():
     assert (result["exploring_share"] == 1).all()
 
 
+@pytest.mark.wide
 def test_a_block_below_the_rank_is_refused_or_poisoned():
-    env, key = jb.Adversarial(jb.TopM(4, 2), jb.UniformCosts(), "bandit"), jax.random.key(0)
+    env, key = jb.Adversarial(jb.Simplex(4), jb.UniformCosts(), "bandit"), jax.random.key(0)
     with pytest.raises(ValueError, match=r"block=3: the rank .* got 4"):
         jb.simulate(env, jb.grid(jb.BlockReduction, block=[9, 3]), horizon=10**9, runs=2)
     with pytest.raises(ValueError, match="rank"):
         jb.rollout(env, jb.BlockReduction(block=3), key, 9)
     final = jax.vmap(lambda b: jb.rollout(env, jb.BlockReduction(block=b), key, 9)["regret"][-1])
-    assert jnp.isnan(final(jnp.array([9, 3]))).tolist() == [False, True]
+    assert np.isnan(jax.jit(final)(np.array([9, 3]))).tolist() == [False, True]

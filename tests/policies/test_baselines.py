@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from helpers import policy_noise
+from noise import policy_noise
 
 import jaxbandits as jb
 from jaxbandits.policies.dynlinucb import epoch_length
@@ -15,7 +15,7 @@ def test_agrees_with_the_pseudocode_action_for_action():
     result = jb.simulate(
         REAL, policy, horizon=T, runs=1, record=T, trace=["arm", "reward"], jump=False
     )
-    weights, uniforms, played = np.ones(6), policy_noise(policy, REAL, 0, T), []
+    weights, [uniforms], played = np.ones(6), policy_noise(policy, REAL, 1, T), []
     for first in range(0, T, 4):
         chances = 0.7 * weights / weights.sum() + 0.3 / 6
         arm = np.searchsorted(chances.cumsum(), uniforms[first])
@@ -25,6 +25,7 @@ def test_agrees_with_the_pseudocode_action_for_action():
     np.testing.assert_array_equal(result["arm"][0], played)
 
 
+@pytest.mark.wide
 def test_the_papers_baselines_have_its_tuning():
     T = 5000
     policies = jb.paper_baselines(REAL, T, expert=[0.0031, 0.4969, 1])
