@@ -16,6 +16,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
+import stored_studies
 import xarray as xr
 from helpers import ARMS, THETA, Always, small_env
 
@@ -40,7 +42,7 @@ def members(kind):
     parents = [x for x in kind.__mro__[1:] if x.__name__ in jb.__all__]
     for name in dir(kind):
         value = getattr(kind, name, None)
-        if name.startswith("_") or any(hasattr(x, name) for x in [*parents, tuple]):
+        if name.startswith("_") or any(hasattr(x, name) for x in [*parents, tuple, dict]):
             continue
         if (inspect.isroutine(value) or isinstance(value, property)) and inspect.getdoc(value):
             yield f".{name}", parameters(value) if inspect.isroutine(value) else []
@@ -144,6 +146,55 @@ def test_a_study_of_format_1_gives_the_same_numbers(stored):
     assert cli.main(["run", str(stored / "study.toml"), "--out", str(stored / "again")]) == 0
     again, before = (jb.load(folder / "result.nc").data for folder in (stored / "again", stored))
     xr.testing.assert_allclose(again, before, rtol=1e-5, atol=1e-6)  # noise is drawn in float32
+
+
+STUDIES = sorted(FIXTURES.glob("release-*/studies/*"))
+each_study = pytest.mark.parametrize("folder", STUDIES, ids=lambda x: f"{x.parts[-3]}-{x.name}")
+
+
+@each_study
+def test_a_stored_result_gives_its_summary_and_survives_another_save(folder, tmp_path):
+    jb.load(folder / "result.nc").save(tmp_path / "again.nc")
+    table = pd.read_csv(folder / "summary.csv")
+    for result in jb.load(folder / "result.nc"), jb.load(tmp_path / "again.nc"):
+        for column in "mean", "sem", "q50", "bound":
+            np.testing.assert_allclose(result.summary()[column], table[column], rtol=1e-9)
+        assert all("gap" not in case.truth for case in result.cases)
+        verdict = jb.check_bound(result, lambda t, max_gap: max_gap * t / 99, holds="expectation")
+        assert verdict.status == "violated"
+
+
+def test_statistics_of_release_0_1_gain_the_skewness_at_each_horizon():
+    result = jb.load(FIXTURES / "release-0.1" / "studies" / "statistics" / "result.nc")
+    for horizon in 30, 60:
+        cell = result.data.sel(policy="commit", horizon=horizon)
+        expected = scipy.stats.skew(cell["regret"].sel(round=horizon))
+        skewness = cell["regret_curves"].sel(statistic="skewness")
+        np.testing.assert_allclose(skewness.sel(curve_round=slice(horizon)), expected)
+        assert skewness.sel(curve_round=slice(horizon + 1, None)).isnull().all()
+
+
+@pytest.mark.wide
+@each_study
+def test_a_stored_checkpoint_resumes_with_todays_constants(folder, tmp_path, played):
+    arguments = stored_studies.arguments(folder.name)
+    saved = shutil.copytree(folder / "checkpoint", tmp_path / "checkpoint")
+    resumed = jb.simulate(**arguments, checkpoint=saved)
+    assert not played
+    xr.testing.assert_equal(resumed.regret, jb.load(folder / "result.nc").regret)
+    fresh = jb.simulate(**arguments)
+    xr.testing.assert_allclose(resumed.data, fresh.data, rtol=1e-5, atol=1e-6)
+    np.testing.assert_equal([*map(vars, resumed.cases)], [*map(vars, fresh.cases)])
+    with pytest.raises(ValueError, match="different study"):
+        jb.simulate(**arguments | {"trace": "usage"}, checkpoint=saved)
+
+
+@pytest.mark.wide
+@each_study
+def test_a_stored_result_replays(folder):
+    arguments, result = stored_studies.arguments(folder.name), jb.load(folder / "result.nc")
+    original = arguments["env"], arguments["policy"]
+    assert result.replay(7, original=original, **result.cases[-1].labels).mismatch is None
 
 
 def drawn_pairs():

@@ -111,7 +111,7 @@ class Checkpoint:
         found = []
         for path in sorted(self._folder.glob("tile-*.npz")):
             with _unless_damaged(path), _opened(path) as file:
-                about = migration.batch_about(json.loads(file["about"].item()))
+                about = migration.batch(json.loads(file["about"].item()))
                 rounds = about["done"] * sum(stop - start for _, start, stop in about["spans"])
                 if about["tiling"] is None or about["toolchain"] == self._toolchain:
                     found.append((about["tiling"] is not None, -rounds, path, about))

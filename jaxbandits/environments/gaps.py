@@ -84,5 +84,5 @@ def least_positive(gaps: Array, sizes: Array | float) -> Array:
 
 
 def named_gaps(least: Array | float | None, largest: Array | float) -> dict[str, Array | float]:
-    """The gaps as an environment's `truth` names them. Theorems read the largest as "gap"."""
-    return {"gap": largest, "max_gap": largest} | ({} if least is None else {"min_gap": least})
+    """The gaps as an environment's `truth` names them."""
+    return {"max_gap": largest} | ({} if least is None else {"min_gap": least})

@@ -11,7 +11,7 @@ from jaxbandits.results.curves import cases_by_place, check_request, finals_by_c
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.conjectures import as_bound, warn_if_gap_is_unclear
+from jaxbandits.theory.conjectures import as_bound
 from jaxbandits.verdicts.judge import caveat, judge_all
 from jaxbandits.verdicts.means import exponent_of, judge_order
 from jaxbandits.verdicts.scales import scale_at_horizons
@@ -73,7 +73,6 @@ def check_bound(
     _check_options(result, variable, side, conditions)
     searched = result.settings.get("searched", {})  # by `worst_case`
     named = [replace(case, labels=case.labels | searched) for case in result.cases]
-    warn_if_gap_is_unclear(bound, named)
     bounds = [as_bound(bound, case, holds, delta, side) for case in named]
     rounds = None if rounds is None else np.asarray(list(rounds))
     recorded = result.data["curve_round" if "curve_round" in result.data.dims else "round"].values

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxbandits.core.checks import probability
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile, quantile_name
 from jaxbandits.theory.case import Case
-from jaxbandits.verdicts.limits import Moments, skewness_of
+from jaxbandits.verdicts.limits import Moments
 from jaxbandits.verdicts.verdict import Sample, Statistics
 
 if TYPE_CHECKING:
@@ -64,12 +64,9 @@ class Curves:
     def moments(self) -> Moments:
         if self.has_runs:
             return Moments.of(self.kept.values)
-        # A result of format 1 kept no skewness, so that at the horizon stands in.
-        has_skewness = "skewness" in self.kept["statistic"]
-        skewness = self.row("skewness") if has_skewness else skewness_of(self.ends.values)
         variance = self.row("variance") if len(self.ends) > 1 else np.zeros(len(self.rounds))
         extremes = self.row("min"), self.row("max")
-        return Moments(len(self.ends), self.mean, variance, skewness, *extremes)
+        return Moments(len(self.ends), self.mean, variance, self.row("skewness"), *extremes)
 
     def quantile(self, share: float) -> np.ndarray:
         if self.has_runs:

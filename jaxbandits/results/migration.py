@@ -1,35 +1,96 @@
-"""Files of earlier formats are brought up to date here, as they are opened, and nowhere else."""
+"""Stored files of earlier formats are brought up to date here, as they are opened.
 
-from typing import Any
+No other code knows that a file was old.
+"""
 
-from jaxbandits.theory.case import UNRECORDED, Record
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxbandits.theory.case import UNRECORDED, NotRecorded, Record
+from jaxbandits.verdicts.limits import skewness_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FIRST_WITH_DIGEST = 2  # of the formats of a result
+# For these policies, the constant whose absence shows that a result predates their theorems.
+_LATER_CONSTANTS = {"PhasedElimination": ("tuned", "arms"), "CombUCB1": ("truth", "iid")}
+
+
+def result(
+    data: "xr.Dataset", experiment: Record, arrays: dict[str, np.ndarray], version: int
+) -> tuple["xr.Dataset", Record]:
+    """A result's data, and its attribute "experiment". `arrays` are those of the group "inputs"."""
+    if version < 2:
+        # Each array had a variable of its own, and XLA was the only back end.
+        experiment = _rebuilt(experiment, lambda x: _array_named(x, arrays))
+        experiment["names"], experiment["settings"]["backend"] = {}, "xla"
+        experiment["cases"] = _rebuilt(experiment["cases"], _with_positional)
+    for case in experiment["cases"]:
+        if version < 3 and "gap" in (truth := case["truth"]):
+            truth.setdefault("max_gap", truth["gap"])
+            if ":" not in case["environment"]["type"]:  # a user's own may mean something else by it
+                del truth["gap"]
+        kind, name = _LATER_CONSTANTS.get(case["policy"]["type"], (None, None))
+        if kind and name not in case[kind]:
+            case[kind] = _Incomplete(case[kind])
+    is_without_skewness = "statistic" in data.dims and "skewness" not in data["statistic"]
+    return _with_skewness(data) if is_without_skewness else data, experiment
 
 
 def study(saved: Record, version: int) -> Record:
     """A checkpoint's description of its study."""
     if version > 1:
         return saved
-    cells = [{"shared": UNRECORDED} | _with_positional(cell) for cell in saved["cells"]]
-    # Format 1 also listed each probe among the traces, as "name (keep)".
+    cells = [{"shared": UNRECORDED} | x for x in _rebuilt(saved["cells"], _with_positional)]
+    # Each probe was listed among the traces too, as "name (keep)".
     trace = [name for name in saved["trace"] if not name.endswith(")")]
     return saved | {"cells": cells, "trace": trace}
 
 
-def batch_about(about: Record) -> Record:
-    """Version 0.1 had only XLA, and recorded no more than "jaxbandits 0.1.0, jax 0.8.0, cpu"."""
+def batch(about: Record) -> Record:
+    """The entry "about" of a checkpoint's batch.
+
+    Release 0.1 had only XLA, and recorded no more than "jaxbandits 0.1.0, jax 0.8.0, cpu".
+    """
     *packages, device = about["toolchain"].split(", ")
     played_on = {"device": device} | dict(package.split() for package in packages)
     return {"backend": "xla", "played_on": played_on} | about
 
 
-def _with_positional(description: Any) -> Any:
-    """Version 0.1 left out the positional arguments of a `functools.partial`."""
-    if isinstance(description, list):
-        return [*map(_with_positional, description)]
-    if not isinstance(description, dict):
-        return description
-    inner = {key: _with_positional(value) for key, value in description.items()}
-    # A built-in class is recorded by its bare name, which alone is capitalised and has no colon.
+class _Incomplete(dict):
+    def __missing__(self, name: str) -> None:
+        raise NotRecorded(name)
+
+
+def _with_skewness(data: "xr.Dataset") -> "xr.Dataset":
+    """Release 0.1 kept none for its curves, so that at the horizon stands in at every round."""
+    data = data.reindex(statistic=[*data["statistic"].values, "skewness"])
+    for curves in (x for x in data.values() if "statistic" in x.dims):
+        ends = data[str(curves.name).removesuffix("_curves")].max("round")  # the others are NaN
+        skewness = skewness_of(ends.transpose("run", ...).values)
+        curves.values[..., -1, :] = np.where(
+            np.isnan(curves.values[..., 0, :]), np.nan, skewness[..., None]
+        )
+    return data
+
+
+def _with_positional(description: Record) -> Record:
+    """Release 0.1 left out the positional arguments of a `functools.partial`."""
     name = description.get("type") if "arguments" in description else None
+    # A built-in class is recorded by its bare name, which alone is capitalised and has no colon.
     may_be_partial = isinstance(name, str) and (":" in name or not name[:1].isupper())
-    return {"positional": UNRECORDED} | inner if may_be_partial else inner
+    return {"positional": UNRECORDED} | description if may_be_partial else description
+
+
+def _array_named(node: Record, arrays: dict[str, np.ndarray]) -> Record | np.ndarray:
+    return arrays[node["__array__"]] if node.keys() == {"__array__"} else node
+
+
+def _rebuilt(node: Any, change: Callable[[Record], Any]) -> Any:
+    """With `change` applied to each dict in it, innermost first."""
+    if isinstance(node, dict):
+        return change({key: _rebuilt(value, change) for key, value in node.items()})
+    return [_rebuilt(item, change) for item in node] if isinstance(node, list) else node

@@ -2,7 +2,7 @@
 
 The root group is `Result.data`. Its attribute "experiment" is JSON that holds the settings and the
 cases, whose arrays lie end to end in the group "inputs". After the netCDF data comes a digest of
-it, which other readers ignore. Version 1 had no digest, and a variable for each array.
+it, which other readers ignore.
 """
 
 import hashlib
@@ -18,9 +18,10 @@ import numpy as np
 import xarray as xr
 
 from jaxbandits.io.files import check_version, existing, replacing
+from jaxbandits.results import migration
 from jaxbandits.theory.case import Case, Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_ATTRIBUTE = "jaxbandits_format"
 _DIGEST_MARK = b"\njaxbandits sha256 "
 _ENDING_BYTES = len(_DIGEST_MARK) + 64
@@ -55,7 +56,7 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, Record, list[Case]]:
             if _VERSION_ATTRIBUTE not in data.attrs:
                 raise ValueError(f"{path} is a netCDF file, but not a jaxbandits result")
             check_version(path, version := data.attrs.pop(_VERSION_ATTRIBUTE), FORMAT_VERSION)
-            if version > 1 and not has_digest:
+            if version >= migration.FIRST_WITH_DIGEST and not has_digest:
                 raise ValueError(
                     f"{path} is damaged, or another program changed it: its end is lost"
                 )
@@ -65,17 +66,18 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, Record, list[Case]]:
         raise
     except (OSError, KeyError, RuntimeError) as error:
         raise ValueError(f"{path} is not a jaxbandits result, or is damaged: {error}") from error
-    arrays = {name: x.values for name, x in inputs.items()}
+    arrays = {str(name): x.values for name, x in inputs.items()}
 
     def resolve(node: Record) -> Record | np.ndarray:
-        if node.keys() == {"__array__", "start", "shape"}:
-            flat = arrays[node["__array__"]][node["start"] :]
-            return flat[: math.prod(node["shape"])].reshape(node["shape"])
-        return arrays[node["__array__"]] if node.keys() == {"__array__"} else node
+        if node.keys() != {"__array__", "start", "shape"}:
+            return node
+        flat = arrays[node["__array__"]][node["start"] :]
+        return flat[: math.prod(node["shape"])].reshape(node["shape"])
 
     experiment = json.loads(data.attrs.pop("experiment"), object_hook=resolve)
+    data, experiment = migration.result(data, experiment, arrays, version)
     cases = [Case(**case) for case in experiment["cases"]]
-    return data.rename(experiment.get("names", {})), experiment["settings"], cases
+    return data.rename(experiment["names"]), experiment["settings"], cases
 
 
 class _Inputs:

@@ -29,8 +29,7 @@ from jaxbandits.search.space import Space
 from jaxbandits.search.stages import effort_for, search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
-from jaxbandits.theory.case import Case, as_record, stored_name
-from jaxbandits.theory.conjectures import warn_if_gap_is_unclear
+from jaxbandits.theory.case import as_record
 from jaxbandits.verdicts.verdict import Verdict
 
 _RUNS_AFTER_CTRL_C = 64
@@ -122,8 +121,6 @@ def worst_case(
             f"variable must be one of {names}, or a diagnostic of one number a round; "
             f"got {variable!r:.60}"
         )
-    constants, kind = code.start.outputs[2], stored_name(type(instances.shared))
-    warn_if_gap_is_unclear(bound, [Case(space.places, horizon, {"type": kind}, {}, **constants)])
     effort = effort_for(population, space, budget, max_runs)
     check_result_size(8 * effort.max_runs * len(recorded) * len(code.outputs))
 

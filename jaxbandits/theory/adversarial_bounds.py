@@ -117,7 +117,7 @@ def _multiplicative(case: Case) -> Bound:
 
 
 def _weights(case: Case, count: int) -> Formula:
-    eta, gap = case.tuned["eta"], _truth(case)["gap"]
+    eta, gap = case.tuned["eta"], _truth(case)["max_gap"]
     return lambda t: np.log(count) / eta + eta * gap**2 * t / 8
 
 
@@ -131,7 +131,7 @@ def _adahedge(case: Case) -> Bound:
     """The weights' regret is at most 2 Delta. A round adds at most min(W, eta W^2 / 8) to Delta, by
     Hoeffding's lemma, and so Delta^2 <= t W^2 log K / 4 + W Delta.
     """
-    gap, log_count = _truth(case)["gap"], np.log(max(case.tuned["arms"], 2))
+    gap, log_count = _truth(case)["max_gap"], np.log(max(case.tuned["arms"], 2))
     return _bound(case, "AdaHedge bound", _MEAN, lambda t: gap * (1 + np.sqrt(1 + t * log_count)))
 
 
@@ -196,22 +196,20 @@ def _mirror_descent(case: Case) -> Bound:
 
 
 @theorem(CombUCB1, Adversarial)
-def _combinatorial_ucb(case: Case) -> Bound | None:
+def _combinatorial_ucb(case: Case) -> Bound:
     """While every bonus covers its error, a round's mean gap is at most twice its action's bonuses,
     which sum to the first term; m is the most ones in an action. The opening takes at most d
     rounds, and a bonus fails in d pi^2 / 3 rounds on average. The second term is the luck of the
     best action in hindsight, to which this regret compares, over the best on average.
     """
-    if "iid" not in case.truth:  # a result that was saved without it
-        return None
     truth, d = _truth(case), case.declared["dim"]
     m, spread = truth["max_norm"] ** 2, truth["cost_entry_high"] - truth["cost_entry_low"]
 
     def formula(t: np.ndarray) -> np.ndarray:
         learning, luck = np.sqrt(24 * m * d * t * np.log(t)), m * np.sqrt(t * np.log(d + 1) / 2)
-        return spread * (learning + luck) + (1 + np.pi**2 / 3) * d * truth["gap"]
+        return spread * (learning + luck) + (1 + np.pi**2 / 3) * d * truth["max_gap"]
 
-    more = {"UniformCosts, BernoulliCosts or RandomSigns": truth["iid"]}
+    more = {"UniformCosts, BernoulliCosts or RandomSigns": case.truth["iid"]}
     bound = _bound(case, "CombUCB1 bound", _MEAN, formula, more)
     return dataclasses.replace(bound, for_horizon=formula)
 
@@ -241,7 +239,7 @@ def _reduction(case: Case) -> Bound | None:
     def formula(t: np.ndarray) -> np.ndarray:
         blocks = np.ceil(t / block)
         drift = eta * tuned["estimate_gap"] * tuned["estimate_l1"] * blocks / 2
-        exploring = tuned["rank"] * blocks * truth["gap"]
+        exploring = tuned["rank"] * blocks * truth["max_gap"]
         return block * (drift + tuned["estimate_diameter"] / eta) + exploring
 
     covered = [

@@ -16,6 +16,10 @@ _version_of = functools.cache(importlib.metadata.version)
 UNRECORDED = "(not recorded)"  # in a description, where a stored file does not say
 
 
+class NotRecorded(KeyError):
+    """A constant that a stored result lacks. A theorem that reads it is not applied."""
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """One environment, one policy and one horizon, as plain data. A theorem is given one.

@@ -2,8 +2,7 @@
 
 import functools
 import inspect
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def as_bound(
 def named_arguments(function: Conjecture, case: Case) -> Record:
     """Its parameters after the round, from the labels, the horizon and the case's constants."""
     swept = case.labels | {"horizon": case.horizon}
-    known = _truth(case) | case.declared | case.tuned | swept
+    known = case.truth | case.declared | case.tuned | swept
     named: Record = {}
     for name, parameter in _parameters(function).items():
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -42,28 +41,11 @@ def named_arguments(function: Conjecture, case: Case) -> Record:
         elif name in swept or (name in known and parameter.default is parameter.empty):
             named[name] = known[name]
         elif parameter.default is parameter.empty:
-            raise ValueError(f"bound names {name!r}, but {case.name} has only {sorted(known)}")
+            advice = ". Write min_gap for the smallest, or max_gap" if name == "gap" else ""
+            raise ValueError(
+                f"bound names {name!r}, but {case.name} has only {sorted(known)}{advice}"
+            )
     return named
-
-
-def warn_if_gap_is_unclear(bound: object, cases: Iterable[Case]) -> None:
-    """A conjecture's "gap" is the largest, unless the user gave the name a meaning of their own."""
-    parameter = _parameters(bound).get("gap") if callable(bound) else None
-    if parameter is None or parameter.default is not parameter.empty:
-        return
-    if any("max_gap" in _truth(x) and "gap" not in x.declared | x.tuned | x.labels for x in cases):
-        warnings.warn(
-            "bound names 'gap', which is the largest gap, where most theorems mean the smallest: "
-            "write max_gap or min_gap",
-            UserWarning,
-            stacklevel=3,
-        )
-
-
-def _truth(case: Case) -> Record:
-    """A built-in environment's result may have been saved with "gap" alone."""
-    is_built_in = ":" not in case.environment["type"] and "gap" in case.truth
-    return ({"max_gap": case.truth["gap"]} if is_built_in else {}) | case.truth
 
 
 def _parameters(function: Conjecture) -> dict[str, inspect.Parameter]:

@@ -61,14 +61,14 @@ def _steady(case: Case, t: np.ndarray) -> np.ndarray:
     rhos, by_run = np.unique(np.ravel(tuned["rho"]), return_inverse=True)
     schedules = [epochs_by_round(t[:, 0], rho, tuned["extra_hold"]) for rho in rhos]
     epochs, longest = np.stack(schedules, axis=-1)[..., by_run]
-    scale = np.maximum(case.truth["gap"], 2 * radius(t))
+    scale = np.maximum(case.truth["max_gap"], 2 * radius(t))
     return scale * np.sqrt(2 * t * longest * direct.log_det_bound(epochs))
 
 
 def _mean(case: Case, t: np.ndarray) -> np.ndarray:
     declared, truth = case.declared, case.truth
     transient = declared["omega_bound"] * declared["phi"] / (1 - declared["rho"])
-    failure = case.tuned["delta"] * t * truth["gap"]
+    failure = case.tuned["delta"] * t * truth["max_gap"]
     return _steady(case, t) + failure + transient * truth["state_reach"]
 
 

@@ -1,7 +1,4 @@
-"""Regret bounds for the stochastic setting. Each docstring is the proof.
-
-A result that was saved without the constants that a bound needs gets no bound.
-"""
+"""Regret bounds for the stochastic setting. Each docstring is the proof."""
 
 import dataclasses
 
@@ -30,7 +27,7 @@ def _regret(case: Case) -> Bound:
     staleness = np.sqrt(1 + case.tuned.get("growth", 0))
 
     def formula(t: np.ndarray) -> np.ndarray:
-        scale = np.maximum(truth["gap"], 2 * staleness * radius(t))
+        scale = np.maximum(truth["max_gap"], 2 * staleness * radius(t))
         return scale * np.sqrt(2 * t * radius.log_det_bound(t))
 
     statement = "max(gap, 2 r_t) sqrt(2 t d log(1 + t U^2 / (d lambda)))"
@@ -138,10 +135,10 @@ def _commit(case: Case) -> Bound | None:
     arms, as lambda vanishes, that is the book's Theorem 6.1.
     """
     tuned, truth = case.tuned, case.truth
-    if "rank" not in tuned:
+    if "rank" not in tuned:  # where the arms change, it explores with no basis
         return None
     n, rank, distance = tuned["repeats"], tuned["rank"], tuned["coefficient_distance"]
-    gap, sigma = truth["gap"], truth["noise_std"]
+    gap, sigma = truth["max_gap"], truth["noise_std"]
     bias = np.sqrt(tuned["reg"]) * truth["theta_norm"] / 2
     slope = np.minimum(gap, distance * (bias + sigma * np.sqrt(rank)) / np.sqrt(n))
     if np.all(truth["subgaussian"]):
@@ -159,14 +156,12 @@ def _commit(case: Case) -> Bound | None:
 
 
 @theorem(PhasedElimination, StochasticLinear)
-def _elimination(case: Case) -> Bound | None:
+def _elimination(case: Case) -> Bound:
     """With probability 1 - delta, in every phase l the best arm is estimated at most 2^-l too low,
     and no other that much too high. The best then survives, and the arms of phase l > 1 have gaps
     of at most 8 / 2^l. Rounding its plays up adds at most K rounds to a phase.
     """
     tuned, truth = case.tuned, case.truth
-    if "arms" not in tuned:
-        return None
     arms, variance = tuned["arms"], np.maximum(tuned["noise_std"] ** 2, LEAST_VARIANCE)
 
     def length(phase: int) -> Values:
@@ -210,7 +205,7 @@ def _unresolved(case: Case) -> Values:
     """
     truth, dim = case.truth, case.declared["dim"]
     blur = 4 * np.sqrt(dim) * case.tuned["resolution"] * truth["max_norm"] * truth["theta_norm"]
-    return np.minimum(blur, truth["gap"]) * (truth.get("min_gap", 0) <= blur)
+    return np.minimum(blur, truth["max_gap"]) * (truth.get("min_gap", 0) <= blur)
 
 
 def _filled(case: Case, t: np.ndarray, lengths: list[Values], floor: Values) -> np.ndarray:
@@ -219,7 +214,7 @@ def _filled(case: Case, t: np.ndarray, lengths: list[Values], floor: Values) -> 
     A round of phase l > 1 loses at most 8 / 2^l, and any other after the first phase `floor`. Where
     that is below the least gap, it loses nothing.
     """
-    largest, least = case.truth["gap"], case.truth.get("min_gap", 0)
+    largest, least = case.truth["max_gap"], case.truth.get("min_gap", 0)
     least = np.minimum(least, largest)  # it is infinite where every arm is best
     total, left = np.zeros_like(t), t
     for phase, length in enumerate([*lengths, np.inf], 1):

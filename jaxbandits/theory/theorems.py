@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.theory.bound import Bound, validated
-from jaxbandits.theory.case import Case, stored_name
+from jaxbandits.theory.case import Case, NotRecorded, stored_name
 from jaxbandits.theory.lower_bounds import lower_bound
 
 Theorem = Callable[[Case], Bound | None]
@@ -72,6 +72,8 @@ def declared_bounds(case: Case, variable: str) -> list[Bound]:
     for function in _DECLARED.get(key, {}).values():
         try:
             bound = function(case)
+        except NotRecorded:
+            continue
         except Exception as error:
             error.add_note(f"It was raised by the theorem {stored_name(function)}, on {case.name}.")
             raise

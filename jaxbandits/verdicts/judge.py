@@ -104,7 +104,7 @@ def _unless_vacuous(
     if not (is_open and bound.side == "upper" and is_vacuous(limit, t, gap)):
         return verdict
     # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
-    own_gaps = np.reshape(case.truth.get("gap", gap), (-1, 1))
+    own_gaps = np.reshape(case.truth.get("max_gap", gap), (-1, 1))
     is_beyond_reach = np.all(limits >= t * own_gaps) and np.isfinite(scale.highest).all()
     if bound.holds != "expectation" and not is_beyond_reach:
         return verdict

@@ -46,7 +46,7 @@ def scale_of(
     if variable in _REGRETS:
         rounding += _rounding_of_regret(case, t, size, dtype)
     lowest, highest = _range(case, variable, t)
-    # An environment of your own may mean something else by "gap". A run outside the range shows it.
+    # An environment of your own may declare "max_gap" wrongly. A run outside the range shows it.
     if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
         lowest, highest = -np.full(len(t), np.inf), np.full(len(t), np.inf)
     return Scale(lowest, highest, rounding, worst_gap(case, variable) or np.inf)
@@ -63,7 +63,7 @@ def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> S
 
 def worst_gap(case: Case, variable: str) -> float:
     """What the worst action adds to `variable` in a round, or infinity if it is not a regret."""
-    return float(np.mean(case.truth.get("gap", np.inf))) if variable in _REGRETS else np.inf
+    return float(np.mean(case.truth.get("max_gap", np.inf))) if variable in _REGRETS else np.inf
 
 
 def is_vacuous(value: Values, t: Values, gap: float) -> bool:
@@ -94,7 +94,7 @@ def first_useful_horizon(bound: Bound, gap: float, horizon: int) -> int | None:
 
 def _range(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     truth, zeros = case.truth, np.zeros(len(t))
-    most = t * float(np.max(truth["gap"])) if "gap" in truth else zeros + np.inf
+    most = t * float(np.max(truth["max_gap"])) if "max_gap" in truth else zeros + np.inf
     if variable in _SHARES + _COUNTS:
         return zeros, 1 + zeros if variable in _SHARES else t + zeros
     if variable in ("distance", "log_det"):
@@ -113,7 +113,7 @@ def _rounding_of_regret(case: Case, t: np.ndarray, size: np.ndarray, dtype: np.d
         return float(np.max(case.truth.get(name, 0)))
 
     epsilon = float(np.finfo(dtype).eps)
-    reward = max(truth("gap"), truth("max_norm") * max(truth("theta_norm"), truth("cost_l2")))
+    reward = max(truth("max_gap"), truth("max_norm") * max(truth("theta_norm"), truth("cost_l2")))
     of_a_term = reward * min((4 + case.declared["dim"]) / 2 * epsilon, _RELATIVE[dtype.itemsize])
     gap = _least_gap(case)
     terms = np.minimum(t, size / (gap - of_a_term)) if gap > of_a_term else t

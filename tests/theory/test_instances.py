@@ -1,7 +1,5 @@
 """What is known of one instance: its gaps, its optimal design and its asymptotic constant."""
 
-import dataclasses
-import warnings
 
 import jax
 import jax.numpy as jnp
@@ -118,7 +116,7 @@ def test_the_gaps_are_those_of_the_vertices(x64, actions):
         gaps = (vertices @ theta).max() - vertices @ theta
         truth = jb.StochasticLinear(actions, theta).truth(10)
         assert truth["min_gap"] == pytest.approx(gaps[gaps > 0].min(initial=np.inf))
-        assert truth["max_gap"] == truth["gap"] == pytest.approx(gaps.max())
+        assert truth["max_gap"] == pytest.approx(gaps.max())
 
 
 @pytest.mark.wide
@@ -140,32 +138,24 @@ def test_the_gaps_are_those_of_the_vertices(x64, actions):
 def test_the_least_gap_is_recorded_and_saved(env, least, tmp_path):
     jb.simulate(env, jb.Uniform(), horizon=3, runs=2).save(tmp_path / "result.nc")
     truth = jb.load(tmp_path / "result.nc").cases[0].truth
-    assert truth.get("min_gap") == pytest.approx(least) and truth["max_gap"] == truth["gap"]
+    assert truth.get("min_gap") == pytest.approx(least)
 
 
-def test_a_conjecture_that_names_gap_gets_the_largest_and_a_warning():
+def test_a_conjecture_must_say_which_gap_unless_the_user_has_named_one():
     result = jb.simulate(small_env(), jb.Constant([0, 0, 1]), horizon=10, runs=2)
+    with pytest.raises(ValueError, match="min_gap for the smallest, or max_gap"):
+        jb.check_bound(result, lambda t, gap: gap * t, holds="always")
     exactly = {"holds": "always", "side": "equal"}
-    with pytest.warns(UserWarning, match="max_gap or min_gap") as caught:
-        assert jb.check_bound(result, lambda t, gap: gap * t, **exactly).status == "consistent"
-    assert [x.filename for x in caught] == [__file__]
+    assert jb.check_bound(result, lambda t, max_gap: max_gap * t, **exactly).status == "consistent"
+    verdict = jb.check_bound(result, lambda t, min_gap: min_gap * t, holds="always")
+    assert verdict.tightness == pytest.approx(0.625 / 0.125)
 
     def family(top):
         return jb.StochasticLinear(np.eye(2), jnp.array([top, 0]))
 
     options = {"over": {"top": jb.Range(0, 1)}, "horizon": 4, "budget": 10**4}
-    with pytest.warns(UserWarning, match="max_gap or min_gap"):
+    with pytest.raises(ValueError, match="min_gap for the smallest, or max_gap"):
         jb.worst_case(family, jb.Constant([0, 1]), bound=lambda t, gap: gap * t, **options)
-
-    swept = jb.simulate(jb.grid(lambda gap: family(gap), gap=[1]), jb.Uniform(), horizon=5, runs=2)
-    [case] = result.cases
-    truth = {name: x for name, x in case.truth.items() if name != "max_gap"}
-    older = jb.Result(result.data, result.settings, [dataclasses.replace(case, truth=truth)])
-    with warnings.catch_warnings(action="error"):
-        jb.check_bound(swept, lambda t, gap: gap * t, holds="always")
-        for x in result, older:
-            assert (
-                jb.check_bound(x, lambda t, max_gap: max_gap * t, **exactly).status == "consistent"
-            )
-        verdict = jb.check_bound(result, lambda t, min_gap: min_gap * t, holds="always")
-    assert verdict.tightness == pytest.approx(0.625 / 0.125)
+    envs = jb.grid(lambda gap: family(2 * gap), gap=[1])
+    swept = jb.simulate(envs, jb.Constant([0, 1]), horizon=5, runs=2)
+    assert jb.check_bound(swept, lambda t, gap: gap * t, holds="always").tightness == 2

@@ -127,10 +127,10 @@ def test_a_family_gives_each_run_its_own_bound(keep):
 
     @jb.theorem(jb.Uniform, jb.StochasticLinear)
     def by_run(case):
-        return linear("A", case.truth["gap"] / 1000)
+        return linear("A", case.truth["max_gap"] / 1000)
 
     result = play(jb.Uniform(), family, keep=keep)
-    [verdict], gaps = result.check(), result.cases[0].truth["gap"]
+    [verdict], gaps = result.check(), result.cases[0].truth["max_gap"]
     assert verdict.status == "violated" and gaps.shape == (4,)
     assert result.summary()["bound"].item() == pytest.approx(gaps.mean() / 100)
 

@@ -160,7 +160,7 @@ def test_a_quantile_may_belong_to_the_run_with_the_highest_bound():
 
 def test_a_bound_is_vacuous_only_if_no_run_could_break_it_at_any_round():
     def status(bound, holds="always", values=0, gap=1):
-        result = result_of(values + NOISE, gap=gap)
+        result = result_of(values + NOISE, max_gap=gap)
         return jb.check_bound(result, bound, holds=holds).status
 
     for holds in "always", "expectation":
@@ -175,13 +175,13 @@ def test_a_vacuous_bound_says_from_which_horizon_it_would_not_be():
         return 30 * np.sqrt(t)
 
     bound = jb.Bound("Root", "", "", "expectation", formula, for_horizon=formula)
-    verdict = jb.check_bound(result_of(NOISE, gap=0.5), bound)
+    verdict = jb.check_bound(result_of(NOISE, max_gap=0.5), bound)
     assert (verdict.status, verdict.useful_from) == ("vacuous", pytest.approx(3600, rel=1e-3))
 
 
 def test_only_a_sum_of_gaps_is_known_not_to_be_negative():
     def status(**truth):
-        result = result_of(np.zeros((2, 3)), gap=1, **truth)
+        result = result_of(np.zeros((2, 3)), max_gap=1, **truth)
         return jb.check_bound(result, lambda t: 0, holds="expectation", side="lower").status
 
     assert (status(theta_norm=1), status()) == ("consistent", "inconclusive")
@@ -203,7 +203,7 @@ def test_an_order_is_violated_past_the_slack_at_a_level_that_all_cells_share():
 
 
 def test_runs_that_agree_allow_every_slope_between_the_limits_of_the_means():
-    result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), gap=1, theta_norm=1)
+    result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), max_gap=1, theta_norm=1)
     seen = (0.01 / 3) ** (1 / 100)  # the rest of the law may lie at 0, or at 100
     low, high = seen * ROUNDS, seen * ROUNDS + (1 - seen) * 100
     slopes = np.log([low[2] / high[0], high[2] / low[0]]) / np.log(4)
