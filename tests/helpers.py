@@ -55,17 +55,6 @@ def priorities_of(actions, seed, run):
         return np.asarray(actions.tie(stream_key(jb.run_key(seed, run), Stream.POLICY_INIT)))
 
 
-def policy_noise(policy, env, run, horizon, first=False):
-    """With `first`, only the first part of what the policy draws."""
-    with jax.enable_x64(True):
-        problem = env.problem(horizon)
-
-    def draw(key):
-        return policy.draw(problem, key)[0] if first else policy.draw(problem, key)
-
-    return noise_of(draw, Stream.POLICY_NOISE, 0, run, horizon)
-
-
 def shared_file(name):
     """A real data file from other people. The test is skipped where there is none."""
     path = Path(__file__).parents[2] / "shared" / "data" / name

@@ -1,5 +1,6 @@
 import errno
 import json
+import shutil
 import subprocess
 import sys
 
@@ -115,6 +116,32 @@ def test_more_runs_reuse_those_begun_and_fewer_still_work(tmp_path, monkeypatch,
     assert sum(played) == 2 * 60 * 3000
     np.testing.assert_allclose(more.regret, simulate(None, runs=160).regret, atol=1e-9)
     np.testing.assert_allclose(simulate(tmp_path, runs=40).regret, more.regret[:, :40], atol=1e-9)
+
+
+def test_runs_that_two_files_overlap_on_count_once(tmp_path):
+    options = {"policy": jb.LinUCB(), "keep": "statistics", "horizon": 50}
+    for folder, runs in ("a", 10), ("b", 64):
+        simulate(tmp_path / folder, runs=runs, **options)
+    shutil.copytree(tmp_path / "a", tmp_path / "b", dirs_exist_ok=True)
+    merged, fresh = (simulate(x, runs=64, **options).data for x in (tmp_path / "b", None))
+    assert merged.identical(fresh)
+
+
+def test_an_edit_to_a_probe_is_another_study(tmp_path):
+    def probed(factor):
+        return simulate(tmp_path, probes={"x": jb.Probe(lambda step: factor * step.t)}, horizon=9)
+
+    assert probed(2).data.identical(probed(2).data)
+    with pytest.raises(ValueError, match="your own code has changed"):
+        probed(3)
+    with pytest.raises(ValueError, match=r"different study.*probes"):
+        simulate(tmp_path, horizon=9)
+
+
+def test_a_checkpoint_begun_without_a_probe_is_another_study_with_one(tmp_path):
+    simulate(tmp_path, horizon=9)
+    with pytest.raises(ValueError, match=r"different study.*probes"):
+        simulate(tmp_path, probes={"x": jb.Probe(lambda step: step.t)}, horizon=9)
 
 
 @pytest.mark.parametrize(

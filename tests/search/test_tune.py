@@ -90,6 +90,18 @@ def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
     assert len(caught) == 1 and not np.isclose(table["mean"], swept["mean"]).any()
 
 
+def test_advice_is_given_once_for_all_heats_and_a_nan_names_its_candidate():
+    class Advised(Always):
+        def review(self, problem, state):
+            yield jb.Condition(self.arm > 0, "arm should be positive", self.arm, fatal=False)
+
+    with pytest.warns(UserWarning, match="k=0: arm should be positive, got 0") as caught:
+        jb.tune(small_env(), {"a": jb.grid(lambda k: Advised(k), k=[1, 0, 5])}, horizon=5)
+    assert [x.filename for x in caught if "positive" in str(x.message)] == [__file__]
+    with pytest.raises(FloatingPointError, match="k=99: in round 1"):
+        jb.tune(small_env(), {"a": jb.grid(lambda k: Advised(k), k=[1, 99])}, horizon=5)
+
+
 @pytest.mark.wide
 def test_a_study_tunes_first_and_resumes_through_it(tmp_path, played):
     (study := tmp_path / "s.toml").write_text(

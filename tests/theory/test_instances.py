@@ -1,6 +1,5 @@
 """What is known of one instance: its gaps, its optimal design and its asymptotic constant."""
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np
