@@ -39,9 +39,8 @@ def _alternating(trial: Trial) -> xr.Dataset:
 
 
 def _on_zigzag(trial: Trial, policy: jb.Policy, lead: int, horizon: int = _T) -> Result:
-    return trial.simulate(
-        jb.Adversarial(jb.Hypercube(1), jb.Zigzag(lead)), policy, horizon, 512, record=50
-    )
+    env = jb.Adversarial(jb.Hypercube(1), jb.Zigzag(lead))
+    return trial.simulate(env, policy, horizon, 512, record=50)
 
 
 def over_cost_tables(
@@ -213,18 +212,13 @@ class _FixedSlots(_ShowsEstimate):
         return jax.random.key(0, impl="threefry2x32")
 
 
-def _constant_costs() -> jb.Adversarial:
-    return jb.Adversarial(jb.Hypercube(1), jb.UniformCosts(1, 1), "bandit")
-
-
 @claim("block-estimate", "Lecture, Algorithm 4")
 def block_estimate(trial: Trial) -> Evidence:
     """With distinct and uniformly random slots, the estimate's mean is the block's average cost."""
     costs = np.linspace([0.1, 1], [1, 0.2], 6) ** 2
     policies = {"random": _ShowsEstimate(block=6), "fixed": _FixedSlots(block=6)}
-    data = trial.simulate(
-        jb.Adversarial(jb.Hypercube(2), costs, "bandit"), policies, 6, 8192, record=1
-    )
+    env = jb.Adversarial(jb.Hypercube(2), costs, "bandit")
+    data = trial.simulate(env, policies, 6, 8192, record=1)
 
     def unbiased(slots: str) -> Verdict:
         estimates = np.hstack([data[f"estimate {i}"].sel(policy=slots) for i in range(2)])
@@ -246,7 +240,8 @@ def theorem_8(trial: Trial) -> Evidence:
     sqrt(B R s D T) + d R T / B, it is false."""
     env = jb.Adversarial(jb.Hypercube(1), jb.Zigzag(10, 1000), "bandit")
     zigzag = trial.simulate(env, jb.BlockReduction(jb.FPL(0.1), 1000), 200_000, 256, record=20)
-    constant = trial.simulate(_constant_costs(), jb.BlockReduction(block=2), 10_000, 256, record=20)
+    env = jb.Adversarial(jb.Hypercube(1), jb.UniformCosts(1, 1), "bandit")
+    constant = trial.simulate(env, jb.BlockReduction(block=2), 10_000, 256, record=20)
 
     def as_printed(result: Result, block: int) -> Verdict:
         T = result.cases[0].horizon

@@ -98,11 +98,12 @@ def elimination_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, phased elimination loses at most min(max_gap, 8 / 2^l) in each
     round of phase l, and nothing once that is below the least gap."""
 
-    def told(noise_std: float) -> Verdict:
+    def assuming(noise_std: float) -> Verdict:
         policy = jb.PhasedElimination(_DELTA, noise_std)
         return by_theorem(trial.simulate(_two_arms(0.5, 1), policy, _T, 256, record=50))
 
-    return Evidence({"two arms, gap 0.5": told(1)}, {"told a tenth of the noise": told(0.1)})
+    right, too_low = assuming(1), assuming(0.1)
+    return Evidence({"two arms, gap 0.5": right}, {"told a tenth of the noise": too_low})
 
 
 @claim(
@@ -138,14 +139,12 @@ def stage_bound(trial: Trial) -> Evidence:
 )
 def adahedge_bound(trial: Trial) -> Evidence:
     """With no tuning, AdaHedge's mean regret is at most W (1 + sqrt(1 + t log K))."""
-    signs = trial.simulate(
-        jb.Adversarial(jb.Hypercube(1), jb.RandomSigns()), jb.AdaHedge(), 2000, 512
-    )
+    env = jb.Adversarial(jb.Hypercube(1), jb.RandomSigns())
+    signs = trial.simulate(env, jb.AdaHedge(), 2000, 512)
     limit = 2 * (1 + np.sqrt(1 + signs["round"].values * np.log(2)))
     by_formula = tested(signs.regret, limit, "expectation", gap=2)
-    own, leader = _with_stand_in(
-        trial, jb.Adversarial(jb.Simplex(2), jb.Alternating()), jb.AdaHedge(), jb.FTL(), 1
-    )
+    env = jb.Adversarial(jb.Simplex(2), jb.Alternating())
+    own, leader = _with_stand_in(trial, env, jb.AdaHedge(), jb.FTL(), 1)
     return Evidence(
         {"random signs": by_formula, "alternating costs": own},
         {"FTL in its place, on alternating costs": leader},

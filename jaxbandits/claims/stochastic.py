@@ -49,9 +49,8 @@ def _play(
     trial: Trial, policy: jb.Policy, length: float = 1.0, trace: Sequence[str] = _TRACE
 ) -> Result:
     """Run the policy on orthogonal arms of that length."""
-    env = jb.StochasticLinear(
-        length * np.eye(_DIM), np.r_[0.7, np.full(_DIM - 1, 0.2)], theta_bound=1
-    )
+    theta = np.r_[0.7, np.full(_DIM - 1, 0.2)]
+    env = jb.StochasticLinear(length * np.eye(_DIM), theta, theta_bound=1)
     return trial.simulate(env, policy, _T, 128, record=_T, trace=trace)
 
 

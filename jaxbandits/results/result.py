@@ -332,11 +332,11 @@ def _selected(
     if "policy" in axes:  # so that each keeps its colour
         settings = {"policies": axes["policy"]} | settings
     for axis in axes:
-        played = {case.labels[axis] for case in cases if axis in case.labels}
+        present = {case.labels[axis] for case in cases if axis in case.labels}
         if axis in labels and not is_list(labels[axis]):
             data = data.sel({axis: wanted[axis][0]})
-        elif played:
-            data = data.sel({axis: [x for x in wanted.get(axis, axes[axis]) if x in played]})
+        elif present:
+            data = data.sel({axis: [x for x in wanted.get(axis, axes[axis]) if x in present]})
         else:
             data = data.isel({axis: 0}, drop=True)
     horizons = sorted({case.horizon for case in cases})

@@ -12,6 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from jaxbandits.results.curves import grid_of
 from jaxbandits.results.plots.style import (
     PLAIN,
     given_axes,
@@ -56,7 +57,7 @@ class Panels:
         if not cases:
             raise ValueError(f"no cell of this result has {variable}")
         data, own = result.data, result.settings["policy_axes"]
-        varying = [axis for axis in map(str, data["regret"].dims[:-2]) if data.sizes[axis] > 1]
+        varying = [axis for axis in grid_of(data["regret"]) if data.sizes[axis] > 1]
         split = [axis for axis in varying if axis not in own and axis != along]
         settings = list(dict.fromkeys(_labels(case, split) for case in cases))
         if isinstance(ax, Axes) or len(settings) > MOST_PANELS:
