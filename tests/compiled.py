@@ -28,12 +28,12 @@ def wide_but(quick, rows):
 
 def reference(function):
     """`jax.jit` with XLA's optimiser off, which compiles five times sooner."""
-    return jax.jit(function, compiler_options=_known_options())
+    return jax.jit(function, compiler_options=optimiser_off())
 
 
 @functools.cache
-def _known_options():
-    """XLA's options come and go with its versions."""
+def optimiser_off():
+    """The options that turn it off, of those that this version of XLA has."""
 
     def is_known(name):
         try:

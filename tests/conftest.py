@@ -34,7 +34,7 @@ def unoptimised_xla(monkeypatch):
         overrides = {**known, **(env_options_overrides or {})}
         return usual(*arguments, env_options_overrides=overrides, **more)
 
-    known = compiled._known_options()
+    known = compiled.optimiser_off()
     monkeypatch.setattr(jax._src.compiler, "get_compile_options", options)
     yield
     xla._compiled.cache_clear()

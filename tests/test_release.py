@@ -76,17 +76,20 @@ def pins_in(files):
     return [pin for file in files for pin in json.loads(file.read_text()).items()]
 
 
-def upgrade_steps():
-    """The text under each heading "Upgrading" of the changelog."""
+def upgrade_steps_since(pins):
+    """The text under "Upgrading", in each release of the changelog after that of a file of pins."""
     text = (Path(__file__).parent.parent / "CHANGELOG.md").read_text(encoding="utf-8")
-    return "".join(re.findall(r"(?ms)^### Upgrading$(.*?)(?=^#|\Z)", text))
+    later = text.split(f"\n## {pins.stem.removeprefix('api-')}\n")[0]
+    return "".join(re.findall(r"(?ms)^### Upgrading$(.*?)(?=^#|\Z)", later))
 
 
 def test_every_pinned_name_accepts_the_same_calls_or_has_an_upgrade_step():
-    now, pinned = surface(), pins_in(FIXTURES.glob("api*.json"))
-    broken = [x for x, old in pinned if x not in now or not accepts_the_same_calls(old, now[x])]
-    assert [name for name in broken if f"`{name}`" not in upgrade_steps()] == []
-    assert not set(jb.__all__) - dict(pinned).keys(), "run this file to pin new names"
+    now, files = surface(), sorted(FIXTURES.glob("api*.json"))
+    for file in files:
+        pins, steps = pins_in([file]), upgrade_steps_since(file)
+        broken = [x for x, old in pins if x not in now or not accepts_the_same_calls(old, now[x])]
+        assert [name for name in broken if f"`{name}`" not in steps] == []
+    assert not set(jb.__all__) - dict(pins_in(files)).keys(), "run this file to pin new names"
 
 
 @pytest.mark.parametrize(
