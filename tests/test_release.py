@@ -40,9 +40,10 @@ def parameters(function):
 def members(kind):
     """Those that are documented and no public parent has, and those parents."""
     parents = [x for x in kind.__mro__[1:] if x.__name__ in jb.__all__]
+    bases = [*parents, dict if issubclass(kind, dict) else tuple]
     for name in dir(kind):
         value = getattr(kind, name, None)
-        if name.startswith("_") or any(hasattr(x, name) for x in [*parents, tuple, dict]):
+        if name.startswith("_") or any(hasattr(x, name) for x in bases):
             continue
         if (inspect.isroutine(value) or isinstance(value, property)) and inspect.getdoc(value):
             yield f".{name}", parameters(value) if inspect.isroutine(value) else []

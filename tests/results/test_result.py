@@ -128,7 +128,7 @@ def test_files_that_cannot_be_read_say_why(result, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="not a jaxbandits result, or is damaged"):
             jb.load(path)
-    for attrs, message in ({}, "but not a jaxbandits"), ({"jaxbandits_format": 3}, "upgrade"):
+    for attrs, message in ({}, "but not a jaxbandits"), ({"jaxbandits_format": 99}, "upgrade"):
         result.data.assign_attrs(attrs).to_netcdf(path, engine="h5netcdf")
         with pytest.raises(ValueError, match=message):
             jb.load(path)
