@@ -42,7 +42,7 @@ def test_a_run_ignores_the_other_runs_rounds_and_policies(env, policy):
 
 
 @each_pair
-def test_rollout_replays_a_run(x64, unoptimised_xla, env, policy):
+def test_rollout_replays_a_run(x64, env, policy):
     replay = jb.rollout(env, policy, jb.run_key(3, 4), 300)
     own = play(env, policy, jump=False).sel(run=4)
     np.testing.assert_array_equal(replay["arm"], own.arm)
