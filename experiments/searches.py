@@ -121,7 +121,7 @@ def broad():
 def level():
     """Uniform play on two arms loses half the gap in each round, on average."""
     options = {"over": {"theta": jb.Range(-1, 1, (2,))}, "horizon": 100, "budget": 10**6}
-    options["bound"] = lambda t, gap: gap * t / 2
+    options["bound"] = lambda t, max_gap: max_gap * t / 2
     rows = [["`level`", "searches", "violated", "consistent", "inconclusive"], ["---"] * 5]
     for chance in 0.01, 0.2:
         statuses = Counter(
