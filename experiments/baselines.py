@@ -45,7 +45,7 @@ def ball():
     policies = {"BallMirrorDescent": jb.BallMirrorDescent(), "BlockReduction": jb.BlockReduction()}
     horizons = [10**4, 10**5, 10**6, 10**7]
     result = jb.simulate(env, policies, horizon=horizons, runs=64, record=1)
-    print(jb.fit_exponent(result), result.table(), sep="\n")
+    print(jb.fit_exponent(result, tails="light"), result.table(), sep="\n")
     result.plot_against("horizon").figure.savefig(HERE / "ball.png", dpi=100)
 
 

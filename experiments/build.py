@@ -41,9 +41,9 @@ def rates():
     for ax, (study, (axis, label, size, lower, upper)) in zip(axes, RATES.items(), strict=True):
         result = run(study)
         sizes = np.array([size(x) for x in result[axis].values])
-        fits = jb.fit_exponent(result, axis, size=size, variable=REGRET)
+        fits = jb.fit_exponent(result, axis, size=size, variable=REGRET, tails="light")
         for (family, fit), colour in zip(fits.iterrows(), ["#0072B2", "#D55E00"], strict=True):
-            ends = result.summary(REGRET).loc[family]
+            ends = result.summary(REGRET, tails="light").loc[family]
             text = f"{family}: {fit.exponent:.2f} ({fit.low:.2f} to {fit.high:.2f})"
             ax.errorbar(
                 sizes, ends["mean"], ends.high - ends["mean"], fmt="o-", c=colour, label=text

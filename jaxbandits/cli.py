@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     verify = command(_verify, "test the sources' claims by experiment", "jaxbandits-verify")
     verify.add_argument("claims", nargs="*", metavar="CLAIM", help="by default all")
     verify.add_argument("--list", action="store_true", help="name the claims, and stop")
-    verify.add_argument("--thorough", action="store_true", help="use 16 times the runs")
+    verify.add_argument("--thorough", action="store_true", help="start from 16 times the runs")
     verify.add_argument("--search", action="store_true", help="also search for worst cases")
     verify.add_argument("--seed", type=int, default=0)
     return parser
@@ -117,7 +117,7 @@ def _run(arguments: argparse.Namespace) -> None:
         print(runner.dry_run(study))
         return
     with runner.cluster(arguments.workers, arguments.scheduler) as executor:
-        result = runner.run(study, folder, executor)
+        result, verdicts = runner.run(study, folder, executor)
     variable = main_variable(result)
     table = result._summary_without_repeats(variable)[["round", "runs", "mean", "sem", "bound"]]
     print(f"{study.title}: {variable}")
@@ -125,7 +125,10 @@ def _run(arguments: argparse.Namespace) -> None:
     for row in result.settings.get("tuning", {}).get("tried", []):
         if row["chosen"] and row["labels"]:
             print(f"{row['policy']} was tuned to {name_of(row['labels'])}, as tuning.csv shows")
-    print(f"Wrote result.nc, summary.csv, table.csv and report.html in {folder}")
+    if study.settling is not None:
+        print(verdicts)
+    settled = ", verdicts.csv" * (study.settling is not None)
+    print(f"Wrote result.nc, summary.csv, table.csv{settled} and report.html in {folder}")
 
 
 def _studies(arguments: argparse.Namespace) -> None:

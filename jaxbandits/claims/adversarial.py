@@ -17,25 +17,26 @@ from jaxbandits.claims.claim import (
     Evidence,
     Search,
     Trial,
+    at_horizons,
     by_theorem,
     claim,
     in_order,
     search_in,
+    settled,
     tested,
 )
 from jaxbandits.core.annotations import ArrayInput, Key
 from jaxbandits.core.problem import FeedbackKind
 from jaxbandits.policies.reduction import ReductionState
-from jaxbandits.results.curves import finals
 
 _T = 20_000
 _RANK = 6
 
 
-def _alternating(trial: Trial) -> xr.Dataset:
+def _alternating(trial: Trial) -> Result:
     policies = {"FTL": jb.FTL(), "BTL": jb.BeTheLeader(), "narrow": jb.FPL(eta=10)}
     env, trace = jb.Adversarial(jb.Simplex(2), jb.Alternating()), ["action", "reward"]
-    return trial.simulate(env, policies, 500, 64, record=500, trace=trace).data
+    return trial.simulate(env, policies, 500, 64, record=500, trace=trace)
 
 
 def _on_zigzag(trial: Trial, policy: jb.Policy, lead: int, horizon: int = _T) -> Result:
@@ -60,7 +61,7 @@ def ftl_example(trial: Trial) -> Evidence:
     more if it starts on the second action."""
 
     def exactly(policy: str) -> Verdict:
-        data = trial.shared(_alternating).sel(policy=policy)
+        data = trial.shared(_alternating).sel(policy=policy).data
         t, start = data["round"].values, data["action"].values[:, :1, 1] / 3
         return tested(data.regret, t / 2 - np.where(t % 2, 1 / 2, 1 / 3) + start, "always", "equal")
 
@@ -72,8 +73,8 @@ def theorem_1(trial: Trial) -> Evidence:
     """With q uniform on [0, 1/eta]^d, FPL's mean regret is at most eta R s T + D / eta."""
 
     def with_other_noise(policy: str) -> Verdict:
-        regret = trial.shared(_alternating).regret.sel(policy=policy)
-        return tested(regret, lambda t: 0.1 * t + 2 / 0.1, "expectation", gap=1)
+        result = trial.shared(_alternating).sel(policy=policy)
+        return settled(result, lambda t: 0.1 * t + 2 / 0.1, "expectation")
 
     return Evidence(
         {"the zigzag, at eta = 0.1": by_theorem(_on_zigzag(trial, jb.FPL(0.1), 10))},
@@ -89,8 +90,8 @@ def corollary_2(trial: Trial) -> Evidence:
     """At eta = sqrt(D / (R s T)), FPL's mean regret is at most 2 sqrt(R s D T)."""
 
     def on_its_zigzag(eta: float) -> Verdict:
-        regret = _on_zigzag(trial, jb.FPL(eta), round(1 / eta)).regret
-        return tested(regret, 2 * (2 * _T) ** 0.5, "expectation", gap=2)
+        result = _on_zigzag(trial, jb.FPL(eta), round(1 / eta))
+        return settled(result, lambda t: 2 * (2 * _T) ** 0.5, "expectation")
 
     tuned, large = on_its_zigzag((2 / _T) ** 0.5), on_its_zigzag(1)
     return Evidence({"the tuned eta, on its zigzag": tuned}, {"eta = 1, on its own": large})
@@ -118,7 +119,7 @@ def theorem_3(trial: Trial) -> Evidence:
         env = jb.Adversarial(jb.Simplex(2), costs)
         return trial.simulate(env, jb.BeTheLeader(), 200, 64, record=200, trace="reward").data
 
-    lagging = paid_against_best(trial.shared(_alternating).sel(policy="FTL"))
+    lagging = paid_against_best(trial.shared(_alternating).sel(policy="FTL").data)
     return Evidence(
         {
             "constant costs": paid_against_best(on(jb.UniformCosts([0.3, 0.7], [0.3, 0.7]))),
@@ -150,8 +151,7 @@ def corollary_5(trial: Trial) -> Evidence:
     """Playing M(C_t + q_t) has a mean regret of at most D / eta, and with one q for all rounds so
     has every run."""
     fresh, once = (jb.PerturbedBeTheLeader(0.01, redraw) for redraw in (True, False))
-    regret = _on_zigzag(trial, jb.FPL(0.01), 100).regret
-    lagging = tested(regret, 2 / 0.01, "expectation", gap=2)
+    lagging = settled(_on_zigzag(trial, jb.FPL(0.01), 100), lambda t: 2 / 0.01, "expectation")
     return Evidence(
         {
             "the zigzag's first phase": by_theorem(_on_zigzag(trial, fresh, 100, 200)),
@@ -180,11 +180,12 @@ def lemma_6(trial: Trial) -> Evidence:
     points = trial.rng().uniform(size=(trial.runs(8192), 1, 4))
     sampled = (points >= np.eye(4)[0] * _SHIFTS[:, None]).all(axis=-1).astype(float)
     at_least = functools.partial(tested, side="lower", at=_SHIFTS)
+    on_average = at_least(sampled, 1 - _SHIFTS, "expectation", within=(0, 1))
     euclidean = at_least(diagonal, 1 - np.linalg.norm(z, axis=-1), "always")
     return Evidence(
         {
             "exact volumes, on the axes and off them": at_least(overlap, 1 - _SHIFTS, "always"),
-            "random points, with z on an axis": at_least(sampled, 1 - _SHIFTS, "expectation"),
+            "random points, with z on an axis": on_average,
         },
         {"|z|_2 in place of |z|_1, on the diagonal": euclidean},
         "eta |z|_1",
@@ -245,7 +246,7 @@ def theorem_8(trial: Trial) -> Evidence:
 
     def as_printed(result: Result, block: int) -> Verdict:
         T = result.cases[0].horizon
-        return tested(result.regret, (2 * block * T) ** 0.5 + T / block, "expectation", gap=2)
+        return settled(result, lambda t: (2 * block * T) ** 0.5 + T / block, "expectation")
 
     return Evidence(
         {"the block zigzag": by_theorem(zigzag), "a constant cost, B = 2": by_theorem(constant)},
@@ -261,15 +262,14 @@ def block_rate(trial: Trial) -> Evidence:
     """With B tuned to T, the mean regret is at most 3 (d W What s D / 2)^(1/3) T^(2/3)."""
     horizons = [2**11, 2**13, 2**15, 2**17]
     blocks = jb.grid(jb.BlockReduction, block={"tuned": None, "constant": 4})
-    # On a constant cost all runs would agree, which cannot settle a claim about their mean.
     env = jb.Adversarial(jb.Hypercube(1), jb.UniformCosts(0.9, 1), "bandit")
-    ends = finals(trial.simulate(env, blocks, horizons, 64, record=1).regret)
+    both = trial.simulate(env, blocks, horizons, 64, record=1)
 
     def verdicts(block: str, name: str) -> dict[str, Verdict]:
-        regret, limit = ends.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
+        result, limit = both.sel(block=block), lambda T: 3 * 4 ** (1 / 3) * T ** (2 / 3)
         return {
-            f"{name}: the bound": tested(regret, limit, "expectation"),
-            f"{name}: the exponent": in_order(regret, limit),
+            f"{name}: the bound": at_horizons(result, limit),
+            f"{name}: the exponent": in_order(result, limit),
         }
 
     return Evidence(verdicts("tuned", "costs near 1"), verdicts("constant", "B = 4"), "horizon")

@@ -12,14 +12,14 @@ from jaxbandits.claims.claim import (
     Evidence,
     Search,
     Trial,
+    at_horizons,
     by_theorem,
     claim,
     in_order,
     search_in,
-    tested,
+    settled,
 )
 from jaxbandits.claims.stochastic import over_four_arms
-from jaxbandits.results.curves import finals
 from jaxbandits.theory.stochastic_bounds import by_gap
 
 _T, _DELTA = 20_000, 0.05
@@ -31,13 +31,12 @@ def _two_arms(gap: float, noise_std: float) -> jb.StochasticLinear:
 
 
 def _with_stand_in(
-    trial: Trial, env: jb.Environment, policy: jb.Policy, other: jb.Policy, gap: float
+    trial: Trial, env: jb.Environment, policy: jb.Policy, other: jb.Policy
 ) -> tuple[Verdict, Verdict]:
     """The policy's theorem, and the same numbers as a claim about another policy."""
     own = by_theorem(trial.simulate(env, policy, _T, 128, record=50))
-    regret = trial.simulate(env, other, _T, 128, record=50).regret
-    delta = _DELTA if own.holds == "probability" else None
-    return own, tested(regret, own.limit, own.holds, delta=delta, gap=gap)  # type: ignore[arg-type]
+    assert own.bound is not None
+    return own, settled(trial.simulate(env, other, _T, 128, record=50), own.bound, None)
 
 
 class _OFULByGap(jb.OFUL):
@@ -80,8 +79,7 @@ def commit_bound(trial: Trial) -> Evidence:
 
     def stated(divisor: float) -> Verdict:
         slope = 0.4 * np.exp(-20 * 0.4**2 / divisor)
-        limit = 16 + slope * np.maximum(result["round"].values - 40, 0)
-        return tested(result.regret, limit, "expectation", gap=0.4)
+        return settled(result, lambda t: 16 + slope * np.maximum(t - 40, 0), "expectation")
 
     return Evidence(
         {"two arms, n = 20, gap 0.4": by_theorem(result), "the same, by the formula": stated(4)},
@@ -115,7 +113,7 @@ def gap_dependent_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, OFUL's regret is at most
     8 r_t^2 d log(1 + t / (d lambda)) / min_gap, if 2 r_t is at least the largest gap."""
     env = jb.StochasticLinear([[-1], [1]], [0.5])
-    own, uniform = _with_stand_in(trial, env, _OFULByGap(delta=_DELTA), jb.Uniform(), 1)
+    own, uniform = _with_stand_in(trial, env, _OFULByGap(delta=_DELTA), jb.Uniform())
     return Evidence({"the actions -1 and +1": own}, {"uniform play in its place": uniform})
 
 
@@ -128,7 +126,7 @@ def stage_bound(trial: Trial) -> Evidence:
     """With probability 1 - delta, SupLinUCB loses at most min(max_gap, 8 / 2^s) in each round of
     stage s, of which there are at most 2 max(1, r^2 4^s) d log(1 + t / (d lambda))."""
     policy = jb.SupLinUCB(0.01, _DELTA)
-    own, uniform = _with_stand_in(trial, _two_arms(0.5, 0.05), policy, jb.Uniform(), 0.5)
+    own, uniform = _with_stand_in(trial, _two_arms(0.5, 0.05), policy, jb.Uniform())
     return Evidence({"two arms, gap 0.5": own}, {"uniform play in its place": uniform})
 
 
@@ -141,10 +139,9 @@ def adahedge_bound(trial: Trial) -> Evidence:
     """With no tuning, AdaHedge's mean regret is at most W (1 + sqrt(1 + t log K))."""
     env = jb.Adversarial(jb.Hypercube(1), jb.RandomSigns())
     signs = trial.simulate(env, jb.AdaHedge(), 2000, 512)
-    limit = 2 * (1 + np.sqrt(1 + signs["round"].values * np.log(2)))
-    by_formula = tested(signs.regret, limit, "expectation", gap=2)
+    by_formula = settled(signs, lambda t: 2 * (1 + np.sqrt(1 + t * np.log(2))), "expectation")
     env = jb.Adversarial(jb.Simplex(2), jb.Alternating())
-    own, leader = _with_stand_in(trial, env, jb.AdaHedge(), jb.FTL(), 1)
+    own, leader = _with_stand_in(trial, env, jb.AdaHedge(), jb.FTL())
     return Evidence(
         {"random signs": by_formula, "alternating costs": own},
         {"FTL in its place, on alternating costs": leader},
@@ -169,18 +166,18 @@ def mirror_descent_bound(trial: Trial) -> Evidence:
     env = jb.Adversarial(jb.Ball(2), jb.UniformCosts(costs, costs), "bandit")
     policies = {"mirror": jb.BallMirrorDescent(), "reduction": jb.BlockReduction()}
     result = trial.simulate(env, policies, _HORIZONS, 64, record=1)
-    mirror, reduction = (finals(result.regret.sel(policy=name)) for name in policies)
+    mirror, reduction = (result.sel(policy=name) for name in policies)
 
     def order(T: np.ndarray) -> np.ndarray:
         return np.sqrt(T * np.log(T))
 
     def stated(factor: float) -> Verdict:
-        return tested(mirror, lambda T: factor * order(T), "expectation")
+        return at_horizons(mirror, lambda T: factor * order(T))
 
     return Evidence(
         {
             "a fixed cost vector, with d = 2": stated(3 * np.sqrt(2)),
-            "the same, before tuning": by_theorem(result, policy="mirror", horizon=_HORIZONS[-1]),
+            "the same, before tuning": by_theorem(mirror.sel(horizon=_HORIZONS[-1])),
             "the exponent": in_order(mirror, order),
         },
         {
@@ -206,5 +203,5 @@ def combucb1_bound(trial: Trial) -> Evidence:
     """On i.i.d. costs in [0, 1], with at most m ones in an action, CombUCB1's mean regret is at
     most sqrt(24 m d t log t) + m sqrt(t log(d + 1) / 2) + (1 + pi^2 / 3) d m."""
     env = jb.Adversarial(jb.TopM(4, 2), jb.BernoulliCosts([0.1, 0.1, 0.9, 0.9]), "semi")
-    own, uniform = _with_stand_in(trial, env, jb.CombUCB1(), jb.Uniform(), 2)
+    own, uniform = _with_stand_in(trial, env, jb.CombUCB1(), jb.Uniform())
     return Evidence({"two of four coins": own}, {"uniform play in its place": uniform})

@@ -1,5 +1,6 @@
 """A claim from a paper, the experiment that tests it, and the helpers that experiments use."""
 
+import dataclasses
 import functools
 import threading
 from collections import defaultdict
@@ -17,21 +18,17 @@ from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.theory.bound import Formula, Holds, Side, Values
 from jaxbandits.theory.lower_bounds import lower_bound
-from jaxbandits.theory.theorems import declared_bounds
-from jaxbandits.verdicts.judge import judge, judge_bound
-from jaxbandits.verdicts.means import judge_order
-from jaxbandits.verdicts.scales import Scale
-from jaxbandits.verdicts.verdict import Sample, Significance
+from jaxbandits.theory.theorems import declared_bounds, same_bound
+from jaxbandits.verdicts.judge import judge_all, tally
+from jaxbandits.verdicts.samples import Sample, Significance
+from jaxbandits.verdicts.scales import Scale, Variable
 
 LEVEL = 0.001  # for each test
 TABLE_ROWS = 32  # of a table of costs that is searched
 _SIGNIFICANCE = Significance(LEVEL)
 _ROUNDING = 1e-9
 _THOROUGH = 16  # times as many runs
-_SLACK = 0.05  # in an exponent
 T = TypeVar("T")
-Span = tuple[Values, Values]
-_ANY = -np.inf, np.inf
 
 
 class Trial:
@@ -138,42 +135,51 @@ def tested(
     *,
     at: ArrayLike | None = None,
     delta: float | None = None,
-    within: Span = _ANY,
-    gap: float | None = None,
+    within: tuple[Values, Values] = (-np.inf, np.inf),
 ) -> Verdict:
-    """`values` has a row for each run, and a column for each of `at`, or for each of its labels.
+    """Numbers that an experiment worked out itself, and of which it cannot ask for more.
 
-    `within` is the range in which they must lie, which matters where all runs agree. For a regret
-    give `gap` instead: the most by which two actions' costs differ.
+    `values` has a row for each run, and a column for each of `at`, or for each round that labels
+    it. `within` is the range in which they must lie, which a mean needs.
     """
     if isinstance(values, xr.DataArray):
-        at, values = _labels_and_values(values)
+        at, values = values["round"].values, values.transpose("run", "round").values
     at = np.arange(1, values.shape[1] + 1) if at is None else np.asarray(at)
     limit = np.asarray(limit(1.0 * at) if callable(limit) else limit)
-    scale = _scale(values, within if gap is None else (-gap * at, gap * at))
-    return judge(Sample(at, values), limit, holds, side, _SIGNIFICANCE, scale, delta)
+    scale = Scale(*within, _ROUNDING * np.maximum(np.abs(values).max(axis=0), 1))
+    return tally(Sample(at, values), limit, holds, side, _SIGNIFICANCE, scale, delta).verdict()
 
 
-def by_theorem(result: Result, variable: str = "regret", **labels: object) -> Verdict:
-    """The package's own bound for that cell, tested whether or not its preconditions hold."""
-    [case] = [case for case in result.cases if labels.items() <= case.labels.items()]
-    bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
-    return judge_bound(result._runs_of(case), variable, bound, _SIGNIFICANCE)
-
-
-def in_order(
-    ends: xr.DataArray, order: Formula, side: Side = "upper", within: Span = _ANY
+def settled(
+    result: Result, bound: Formula | jb.Bound, holds: Holds | None, **options: Any
 ) -> Verdict:
-    sizes, values = _labels_and_values(ends)
-    scale = _scale(values, within)
-    return judge_order(values, sizes, order(1.0 * sizes), side, _SIGNIFICANCE, scale, _SLACK)
+    """The `options` are those of `check_bound`."""
+    return jb.check_bound(result, bound, holds=holds, level=LEVEL, **options).settle(progress=False)
 
 
-def _labels_and_values(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
-    """It has the dimension "run", and one more."""
-    values = values.transpose("run", ...)
-    return values[values.dims[1]].values, values.values
+def at_horizons(result: Result, limit: Formula, side: Side = "upper", **options: Any) -> Verdict:
+    """A bound on the mean at each horizon of a sweep, as one verdict along the horizons."""
+    bound = jb.Bound("", "", "", "expectation", limit, side=side, every_round=False)
+    verdict = settled(result, bound, None, **options)
+    curves = {
+        name: np.concatenate([getattr(cell, name) for cell in verdict.cells])
+        for name in ("rounds", "measured", "limit")
+    }
+    return dataclasses.replace(verdict, **curves)
 
 
-def _scale(values: np.ndarray, within: Span) -> Scale:
-    return Scale(*within, _ROUNDING * np.maximum(np.abs(values).max(axis=0), 1))
+def by_theorem(result: Result, variable: str = "regret") -> Verdict:
+    """The package's own bound for its one cell, tested whether or not its preconditions hold."""
+    [case] = result.cases
+    bound = lower_bound(case, variable) or declared_bounds(case, variable)[0]
+    claim = (
+        result._runs_of(case),
+        Variable(variable),
+        functools.partial(same_bound, variable, bound),
+    )
+    return judge_all([claim], _SIGNIFICANCE, preconditions=False)[0].settle(progress=False)
+
+
+def in_order(result: Result, order: Callable, side: Side = "upper", **options: Any) -> Verdict:
+    """The `options` are those of `check_order`."""
+    return jb.check_order(result, order, side=side, level=LEVEL, **options).settle(progress=False)

@@ -13,14 +13,15 @@ from jaxbandits.claims.claim import (
     Evidence,
     Search,
     Trial,
+    at_horizons,
     by_theorem,
     claim,
     in_order,
     search_in,
+    settled,
     tested,
 )
 from jaxbandits.environments.dynamical import DynamicalState
-from jaxbandits.results.curves import finals
 
 _STEADY = "steady_state_regret"
 
@@ -30,7 +31,7 @@ def _one_round_late(trial: Trial) -> Result:
     env = jb.DynamicalLinear(
         np.eye(2), A=[[0]], B=[[1, 0]], omega=[1], theta=[0, 0.5], noise_std=0, state_noise_std=0
     )
-    policies = jb.grid(functools.partial(jb.DynLinUCB, reg=1), extra_hold=[0, 1])
+    policies = jb.grid(functools.partial(jb.DynLinUCB, reg=1, delta=0.05), extra_hold=[0, 1])
     horizons = [10**4, 10**5, 10**6]
     return trial.simulate(env, policies, horizons, 16, record=50, trace="distance", jump=False)
 
@@ -70,11 +71,13 @@ def optimal_action(trial: Trial) -> Evidence:
     env = jb.paper_instance("real")
     arms, gain = np.asarray(env.actions.vertices()), np.linalg.inv(np.eye(3) - env.A)
     constants = jb.grid(lambda split: jb.Constant(split), split=list(arms))
-    rewards = trial.simulate(env, constants, 100, 1024, record=[50, 75], trace="reward")["reward"]
+    rewards = trial.simulate(env, constants, 100, 1024, record=[50, 75], trace="reward")
 
     def earns(chosen_by: jax.Array, promised_by: jax.Array) -> Verdict:
-        earned = rewards.sel(split=(arms @ chosen_by).argmax())
-        return tested(earned, (arms @ promised_by).max(), "expectation", "equal")
+        earned, promise = rewards.sel(split=(arms @ chosen_by).argmax()), (arms @ promised_by).max()
+        # Under a constant action a reward is exactly Gaussian, so Student's test is exact.
+        how = {"side": "equal", "variable": "reward", "tails": "light"}
+        return settled(earned, lambda t: promise, "expectation", **how)
 
     untransposed = env.theta + env.B @ gain @ env.omega
     return Evidence(
@@ -97,18 +100,18 @@ def dynamical_floor(trial: Trial) -> Evidence:
     horizons, radii = [2**8, 2**10, 2**12], [0.5, 0.75, 0.875]
     family = jb.grid(jb.hypercube_system, radius=radii)
     result = trial.simulate(family, jb.DynLinUCB(extra_hold=1), horizons, 64, record=1, jump=False)
-    ends = finals(result[_STEADY])
-    by_horizon, memories = ends.sel(radius=0.5), [1 / (1 - r) for r in radii]
-    by_memory = ends.sel(horizon=horizons[-1]).assign_coords(radius=memories)
-    limit = np.exp(-2) / 8 * 4 * np.sqrt(2.0 * np.array(horizons))
-    floor = tested(by_horizon, limit, "expectation", "lower")
-    # All runs of the control have no regret, and it takes many to show that this is no accident.
-    told = trial.simulate(jb.hypercube_system, jb.BestFixed(), horizons[0], 2048, record=1)
+    by_horizon, by_radius = result.sel(radius=0.5), result.sel(horizon=horizons[-1])
+    floor = at_horizons(
+        by_horizon, lambda T: np.exp(-2) / 8 * 4 * (2 * T) ** 0.5, "lower", variable=_STEADY
+    )
+    at_least_root = functools.partial(in_order, order=np.sqrt, side="lower", variable=_STEADY)
+    by_memory = at_least_root(by_radius, over="radius", size=lambda radius: 1 / (1 - radius))
+    told = trial.simulate(jb.hypercube_system, jb.BestFixed(), horizons[0], 64, record=1)
     return Evidence(
         {
             "DynLin-UCB: the bound, against T": floor,
-            "the exponent of T": in_order(by_horizon, np.sqrt, "lower"),
-            "the exponent of 1 / (1 - rho)": in_order(by_memory, np.sqrt, "lower"),
+            "the exponent of T": at_least_root(by_horizon),
+            "the exponent of 1 / (1 - rho)": by_memory,
         },
         {"a policy that is told h": by_theorem(told, _STEADY)},
         "size",
@@ -140,14 +143,12 @@ def dynlinucb_regret(trial: Trial) -> Evidence:
     papers = trial.simulate(instances, jb.DynLinUCB(extra_hold=1), 10**6, 16, record=50)
 
     def verdicts(extra_hold: int, name: str) -> dict[str, Verdict]:
-        ends = finals(late.regret).sel(extra_hold=extra_hold)
-        # With no noise, a run is decided by which arm wins the first tie. The runs show both.
-        span = ends.min("run").values, ends.max("run").values
+        own = late.sel(extra_hold=extra_hold)
         return {
-            f"{name}: the bound": by_theorem(late, _STEADY, extra_hold=extra_hold, horizon=10**6),
-            f"{name}: the exponent": in_order(ends, lambda T: T**0.5 * np.log(T) ** 2, within=span),
+            f"{name}: the bound": by_theorem(own.sel(horizon=10**6), _STEADY),
+            f"{name}: the exponent": in_order(own, lambda T: T**0.5 * np.log(T) ** 2),
         }
 
     tests = verdicts(1, "a reward that comes a round late")
-    tests |= {f"the paper's {x} instance": by_theorem(papers, name=x) for x in names}
+    tests |= {f"the paper's {x} instance": by_theorem(papers.sel(name=x)) for x in names}
     return Evidence(tests, verdicts(0, "the published hold"))

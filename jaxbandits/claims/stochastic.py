@@ -13,15 +13,16 @@ from jaxbandits.claims.claim import (
     Evidence,
     Search,
     Trial,
+    at_horizons,
     by_theorem,
     claim,
     in_order,
     search_in,
+    settled,
     tested,
 )
 from jaxbandits.core.annotations import Round, State
 from jaxbandits.engine.play.diagnostics import Step
-from jaxbandits.results.curves import finals
 
 _DIM, _T, _DELTA = 10, 3000, 0.05
 _TRACE = "arm", "distance", "log_det", "potential"
@@ -51,7 +52,7 @@ def _play(
     """Run the policy on orthogonal arms of that length."""
     theta = np.r_[0.7, np.full(_DIM - 1, 0.2)]
     env = jb.StochasticLinear(length * np.eye(_DIM), theta, theta_bound=1)
-    return trial.simulate(env, policy, _T, 128, record=_T, trace=trace)
+    return trial.simulate(env, policy, _T, 256, record=_T, trace=trace)
 
 
 def _linucb(trial: Trial) -> Result:
@@ -100,8 +101,8 @@ def _share_of_lemma_11(step: Step) -> Array:
 def confidence_set(trial: Trial) -> Evidence:
     """With probability 1 - delta, |estimate - theta| in the norm of V is at most r_t in every
     round, where r_t = sqrt(lambda) + sqrt(2 log(1/delta) + d log(1 + t / (d lambda)))."""
-    literal = _play(trial, _ReadLiterally(delta=_DELTA), trace="distance")["distance"]
-    printed = tested(literal, 1, "probability", delta=_DELTA)
+    literal = _play(trial, _ReadLiterally(delta=_DELTA), trace="distance")
+    printed = settled(literal, np.ones_like, "probability", delta=_DELTA, variable="distance")
     return Evidence(
         {"10 orthonormal arms, delta = 0.05": by_theorem(trial.shared(_linucb), "distance")},
         {"as printed, with r_t against the squared norm": printed},
@@ -162,8 +163,8 @@ def theorem_12(trial: Trial) -> Evidence:
 
     def in_all(policy: jb.Policy) -> Verdict:
         # Here det V_T is 1 + T, whatever is played.
-        regret = trial.simulate(_signs(), policy, 10_000, 128).regret
-        return tested(regret, lambda t: _loose_bound(t, _DELTA), "probability", delta=_DELTA)
+        result = trial.simulate(_signs(), policy, 10_000, 128)
+        return settled(result, lambda t: _loose_bound(t, _DELTA), "probability", delta=_DELTA)
 
     return Evidence(
         {
@@ -187,15 +188,14 @@ def corollary_13(trial: Trial) -> Evidence:
     """With delta = 1/T, LinUCB's mean regret is O(d sqrt(T) log T): at most Theorem 12's bound
     plus 2."""
     policies = {"LinUCB": _TunedToHorizon(), "uniform": jb.Uniform()}
-    fixed = finals(trial.simulate(_signs(), policies, _HORIZONS, 64, record=1).regret)
-    hard = finals(trial.shared(_hard_family).regret)
+    fixed = trial.simulate(_signs(), policies, _HORIZONS, 64, record=1)
+    hard = trial.shared(_hard_family)
 
     def order(T: np.ndarray) -> np.ndarray:
         return T**0.5 * np.log(T)
 
     def explicit(policy: str) -> Verdict:
-        values = fixed.sel(policy=policy)
-        return tested(values, lambda T: _loose_bound(T, 1 / T) + 2, "expectation")
+        return at_horizons(fixed.sel(policy=policy), lambda T: _loose_bound(T, 1 / T) + 2)
 
     return Evidence(
         {
@@ -214,12 +214,10 @@ def corollary_13(trial: Trial) -> Evidence:
 def hypercube_floor(trial: Trial) -> Evidence:
     """On average over the hypercube family, every learner's regret is at least
     e^-2 sigma d sqrt(T) / 8."""
-    # All runs of the control have no regret, and it takes many to show that this is no accident.
-    told = trial.simulate(jb.hypercube_instance, jb.BestFixed(), _HORIZONS[0], 2048, record=1)
-    regret = finals(trial.shared(_hard_family).regret)
-    limit = np.exp(-2) / 8 * 4 * np.sqrt(_HORIZONS)
+    told = trial.simulate(jb.hypercube_instance, jb.BestFixed(), _HORIZONS[0], 64, record=1)
+    floor = at_horizons(trial.shared(_hard_family), lambda T: np.exp(-2) / 8 * 4 * T**0.5, "lower")
     return Evidence(
-        {"LinUCB": tested(regret, limit, "expectation", "lower")},
+        {"LinUCB": floor},
         {"a policy that is told theta": by_theorem(told)},
         "horizon",
     )

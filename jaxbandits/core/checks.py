@@ -282,6 +282,17 @@ def probability(**values: Number | None) -> Iterator[Condition]:
     return _each(values, lambda x: (x > 0) & (x < 1), "lie strictly between 0 and 1")
 
 
+def check_level(level: float, is_coverage: bool) -> None:
+    """A test's level is small and an interval's is large, so each is easily given for the other."""
+    for condition in probability(level=as_number("level", level)):
+        condition.enforce()
+    if level < 0.5 if is_coverage else level >= 0.5:
+        meaning = (
+            "the coverage, such as 0.95" if is_coverage else "the chance of error, such as 0.01"
+        )
+        raise ValueError(f"level is here {meaning}, got {level}: did you mean {1 - level:.10g}?")
+
+
 def fraction(**values: Number | None) -> Iterator[Condition]:
     return _each(values, lambda x: (x >= 0) & (x <= 1), "lie in [0, 1]")
 

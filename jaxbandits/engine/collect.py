@@ -1,6 +1,7 @@
 """Gathering what batches give into the labelled arrays of a result, and into its cases."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -12,11 +13,15 @@ import numpy as np
 from jaxbandits.engine.batching import Segment, with_rows
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
-from jaxbandits.engine.runs import Outputs
+from jaxbandits.engine.play.probes import Probes
+from jaxbandits.engine.runs import Outputs, Runs
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.engine.sweep.families import reveals_own_norm
+from jaxbandits.engine.sweep.families import Family, reveals_own_norm
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.conjectures import ends_of
+from jaxbandits.theory.ranges import range_of
+from jaxbandits.verdicts.scales import check_inside
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -100,19 +105,16 @@ class Collector:
         ]
 
 
-def cases_of(plan: Plan) -> list[Case]:
+def cases_of(plan: Plan) -> dict[Cell, Case]:
     """With their constants: one number where all runs agree, and otherwise one for each run."""
     parts: dict[Cell, list[dict]] = defaultdict(list)
     for group in plan.groups:
         for (cell, runs), rows, started in plan.starts(group):
-            constants = {
-                kind: {name: _compact(x[rows], len(runs)) for name, x in named.items()}
-                for kind, named in started.constants.items()
-            }
-            parts[cell].append(constants)
-    cases = []
+            parts[cell].append(constants_of(started, rows, len(runs)))
+    cases, sizes = {}, functools.cache(Family.greatest_sizes)
     for cell in plan.cells:
-        case = dataclasses.replace(cell.case, **jax.tree.map(_joined, *parts[cell]))
+        case = dataclasses.replace(cell.case, family_max=sizes(cell.family) if cell.family else {})
+        case = completed(case, parts[cell], plan.options.probes, plan.rounds)
         if reveals_own_norm(case, cell.env, cell.policy):
             case.truth["policy_is_told_norm"] = True
             plan.options.warn_once(
@@ -120,8 +122,30 @@ def cases_of(plan: Plan) -> list[Case]:
                 f"{cell.name}: the policy was told each run's own norm of theta, which no "
                 "learner knows. To declare one bound for all, give the environment theta_bound",
             )
-        cases.append(case)
+        cases[cell] = case
     return cases
+
+
+def constants_of(started: Runs, rows: slice, runs: int) -> dict:
+    return jax.tree.map(lambda x: _compact(x[rows], runs), started.constants)
+
+
+def completed(case: Case, constants: list[dict], probes: Probes, rounds: np.ndarray) -> Case:
+    """With the constants of some batches, and the ranges that its probes declare."""
+    case = dataclasses.replace(case, **jax.tree.map(_joined, *constants))
+    t, declared = rounds[rounds <= case.horizon], [(n, x.within) for n, x in probes if x.within]
+    ranges = {name: np.array([t, *ends_of(within, case, t)]) for name, within in declared}
+    return dataclasses.replace(case, probe_ranges=case.probe_ranges | ranges)
+
+
+def check_probes(case: Case, rounds: np.ndarray, outputs: Outputs, rows: slice) -> None:
+    """Refuse runs that leave the range that a probe declares. `rounds` are those of `outputs`."""
+    for name in case.probe_ranges.keys() & outputs.keys():
+        values = outputs[name][rows]
+        t = rounds[: values.shape[1]]
+        check_inside(
+            case, name, t, values.min(axis=0), values.max(axis=0), *range_of(case, name, t)
+        )
 
 
 def _compact(values: np.ndarray, runs: int) -> np.ndarray:

@@ -173,7 +173,8 @@ def _joined(earlier: Stretch | None, later: Stretch) -> Stretch:
     if earlier is None:
         return later
     outputs = {name: np.hstack([earlier.outputs[name], x]) for name, x in later.outputs.items()}
-    return later._replace(outputs=outputs, broken=earlier.broken | later.broken)
+    broken, seconds = earlier.broken | later.broken, earlier.seconds + later.seconds
+    return later._replace(outputs=outputs, broken=broken, seconds=seconds)
 
 
 @functools.cache

@@ -202,7 +202,11 @@ def _review(plan: Plan) -> None:
     """Hold each run's first state to its policy's `review`."""
     for group in (x for x in plan.groups if x.program.code.is_reviewed):
         for (cell, _), rows, runs in plan.starts(group):
-            for (_, requirement, fatal), (holds, values) in runs.review.items():
-                if not holds[rows].all():
-                    value = None if values is None else values[rows][holds[rows].argmin()]
-                    plan.options.enforce(Condition(False, requirement, value, fatal), cell.name)
+            enforce_review(runs, rows, cell, plan.options)
+
+
+def enforce_review(runs: Runs, rows: slice, cell: Cell, options: Options) -> None:
+    for (_, requirement, fatal), (holds, values) in runs.review.items():
+        if not holds[rows].all():
+            value = None if values is None else values[rows][holds[rows].argmin()]
+            options.enforce(Condition(False, requirement, value, fatal), cell.name)

@@ -3,7 +3,9 @@
 import itertools
 import os
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,8 +16,9 @@ from jaxbandits.core.annotations import Round
 from jaxbandits.core.arrays import in_numpy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.backends import backend_to_repeat
+from jaxbandits.engine.backends.base import Footprint
 from jaxbandits.engine.batching import one_run, signature_of
-from jaxbandits.engine.identity import as_json, first_difference
+from jaxbandits.engine.further import FurtherRuns, cell_of, share_of
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import check_memory
@@ -23,12 +26,11 @@ from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.play.probes import Probes, named_probes
 from jaxbandits.engine.play.program import ENDS_HOLD, code_for
 from jaxbandits.engine.runs import Runs
-from jaxbandits.engine.sweep.cells import Cell, single_cell
-from jaxbandits.engine.sweep.grid import as_grid
 from jaxbandits.engine.tracing import jitted, nbytes, on_device
-from jaxbandits.results.replay import Replay, first_mismatch, recorded_run
+from jaxbandits.results.replay import RecordedRuns, Replay, first_mismatch, recorded_run
 from jaxbandits.results.result import Result
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.verdicts.samples import Cost
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,12 +42,43 @@ class Replayer:
 
     original: object = None
     probes: Probes = ()
+    costs: Mapping[tuple, Cost] = field(default_factory=dict)  # by a case's labels
 
     def __reduce__(self) -> tuple:
         return Replayer, ()
 
     def __deepcopy__(self, memo: dict) -> "Replayer":
         return self
+
+    def cost(self, case: Case) -> Cost:
+        unknown = Cost(share_of(case.horizon, Footprint(0, 0, 0)), None)
+        return self.costs.get((*case.labels.items(),), unknown)
+
+    def player(
+        self,
+        runs: RecordedRuns,
+        cases: Sequence[Case],
+        rounds: np.ndarray,
+        *,
+        original: object = None,
+        probes: object = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> FurtherRuns:
+        options = self._options(runs.settings, probes, executor, progress)
+        original = self.original if original is None else original
+        return FurtherRuns(runs.data, runs.settings, cases, rounds, original, options)
+
+    def _options(
+        self,
+        settings: Record,
+        probes: object,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+    ) -> Options:
+        named = dict(self.probes) | dict(named_probes(probes))
+        backend = backend_to_repeat(settings["backend"])
+        return Options.of(settings["dtype"], backend, settings["jump"], named, executor, progress)
 
     def replay(
         self,
@@ -57,12 +90,10 @@ class Replayer:
         original: object,
         probes: object,
     ) -> Replay:
-        probes = dict(self.probes) | dict(named_probes(probes))
-        backend = backend_to_repeat(settings["backend"])
-        options = Options.of(settings["dtype"], backend, settings["jump"], probes)
+        options = self._options(settings, probes)
         original = self.original if original is None else original
         with options.context.entered(), explaining_mistakes():
-            cell = _cell_of(case, original, settings["seed"], options)
+            cell = cell_of(case, original, settings["seed"], options)
             signature = signature_of([cell], _trace(data, settings, case), options)
             code = code_for(signature._replace(records_holds=signature.jumps))
             if not signature.jumps:
@@ -98,35 +129,6 @@ def load(path: str | os.PathLike[str]) -> Result:
     from jaxbandits.results.storage import read
 
     return Result(*read(path), Replayer())
-
-
-def _cell_of(case: Case, original: object, seed: int, options: Options) -> Cell:
-    if original is None:
-        raise ValueError(
-            "a result that was loaded holds no code: give replay original=(env, policy), "
-            "as they were given to simulate"
-        )
-    if not isinstance(original, tuple | list) or len(original) != 2:
-        raise TypeError(f"original must be the pair (env, policy), got {original!r:.60}")
-
-    def chosen(argument: object, dimension: str) -> object:
-        cells = as_grid(argument, dimension).cells
-        fitting = [cell for cell in cells if cell[0].items() <= case.labels.items()]
-        if not fitting:
-            raise ValueError(f"original has no {dimension} with the labels {case.labels}")
-        return fitting[0][1]
-
-    env, policy = map(chosen, original, ("environment", "policy"))
-    cell = single_cell(env, policy, case.horizon, seed, options)
-    recorded, given = (
-        as_json({"env": x.environment, "policy": x.policy}) for x in (case, cell.case)
-    )
-    if difference := first_difference(recorded, given):
-        raise ValueError(
-            f"original is not what this result was simulated with: {difference} "
-            "(there is the result, and here is original)"
-        )
-    return cell
 
 
 def _trace(data: "xr.Dataset", settings: Record, case: Case) -> tuple[str, ...]:

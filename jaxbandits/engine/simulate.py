@@ -8,13 +8,16 @@ from typing import Literal
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.engine import checkpoint as checkpoints
-from jaxbandits.engine.collect import Collector, cases_of
+from jaxbandits.engine.batching import with_rows
+from jaxbandits.engine.collect import Collector, cases_of, check_probes
 from jaxbandits.engine.dispatch import Dispatcher, Task, progress_bar
 from jaxbandits.engine.failures import failure_of
+from jaxbandits.engine.further import costs_of
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, plan_for
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.replay import Replayer
+from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.sweep.grid import Grid
 from jaxbandits.engine.workers import Stretch
 from jaxbandits.results.result import Result
@@ -111,10 +114,16 @@ def simulate(
 def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Result:
     """Play all the runs that the checkpoint in `folder` does not yet hold."""
     options, collector, checkpoint = plan.options, Collector(plan), None
+    seconds: dict[Cell, float] = {}  # that a run takes, with every worker busy
 
     def take_in(task: Task, stretch: Stretch) -> None:
         if stretch.broken.any():
             raise failure_of(task, stretch, options.context)
+        for (cell, _), rows in with_rows(task.place):
+            check_probes(cases[cell], plan.rounds, stretch.outputs, rows)
+            if not stretch.snapshot:
+                pace = stretch.seconds / len(task.batch.numbers) / options.workers
+                seconds[cell] = min(seconds.get(cell, pace), pace)
         collector.credit(task.batch.program.backend.name, stretch.played_on)
         kept = {} if stretch.snapshot else collector.kept_of(task.place, stretch.outputs)
         collector.add(task.place, kept)
@@ -138,8 +147,8 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
             for returned in dispatcher.halted() if checkpoint else ():
                 take_in(*returned)
             raise
-    source = Replayer(plan.original, options.probes)
-    return Result(collector.dataset(), collector.settings(), cases, source)
+    source = Replayer(plan.original, options.probes, costs_of(plan, seconds))
+    return Result(collector.dataset(), collector.settings(), [*cases.values()], source)
 
 
 def _tasks(plan: Plan, checkpoint: checkpoints.Checkpoint | None) -> Iterator[Task]:

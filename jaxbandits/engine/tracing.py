@@ -135,6 +135,16 @@ def nbytes(shapes: PyTree, varies: PyTree = True) -> int:
     return sum(math.prod(x.shape) * x.dtype.itemsize for x in jax.tree.leaves(chosen))
 
 
+def work_of(jaxpr: Jaxpr, turns: int) -> int:
+    """Roughly how many numbers it computes, if each loop of unknown length takes `turns`."""
+    total = 0
+    for equation in jaxpr.eqns:
+        inner = sum(work_of(x, turns) for x in _called_by(equation))
+        repeats = turns if equation.primitive.name == "while" else equation.params.get("length", 1)
+        total += inner * repeats or sum(math.prod(x.aval.shape) for x in equation.outvars)  # type: ignore[attr-defined]
+    return total
+
+
 def rewritten(
     part: Any,
     equation: Callable[[JaxprEqn], JaxprEqn] = lambda x: x,
@@ -168,10 +178,15 @@ def rewritten(
 
 def _nested_in(jaxpr: Jaxpr) -> Iterator[Jaxpr]:
     for equation in jaxpr.eqns:
-        for value in equation.params.values():
-            for part in value if isinstance(value, tuple) else (value,):
-                if isinstance(inner := getattr(part, "jaxpr", part), Jaxpr):
-                    yield from (inner, *_nested_in(inner))
+        for inner in _called_by(equation):
+            yield from (inner, *_nested_in(inner))
+
+
+def _called_by(equation: JaxprEqn) -> Iterator[Jaxpr]:
+    for value in equation.params.values():
+        for part in value if isinstance(value, tuple) else (value,):
+            if isinstance(inner := getattr(part, "jaxpr", part), Jaxpr):
+                yield inner
 
 
 def _same(left: Iterable, right: Iterable) -> bool:

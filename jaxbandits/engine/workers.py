@@ -42,12 +42,14 @@ class Stretch(NamedTuple):
     outputs: Outputs
     broken: np.ndarray
     played_on: dict[str, str]  # the kind of device, and each library's version
+    seconds: float = 0.0  # that it took to play, without compiling
 
 
 def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda rounds: True) -> Stretch:
     runs = Runs(job.batch, context, job.snapshot)
     job.batch.program.compiled_loop(job.batch.width, context)  # before the clock starts
-    deadline = time.perf_counter() + job.seconds
+    began = time.perf_counter()
+    deadline = began + job.seconds
 
     def has_more_to_do(rounds: int) -> bool:
         is_hopeless = job.stops_if_broken and runs.broken.any()
@@ -56,7 +58,9 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
     outputs = runs.advance(job.batch.horizon, job.record, has_more_to_do)
     snapshot = None if runs.done == job.batch.horizon else runs.snapshot()
     played_on = {"device": context.device.device_kind} | versions()
-    return Stretch(runs.done, snapshot, outputs, runs.broken, played_on)
+    return Stretch(
+        runs.done, snapshot, outputs, runs.broken, played_on, time.perf_counter() - began
+    )
 
 
 def platform_of(executor: object) -> str:

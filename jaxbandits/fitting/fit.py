@@ -12,7 +12,7 @@ import numpy as np
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.core import ActionSet
 from jaxbandits.core.annotations import ArrayInput
-from jaxbandits.core.checks import as_integer, as_number, probability
+from jaxbandits.core.checks import as_integer, check_level
 from jaxbandits.core.labels import Labels, labelled, labels_of, order_for, with_fields
 from jaxbandits.environments.dynamical import DynamicalLinear
 from jaxbandits.fitting import armax
@@ -131,8 +131,7 @@ def fit(
 
     from jaxbandits.fitting.logs import Logs, align
 
-    for condition in probability(level=as_number("level", level)):
-        condition.enforce()
+    check_level(level, is_coverage=True)
     given = align({"actions": actions, "rewards": rewards, "covariates": covariates}, groups)
     logs = Logs.of(given, bool(baseline))
     candidates = _by_channel(candidates, given.tables["actions"].columns)

@@ -10,7 +10,8 @@ from jaxbandits.io.files import replacing
 if TYPE_CHECKING:
     import pandas as pd
 
-_ESTIMATES = ["mean", "sem", "low", "high"]
+_ESTIMATES = ["mean", "sem"]
+_NOT_PRINTED = ["best", "low", "high", "runs_needed", "note"]  # of a ranking, in LaTeX
 _LATEX = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -71,7 +72,8 @@ def _latex(table: "pd.DataFrame") -> str:
 
     text = table.astype(object).map(escaped)
     if {*_ESTIMATES, "best"} <= set(table.columns) and table["best"].dtype == bool:
-        text, table = _as_ranking(text, table), table.drop(columns="best")
+        text = _as_ranking(text, table)
+        text, table = (x.drop(columns=_NOT_PRINTED, errors="ignore") for x in (text, table))
     alignment = "".join("r" if dtype.kind in "iuf" else "l" for dtype in table.dtypes)
     text = text.set_axis(list(map(escaped, table.columns)), axis=1)
     with pd.option_context("styler.render.max_elements", 2**62):  # or a long table is cut short
@@ -85,4 +87,4 @@ def _as_ranking(text: "pd.DataFrame", table: "pd.DataFrame") -> "pd.DataFrame":
         shown = f"{{:,.{max(1 - math.floor(math.log10(error)), 0)}f}}".format
         text[_ESTIMATES] = table[_ESTIMATES].map(lambda x: "" if math.isnan(x) else shown(x))
     text["mean"] = text["mean"].mask(table["best"], r"\textbf{" + text["mean"] + "}")
-    return text.drop(columns="best")
+    return text

@@ -1,18 +1,19 @@
 """Reading a result's data by case: its curves, and each run's value at the horizon."""
 
+import functools
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxbandits.core.checks import probability
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile, quantile_name
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.limits import Moments
-from jaxbandits.verdicts.verdict import Sample, Statistics
+from jaxbandits.verdicts.rivals import Finals
+from jaxbandits.verdicts.samples import Sample, Statistics
+from jaxbandits.verdicts.scales import Variable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,16 +58,16 @@ class Curves:
     def has_runs(self) -> bool:
         return "run" in self.kept.dims
 
-    @cached_property
+    @functools.cached_property
     def mean(self) -> np.ndarray:
         return self.kept.values.mean(axis=0, dtype=float) if self.has_runs else self.row("mean")
 
     def moments(self) -> Moments:
         if self.has_runs:
             return Moments.of(self.kept.values)
-        variance = self.row("variance") if len(self.ends) > 1 else np.zeros(len(self.rounds))
-        extremes = self.row("min"), self.row("max")
-        return Moments(len(self.ends), self.mean, variance, self.row("skewness"), *extremes)
+        runs = len(self.ends)
+        variance = np.nan_to_num(self.row("variance")) * (runs - 1) / runs
+        return Moments(runs, self.mean, variance, self.row("min"), self.row("max"))
 
     def quantile(self, share: float) -> np.ndarray:
         if self.has_runs:
@@ -113,6 +114,28 @@ def finals_by_case(variable: "xr.DataArray", cases: list[Case]) -> dict[Case, np
     return {case: runs for case, runs in found.items() if not np.isnan(runs).any()}
 
 
+def finals_to_compare(
+    data: "xr.Dataset", cases: list[Case], variable: Variable
+) -> dict[Case, Finals]:
+    """The same, with what limits on their means need."""
+    ends = functools.cache(lambda name: finals_by_case(data[name], cases))
+
+    def sample(case: Case, name: str, rounds: ArrayLike | None) -> Sample:
+        return Sample(np.array([case.horizon]), ends(name)[case][:, None])
+
+    return {
+        x: Finals.of(_AtHorizon(x, functools.partial(sample, x)), variable)
+        for x in ends(variable.name)
+    }
+
+
+class _AtHorizon(NamedTuple):
+    """A case's runs, read without xarray, which is too slow for a sweep of many cells."""
+
+    case: Case
+    sample: Any
+
+
 def grid_of(variable: "xr.DataArray") -> Grid:
     return {str(dim): variable[dim].values.tolist() for dim in variable.dims[:-2]}
 
@@ -132,8 +155,6 @@ def at_case(labelled: L, case: Case) -> L:
     return labelled.sel({axis: x for axis, x in case.labels.items() if axis in labelled.dims})
 
 
-def check_request(variable: "xr.DataArray", level: float = 0.5) -> None:
+def check_request(variable: "xr.DataArray") -> None:
     if variable.dims[-2:] != ("run", "round"):
         raise ValueError(f"variable must have one number a round, but {variable.name!r} does not")
-    for condition in probability(level=level):
-        condition.enforce()

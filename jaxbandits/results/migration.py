@@ -4,25 +4,19 @@ No other code knows that a file was old.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxbandits.theory.case import UNRECORDED, NotRecorded, Record
-from jaxbandits.verdicts.limits import skewness_of
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 FIRST_WITH_DIGEST = 2  # of the formats of a result
 # For these policies, the constant whose absence shows that a result predates their theorems.
 _LATER_CONSTANTS = {"PhasedElimination": ("tuned", "arms"), "CombUCB1": ("truth", "iid")}
 
 
-def result(
-    data: "xr.Dataset", experiment: Record, arrays: dict[str, np.ndarray], version: int
-) -> tuple["xr.Dataset", Record]:
-    """A result's data, and its attribute "experiment". `arrays` are those of the group "inputs"."""
+def experiment(experiment: Record, arrays: dict[str, np.ndarray], version: int) -> Record:
+    """A result's attribute "experiment". `arrays` are those of the group "inputs"."""
     if version < 2:
         # Each array had a variable of its own, and XLA was the only back end.
         experiment = _rebuilt(experiment, lambda x: _array_named(x, arrays))
@@ -36,8 +30,7 @@ def result(
         kind, name = _LATER_CONSTANTS.get(case["policy"]["type"], (None, None))
         if kind and name not in case[kind]:
             case[kind] = _Incomplete(case[kind])
-    is_without_skewness = "statistic" in data.dims and "skewness" not in data["statistic"]
-    return _with_skewness(data) if is_without_skewness else data, experiment
+    return experiment
 
 
 def study(saved: Record, version: int) -> Record:
@@ -63,18 +56,6 @@ def batch(about: Record) -> Record:
 class _Incomplete(dict):
     def __missing__(self, name: str) -> None:
         raise NotRecorded(name)
-
-
-def _with_skewness(data: "xr.Dataset") -> "xr.Dataset":
-    """Release 0.1 kept none for its curves, so that at the horizon stands in at every round."""
-    data = data.reindex(statistic=[*data["statistic"].values, "skewness"])
-    for curves in (x for x in data.values() if "statistic" in x.dims):
-        ends = data[str(curves.name).removesuffix("_curves")].max("round")  # the others are NaN
-        skewness = skewness_of(ends.transpose("run", ...).values)
-        curves.values[..., -1, :] = np.where(
-            np.isnan(curves.values[..., 0, :]), np.nan, skewness[..., None]
-        )
-    return data
 
 
 def _with_positional(description: Record) -> Record:

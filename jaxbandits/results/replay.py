@@ -1,8 +1,9 @@
 """One run given back whole, and the check that it is the run that a result recorded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from jaxtyping import PyTree
@@ -12,8 +13,8 @@ from jaxbandits.core import Environment, Policy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.results.curves import Curves, at_case
 from jaxbandits.theory.case import Case, Record, name_of
-from jaxbandits.verdicts.scales import scale_of
-from jaxbandits.verdicts.verdict import Sample
+from jaxbandits.verdicts.samples import Cost, Player, Sample
+from jaxbandits.verdicts.scales import rounding_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -80,6 +81,13 @@ class Source(Protocol):
     ) -> Replay:
         """Play a run of `case` up to round `until`, and compare it with what `data` recorded."""
 
+    def cost(self, case: Case) -> Cost: ...
+
+    def player(
+        self, runs: "RecordedRuns", cases: Sequence[Case], rounds: np.ndarray, **options: Any
+    ) -> AbstractContextManager[Player]:
+        """Play further runs of some cases of the result that `runs` are from."""
+
 
 @dataclass(frozen=True, eq=False)
 class RecordedRuns:
@@ -94,15 +102,28 @@ class RecordedRuns:
         curves = Curves.of(self.data, variable, self.case)
         return curves.at(curves.rounds if rounds is None else rounds).sample()
 
-    def number_of(self, row: int) -> int:
-        return int(self.data["run"][row])
+    @property
+    def cost(self) -> Cost:
+        return self.source.cost(self.case) if self.source else Cost(0.0, None)
 
     def replay(self, run: int, until: int | None, original: object, probes: object) -> Replay:
-        if self.source is None:
-            raise ValueError("only a result that simulate or load gave can be replayed")
-        run, horizon = as_integer("run", run, 0, int(self.data["run"].max())), self.case.horizon
+        """The run may be one that `settle` played, and the result does not hold."""
+        horizon = self.case.horizon
         until = as_integer("until", horizon if until is None else until, 1, horizon)
-        return self.source.replay(self.data, self.settings, self.case, run, until, original, probes)
+        return self._source.replay(
+            self.data, self.settings, self.case, run, until, original, probes
+        )
+
+    def player(
+        self, cases: Sequence[Case], rounds: np.ndarray, **options: object
+    ) -> AbstractContextManager[Player]:
+        return self._source.player(self, cases, rounds, **options)
+
+    @property
+    def _source(self) -> Source:
+        if self.source is None:
+            raise ValueError("only a result that simulate or load gave can be played again")
+        return self.source
 
 
 def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
@@ -126,12 +147,23 @@ def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
 
 
 def recorded_run(data: "xr.Dataset", case: Case, run: int) -> "xr.Dataset":
-    """What a result kept of one run, along "round"."""
+    """What a result kept of one run, along "round". For a later run it has only the rounds."""
+    if run not in data["run"]:
+        return recorded_run(data, case, 0)[["round"]]
     others = {axis: 0 for axis in data["regret"].dims[:-2] if axis not in case.labels}
     kept = data[[name for name in data if "run" in data[name].dims]]
     kept = at_case(kept, case).isel(others).sel(run=run).sel(round=slice(None, case.horizon))
     # With statistics alone, the columns of the other horizons are empty.
     return kept.isel(round=kept["regret"].notnull().values)
+
+
+def differences(
+    case: Case, name: str, rounds: np.ndarray, then: np.ndarray, now: np.ndarray
+) -> np.ndarray:
+    """Where values differ by more than rounding. They have a row for each round."""
+    rounding = rounding_of(case, name, rounds, then.min(axis=1), then.max(axis=1))
+    slack = _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0) + rounding
+    return ~np.isclose(now, then, 0, np.reshape(slack, (-1, 1)))
 
 
 def first_mismatch(recorded: "xr.Dataset", replayed: "xr.Dataset", case: Case) -> str | None:
@@ -142,9 +174,7 @@ def first_mismatch(recorded: "xr.Dataset", replayed: "xr.Dataset", case: Case) -
         then, now = (
             x[name].sel(round=rounds).values.reshape(len(rounds), -1) for x in (recorded, replayed)
         )
-        rounding = scale_of(case, name, rounds, then.min(axis=1), then.max(axis=1)).rounding
-        slack = _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0) + rounding
-        differs = ~np.isclose(now, then, 0, np.reshape(slack, (-1, 1)))
+        differs = differences(case, name, rounds, then, now)
         if differs.any():
             at = np.unravel_index(differs.argmax(), differs.shape)
             found.append((rounds[at[0]], name, then[at], now[at]))

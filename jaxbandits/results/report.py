@@ -27,6 +27,8 @@ from jaxbandits.results.plots.over_rounds import applicable_bound, plot, plot_ti
 from jaxbandits.results.plots.panels import MOST_PANELS, Contents
 from jaxbandits.results.tables import best, differences, ranked, summarise
 from jaxbandits.results.tuned import table_of
+from jaxbandits.verdicts.scales import Variable
+from jaxbandits.verdicts.verdict import Verdicts
 
 _LEVEL = 0.95  # of every interval for a mean
 _MOST_ROWS = 500
@@ -58,7 +60,7 @@ def figures_of(
     for axis in swept:
         if len(cases) <= _MOST_CURVES * data.sizes[axis]:
             name = axis if axis.isidentifier() else axes.index(axis)
-            plots[f"against-{name}"] = against(result, variable, axis, None, _LEVEL, log)
+            plots[f"against-{name}"] = against(result, Variable(variable), axis, None, None, log)
     if len(swept) == 2 and len(axes) == 2:
         plots["heatmap"] = heatmap(values, swept[0], swept[1], None, {})
     elif len(swept) == 2 and len(axes) == 3:
@@ -77,29 +79,34 @@ def figures_of(
 
 
 def write_report(
-    result: Contents, path: str | os.PathLike[str], figures: dict, title: str, source: str = ""
+    result: Contents,
+    verdicts: Verdicts,
+    path: str | os.PathLike[str],
+    figures: dict,
+    title: str,
+    source: str = "",
 ) -> None:
     data, settings, cases = result.data, result.settings, result.cases
-    variable, own = main_variable(result), settings["policy_axes"]
+    variable, own = Variable(main_variable(result)), settings["policy_axes"]
     tables = [
         (
             "At the horizon",
-            f"The mean {variable} over runs, its 95% interval, and quantiles of the runs.",
+            f"The mean {variable.name} over runs, its 95% interval, and quantiles of the runs.",
             summarise(data, variable, cases, level=_LEVEL, repeats=False),
         ),
         (
             "Bounds",
             "Tightness is the measured value over the bound. An experiment can refute a bound, and "
             "no more. Consistent means that a break by more than 10% is ruled out, and "
-            "inconclusive that these runs cannot tell.",
-            result.check().table(),
+            "inconclusive that these runs cannot tell: settle plays more.",
+            verdicts.table(),
         ),
     ]
     if any(data.sizes[axis] > 1 for axis in own):
         note = (
             "Best marks what paired tests, corrected for their number, cannot tell from the best."
         )
-        tables.insert(0, ("Which is best", note, ranked(data[variable], cases, own, _LEVEL)))
+        tables.insert(0, ("Which is best", note, ranked(data, variable, cases, own, _LEVEL)))
     if tuning := settings.get("tuning"):
         note = (
             f"Each policy was chosen from these, by its mean {tuning['variable']} after "
@@ -110,10 +117,12 @@ def write_report(
     is_full_grid = len(cases) == math.prod(data["regret"].shape[:-2])
     if data.sizes.get("policy", 0) > 1 and is_full_grid:
         note = "Paired by run, with 95% intervals. Lower is the share of runs that the first wins."
-        tables.append(("Differences", note, differences(data[variable], "policy", None, _LEVEL)))
+        tables.append(
+            ("Differences", note, differences(data, variable, cases, "policy", None, _LEVEL))
+        )
     if own and settings["runs"] >= 4:
         note = "Chosen on half of the runs, and scored on the other half."
-        tables.append(("The best cell", note, best(data[variable], cases, own, _LEVEL)))
+        tables.append(("The best cell", note, best(data, variable, cases, own, _LEVEL)))
     content = {"tables": tables, "figures": figures, "settings": settings, "source": source}
     write_page(path, "result.html", title=title, cells=len(cases), most_rows=_MOST_ROWS, **content)
 

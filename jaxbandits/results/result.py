@@ -1,17 +1,21 @@
 """The result of a simulation."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from jaxbandits.core.checks import is_list, nonnegative, one_of, probability
+from jaxbandits.core.checks import as_integer, is_list, one_of
 from jaxbandits.results.curves import check_request, grid_of
 from jaxbandits.results.replay import RecordedRuns, Replay, Source, case_with
 from jaxbandits.theory.case import Case, Record
-from jaxbandits.theory.theorems import bounds_for
+from jaxbandits.theory.conjectures import Within
+from jaxbandits.theory.theorems import bounds_for, same_bound
 from jaxbandits.verdicts.judge import judge_all
-from jaxbandits.verdicts.verdict import Significance, Verdicts
+from jaxbandits.verdicts.samples import Significance
+from jaxbandits.verdicts.scales import Tails, Variable
+from jaxbandits.verdicts.verdict import Verdicts
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -75,7 +79,12 @@ class Result:
         return f"<p>Regret at the horizon.{more}</p>{html_table(summary.head(_ROWS_SHOWN))}"
 
     def check(
-        self, *, level: float = 0.01, margin: float = 0.1, preconditions: bool = True
+        self,
+        *,
+        level: float = 0.01,
+        margin: float = 0.1,
+        preconditions: bool = True,
+        tails: Tails = "any",
     ) -> Verdicts:
         """Test every known bound that speaks of a cell of this result.
 
@@ -85,18 +94,22 @@ class Result:
                 `check_bound` describes.
             preconditions: If false, a theorem is tested even where its preconditions fail, and its
                 verdict says so. A violation there is no evidence against the theorem.
+            tails: As in `check_bound`.
         """
-        for condition in *probability(level=level), *nonnegative(margin=margin):
-            condition.enforce()
-        tests = [
-            (self._runs_of(case), variable, bound)
+        significance = Significance.checked(level, margin)
+        claims = [
+            (
+                self._runs_of(case),
+                Variable(name, None, tails),
+                functools.partial(same_bound, name, x),
+            )
             for case in self.cases
-            for variable in map(str, self.data.data_vars)
-            for bound in bounds_for(case, variable)
+            for name in map(str, self.data.data_vars)
+            for x in bounds_for(case, name)
         ]
-        for _, variable, _ in tests:
-            check_request(self[variable])
-        return judge_all(tests, Significance(level, margin), None, preconditions)
+        for _, variable, _ in claims:
+            check_request(self[variable.name])
+        return judge_all(claims, significance, None, preconditions)
 
     def replay(
         self,
@@ -120,6 +133,7 @@ class Result:
             **labels: The cell of a sweep, such as `policy="ucb", reg=0.1`.
         """
         case = case_with(self.data, self.cases, labels)
+        run = as_integer("run", run, 0, self.data.sizes["run"] - 1)
         return self._runs_of(case).replay(run, until, original, probes)
 
     def summary(
@@ -129,42 +143,56 @@ class Result:
         round: int | None = None,
         level: float = 0.95,
         quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+        within: Within | None = None,
+        tails: Tails = "any",
     ) -> "pd.DataFrame":
         """Statistics over runs, with a row for each cell of the sweep.
 
-        The columns are the round, the runs, the mean, its standard error ("sem"), Student's
-        interval for the mean at `level` ("low", "high"), the quantiles ("q5", ...), and the regret
-        bound with a note on it. A single run has no standard error, so those three are NaN.
+        The columns are the round, the runs, the mean, its standard error ("sem"), an interval for
+        the mean that is valid for any law ("low", "high"), the quantiles ("q5", ...), and the
+        regret bound with a note on it. A single run has no standard error, so that is NaN.
 
         Args:
             variable: "regret", or another variable with one number a round.
             round: A recorded round; by default each cell's horizon.
             level: The coverage of the interval.
             quantiles: Those of the runs to report.
+            within: The variable's range, if that is not known, as in `check_bound`.
+            tails: "light" gives Student's interval, as in `check_bound`.
         """
         from jaxbandits.results.tables import summarise
 
-        return summarise(self.data, self._named(variable), self.cases, round, level, quantiles)
+        measured = self._variable(variable, within, tails)
+        return summarise(self.data, measured, self.cases, round, level, quantiles)
 
-    def table(self, variable: str = "regret", *, level: float = 0.95) -> "pd.DataFrame":
+    def table(
+        self,
+        variable: str = "regret",
+        *,
+        level: float = 0.95,
+        within: Within | None = None,
+        tails: Tails = "any",
+    ) -> "pd.DataFrame":
         """A paper's table: a row for each configuration that was played, at its horizon.
 
         The columns are the "mean", its standard error ("sem"), its interval at `level` ("low",
         "high"), and "best": whether the row cannot be told from the lowest of its environment and
         horizon. That is decided by paired tests, corrected for their number, so that `level` is
-        the chance that no row as good as the best is left out. `write_table` saves it as CSV, or
-        as LaTeX with those means in bold.
+        the chance that no row as good as the best is left out. Where rows cannot be told apart,
+        "runs_needed" is about how many would do it. `write_table` saves it as CSV, or as LaTeX with
+        the best means in bold. `within` and `tails` are as in `summary`.
 
         Examples:
             >>> import jaxbandits as jb
             >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
             >>> policies = {"ucb": jb.grid(jb.LinUCB, multiplier=[1, 5]), "blind": jb.Uniform()}
-            >>> jb.simulate(env, policies, horizon=1000, runs=64).table()["best"].tolist()
+            >>> jb.simulate(env, policies, horizon=1000, runs=256).table()["best"].tolist()
             [True, False, False]
         """
         from jaxbandits.results.tables import ranked
 
-        return ranked(self[variable], self.cases, self.settings["policy_axes"], level)
+        measured = self._variable(variable, within, tails)
+        return ranked(self.data, measured, self.cases, self.settings["policy_axes"], level)
 
     def sel(self, **labels: object) -> "Result":
         """A smaller result, such as `result.sel(policy=["ucb", "ts"], reg=0.1)`.
@@ -181,15 +209,19 @@ class Result:
         over: str = "policy",
         variable: str = "regret",
         level: float = 0.95,
+        within: Within | None = None,
+        tails: Tails = "any",
     ) -> "pd.DataFrame":
         """Paired differences at the horizon along the axis `over`: all, or those from `baseline`.
 
         The columns are the mean, its standard error, its interval at `level`, and "lower": the
         share of runs in which the first is lower. Each interval stands alone, uncorrected.
+        `within` and `tails` are as in `summary`.
         """
         from jaxbandits.results.tables import differences
 
-        return differences(self[variable], over, baseline, level)
+        measured = self._variable(variable, within, tails)
+        return differences(self.data, measured, self.cases, over, baseline, level)
 
     def best(
         self,
@@ -197,16 +229,18 @@ class Result:
         *,
         variable: str = "regret",
         level: float = 0.95,
+        within: Within | None = None,
+        tails: Tails = "any",
     ) -> "pd.DataFrame":
         """The lowest cell along `over`, by default the policies' axes, for each of the others.
 
         It is chosen on the even runs and scored on the odd ones, so its luck does not flatter it.
-        An axis that the winner does not have is left empty.
+        An axis that the winner does not have is left empty. `within` and `tails` are as in `summary`.
         """
         from jaxbandits.results.tables import best
 
         over = self.settings["policy_axes"] if over is None else over
-        return best(self[variable], self.cases, over, level)
+        return best(self.data, self._variable(variable, within, tails), self.cases, over, level)
 
     def plot(
         self,
@@ -226,10 +260,10 @@ class Result:
             variable: "regret", or another variable with one number a round.
             ax: Axes to draw every curve on, or a list with one for each panel. By default it makes
                 a new figure.
-            band: "runs" holds the middle `level` of the runs, "mean" is the mean's confidence
-                interval at `level`, and None draws no band. "auto" is "runs" for up to 2 curves in
-                a panel, "mean" for up to 12, and otherwise None.
-            level: See `band`.
+            band: "runs" holds the middle `level` of the runs, "mean" is two standard errors each
+                way, and None draws no band. "auto" is "runs" for up to 2 curves in a
+                panel, "mean" for up to 12, and otherwise None.
+            level: The share of the runs that the band "runs" holds.
             bound: Whether to show bounds. One that would flatten the curves is not drawn, and the
                 legend says how far above them it is, or why it does not apply.
             log: Whether both axes are logarithmic. Every bound is then drawn.
@@ -250,16 +284,19 @@ class Result:
         variable: str = "regret",
         *,
         ax: "Where" = None,
-        level: float = 0.95,
+        level: float | None = None,
         log: bool | None = None,
+        within: Within | None = None,
+        tails: Tails = "any",
     ) -> "Axes":
-        """Draw the mean at the horizon, with its interval, against a swept axis or "horizon".
+        """Draw the mean at the horizon, against a swept axis or "horizon".
 
+        The bars are two standard errors each way or, with a `level`, the intervals of `summary`.
         A policy without that axis is a level line. By default a wide axis is logarithmic.
         """
         from jaxbandits.results.plots.at_horizon import against
 
-        return against(self, self._named(variable), axis, ax, level, log)
+        return against(self, self._variable(variable, within, tails), axis, ax, level, log)
 
     def plot_heatmap(
         self,
@@ -296,7 +333,7 @@ class Result:
         from jaxbandits.results.report import figures_of, main_variable, write_report
 
         with figures_of(self, main_variable(self)) as figures:
-            write_report(self, path, figures, title)
+            write_report(self, self.check(), path, figures, title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file. One that is already there is replaced only by a complete one."""
@@ -307,10 +344,13 @@ class Result:
     def _summary_without_repeats(self, variable: str) -> "pd.DataFrame":
         from jaxbandits.results.tables import summarise
 
-        return summarise(self.data, variable, self.cases, repeats=False)
+        return summarise(self.data, Variable(variable), self.cases, repeats=False)
 
     def _runs_of(self, case: Case) -> RecordedRuns:
         return RecordedRuns(self.data, self.settings, case, self._source)
+
+    def _variable(self, name: str, within: Within | None, tails: Tails) -> Variable:
+        return Variable(self._named(name), within, tails)
 
     def _named(self, variable: str) -> str:
         return str(self[variable].name)

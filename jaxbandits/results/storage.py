@@ -75,7 +75,7 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.Dataset, Record, list[Case]]:
         return flat[: math.prod(node["shape"])].reshape(node["shape"])
 
     experiment = json.loads(data.attrs.pop("experiment"), object_hook=resolve)
-    data, experiment = migration.result(data, experiment, arrays, version)
+    experiment = migration.experiment(experiment, arrays, version)
     cases = [Case(**case) for case in experiment["cases"]]
     return data.rename(experiment["names"]), experiment["settings"], cases
 

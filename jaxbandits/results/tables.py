@@ -5,32 +5,35 @@ axes that it lacks, and most tables leave those repeats out.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxbandits.core.checks import one_of
+from jaxbandits.core.checks import check_level, one_of
 from jaxbandits.results.curves import (
     Curves,
     cases_by_place,
     check_request,
-    finals,
-    finals_by_case,
+    finals_to_compare,
     grid_of,
 )
+from jaxbandits.results.replay import RecordedRuns
 from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bound_for
-from jaxbandits.verdicts.limits import Moments, as_good_as_the_best, mean_interval
-from jaxbandits.verdicts.scales import is_vacuous_at
+from jaxbandits.verdicts.rivals import Estimate, Standings, intervals
+from jaxbandits.verdicts.scales import Variable, is_vacuous_at
+
+K = TypeVar("K")
 
 
 def summarise(
     data: xr.Dataset,
-    name: str,
+    variable: Variable,
     cases: list[Case],
     round: int | None = None,
     level: float = 0.95,
@@ -38,8 +41,7 @@ def summarise(
     repeats: bool = True,
 ) -> pd.DataFrame:
     """With `repeats`, a case has a row for each label of an axis that it does not have."""
-    variable = data[name]
-    check_request(variable, level)
+    check_request(data[name := variable.name])
     if not all(0 <= q <= 1 for q in quantiles):
         raise ValueError(f"quantiles must lie between 0 and 1, got {quantiles}")
     recorded = data["curve_round" if f"{name}_curves" in data else "round"].values
@@ -47,18 +49,19 @@ def summarise(
         nearest = recorded[np.abs(recorded - round).argmin()]
         raise ValueError(f"round {round} was not recorded; the nearest that was is {nearest}")
 
+    rounds = {case: round or case.horizon for case in cases if case.horizon >= (round or 0)}
+    estimates = {
+        x: Estimate.of(RecordedRuns(data, {}, x, None), variable, t) for x, t in rounds.items()
+    }
     rows: dict[Case, Record] = {}
-    for case in cases:
-        t = case.horizon if round is None else round
-        if t > case.horizon:
-            continue
-        curves = Curves.of(data, name, case).at([t])
-        stats = mean_interval(curves.moments(), level)
-        stats |= {quantile_name(q): curves.quantile(q) for q in quantiles}
-        row = {"round": t, "runs": data.sizes["run"]} | {key: x[0] for key, x in stats.items()}
-        rows[case] = row | _bound_columns(case, name, t)
+    for case, columns in _with_intervals(estimates, level).items():
+        curves, t = Curves.of(data, name, case).at([rounds[case]]), rounds[case]
+        columns |= {quantile_name(q): curves.quantile(q)[0] for q in quantiles}
+        rows[case] = (
+            {"round": t, "runs": data.sizes["run"]} | columns | _bound_columns(case, name, t)
+        )
 
-    grid = grid_of(variable)
+    grid = grid_of(data[name])
     if not (repeats and grid):
         return _by_case(rows, [*grid])
     places = cases_by_place([*rows], grid)
@@ -84,65 +87,94 @@ def _bound_note(case: Case, variable: str, bound: Bound, t: int) -> str:
 
 
 def ranked(
-    variable: xr.DataArray, cases: list[Case], policy_axes: list[str], level: float
+    data: xr.Dataset, variable: Variable, cases: list[Case], policy_axes: list[str], level: float
 ) -> pd.DataFrame:
     """Policies compete within each environment and horizon."""
-    check_request(variable, level)
-    ends, grid = finals_by_case(variable, cases), grid_of(variable)
+    ends, grid = finals_to_compare(data, cases, variable), grid_of(data[variable.name])
     settings = {axis: labels for axis, labels in grid.items() if axis not in policy_axes}
-    rows: dict[Case, Record] = {case: mean_interval(Moments.of(ends[case]), level) for case in ends}
+    rows = _with_intervals({case: x.estimate for case, x in ends.items()}, level)
     for rivals in cases_by_place([*ends], settings).values():
-        values = np.array([ends[case] for case in rivals], float)
-        for case, is_best in zip(rivals, as_good_as_the_best(values, level), strict=True):
-            rows[case]["best"] = is_best
+        # The leader is picked by these same runs, so any ordered pair might have been tested.
+        pairs = max(len(rivals) * (len(rivals) - 1), 1)
+        standings = Standings([ends[case] for case in rivals], (1 - level) / pairs)
+        columns = zip(rivals, standings.is_behind(), standings.runs_needed(), strict=True)
+        for case, is_behind, needed in columns:
+            rows[case] |= {"best": not is_behind, "runs_needed": needed}
     return _by_case(rows, [*grid])
 
 
-def differences(variable: xr.DataArray, over: str, baseline: object, level: float) -> pd.DataFrame:
-    check_request(variable, level)
-    grid = grid_of(variable)
+def differences(
+    data: xr.Dataset,
+    variable: Variable,
+    cases: list[Case],
+    over: str,
+    baseline: object,
+    level: float,
+) -> pd.DataFrame:
+    ends, grid = finals_to_compare(data, cases, variable), grid_of(data[variable.name])
     labels = grid.pop(one_of("over", over, [*grid]))
     pairs = list(itertools.combinations(labels, 2))
     if baseline is not None:
         pairs = [(x, baseline) for x in labels if x != one_of("baseline", baseline, labels)]
     if not pairs:
         raise ValueError(f"differences need two values along {over!r}, got {labels}")
-    ends, tables = finals(variable).transpose("run", over, *grid), []
-    for pair in pairs:
-        first, second = (ends.sel({over: x}).values.reshape(len(ends), -1) for x in pair)
-        with np.errstate(invalid="ignore"):  # a metric may be infinite
-            gaps = first - second
-        lower = np.where(np.isnan(gaps).any(axis=0), np.nan, (gaps < 0).mean(axis=0))
-        tables.append(pd.DataFrame(mean_interval(Moments.of(gaps), level) | {"lower": lower}))
+    found = cases_by_place([*ends], {over: labels} | grid)
     places = [pair + place for pair in pairs for place in itertools.product(*grid.values())]
-    return pd.concat(tables).set_axis(_index(places, [over, "minus", *grid]))
+    estimates, lower = {}, {}
+    for first, second, *rest in places:
+        sides = [ends[case] for x in (first, second) for case in found.get((x, *rest), [])]
+        if len(sides) == 2:
+            gaps = sides[0].minus(sides[1])
+            estimates[first, second, *rest] = gaps.estimate
+            share = np.nan if np.isnan(gaps.values).any() else (gaps.values < 0).mean()
+            lower[first, second, *rest] = {"lower": share}
+    rows = {place: x | lower[place] for place, x in _with_intervals(estimates, level).items()}
+    blank = dict.fromkeys(("mean", "sem", "low", "high", "lower"), np.nan)
+    return table_by_place({x: rows.get(x, blank) for x in places}, [over, "minus", *grid])
 
 
 def best(
-    variable: xr.DataArray, cases: list[Case], over: str | Sequence[str] | None, level: float
+    data: xr.Dataset,
+    variable: Variable,
+    cases: list[Case],
+    over: str | Sequence[str] | None,
+    level: float,
 ) -> pd.DataFrame:
-    check_request(variable, level)
-    ends, grid = finals_by_case(variable, cases), grid_of(variable)
+    ends, grid = finals_to_compare(data, cases, variable), grid_of(data[variable.name])
     axes = [one_of("over", x, [*grid]) for x in ([over] if isinstance(over, str) else over or ())]
-    if not axes or variable.sizes["run"] < 4:
+    if not axes or data.sizes["run"] < 4:
         raise ValueError("best needs a sweep or several policies, and at least 4 runs")
     others = {axis: labels for axis, labels in grid.items() if axis not in axes}
-    rows = {}
+    winners = {}
     for place, rivals in cases_by_place([*ends], others).items():
-        winner = min(rivals, key=lambda case: ends[case][::2].mean())
-        scored = Moments.of(ends[winner][1::2])
-        scores = mean_interval(scored, level) | {"runs": scored.runs}
-        chosen = {f"{x} (axis)" if x in scores else x: winner.labels.get(x, np.nan) for x in axes}
         # Along an axis that no rival has, the contests are all one.
         had = {axis for case in rivals for axis in case.labels}
         labels = (x if axis in had else np.nan for axis, x in zip(others, place, strict=True))
-        rows[tuple(labels)] = chosen | scores
+        winners[tuple(labels)] = min(rivals, key=lambda case: ends[case].values[::2].mean())
+    scored = {place: ends[x].rows(slice(1, None, 2)).estimate for place, x in winners.items()}
+    rows = {}
+    for place, scores in _with_intervals(scored, level).items():
+        scores, own = scores | {"runs": data.sizes["run"] // 2}, winners[place].labels
+        rows[place] = {
+            f"{x} (axis)" if x in scores else x: own.get(x, np.nan) for x in axes
+        } | scores
     return table_by_place(rows, [*others])
+
+
+def _with_intervals(estimates: dict[K, Estimate], level: float) -> dict[K, Record]:
+    """The columns of each estimate. There is a "note" only if some row needs one."""
+    check_level(level, is_coverage=True)
+    if not estimates:
+        return {}
+    columns: Record = intervals([*estimates.values()], level)
+    if any(notes := [x.scale.remark for x in estimates.values()]):
+        columns["note"] = notes
+    return {key: {name: x[i] for name, x in columns.items()} for i, key in enumerate(estimates)}
 
 
 def table_by_place(rows: dict[tuple, Record], axes: list[str]) -> pd.DataFrame:
     """Each row's key is its labels along the axes."""
-    return pd.DataFrame([*rows.values()], _index([*rows], axes) if axes else None)
+    return _frame(rows.values(), _index([*rows], axes) if axes else None)
 
 
 def _by_case(rows: dict[Case, Record], axes: list[str]) -> pd.DataFrame:
@@ -151,7 +183,12 @@ def _by_case(rows: dict[Case, Record], axes: list[str]) -> pd.DataFrame:
         places = [tuple(case.labels.get(axis, np.nan) for axis in axes) for case in rows]
     else:
         places = [(case.labels.get("policy", case.policy["type"]),) for case in rows]
-    return pd.DataFrame([*rows.values()], _index(places, axes or ["policy"]))
+    return _frame(rows.values(), _index(places, axes or ["policy"]))
+
+
+def _frame(rows: Iterable[Record], index: pd.Index | None) -> pd.DataFrame:
+    table = pd.DataFrame([*rows], index)
+    return table[sorted(table.columns, key=lambda name: name == "note")]
 
 
 def _index(places: list[tuple], axes: list[str]) -> pd.Index:

@@ -33,7 +33,7 @@ class Tuned(dict[str, Policy]):
         return all(self.get(name, winner) is winner for name, winner in self._winners.items())
 
     def table(self) -> "pd.DataFrame":
-        """A row for each candidate: its labels, the runs that it got, its mean, and if it won."""
+        """A row for each candidate: its labels, its runs and mean, and how it fared."""
         return table_of(self.record)
 
 
@@ -42,5 +42,5 @@ def table_of(record: Record) -> "pd.DataFrame":
 
     labels = pd.DataFrame([{"policy": row["policy"]} | row["labels"] for row in record["tried"]])
     index = pd.MultiIndex.from_frame(labels) if labels.shape[1] > 1 else pd.Index(labels["policy"])
-    table = pd.DataFrame(record["tried"], index, ["runs", "mean", "sem", "chosen"])
+    table = pd.DataFrame(record["tried"], index, ["runs", "mean", "sem", "best", "chosen"])
     return table.astype({"mean": float, "sem": float})

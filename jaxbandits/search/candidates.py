@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,20 @@ _MOST_RANGES = 5
 class Candidate(NamedTuple):
     labels: dict[str, Label]
     policy: Policy
+
+
+def by_name(policies: object) -> dict[str, "Candidates"]:
+    """A bare grid or policy is named after the class of its first candidate."""
+    if isinstance(policies, Grid | Policy):
+        name = type(Candidates("given", policies).coarse()[0].policy).__name__
+        policies = {name: policies}
+    if not (
+        isinstance(policies, Mapping) and policies and all(isinstance(x, str) for x in policies)
+    ):
+        raise TypeError(
+            f"policies must be a grid, or a dict of grids or policies by name; got {policies!r:.60}"
+        )
+    return {name: Candidates(name, given) for name, given in policies.items()}
 
 
 class Candidates:
@@ -43,8 +57,12 @@ class Candidates:
             )
         return self._sampled({axis: np.linspace(0, 1, self._points) for axis in self.ranges})
 
-    def around(self, winner: Candidate) -> list[Candidate]:
-        """The winner, and points up to the coarse spacing from it, with its other axes fixed."""
+    @property
+    def most_around(self) -> int:
+        return self._points ** len(self.ranges) if self.ranges else 0
+
+    def around(self, winner: Candidate, tried: list[Candidate]) -> list[Candidate]:
+        """New points up to the coarse spacing from the winner, with its other axes fixed."""
         steps = np.linspace(-1, 1, self._points + 2)[1:-1] / (self._points - 1)
         units = {
             axis: np.clip(Space({axis: box}).unit(np.array([winner.labels[axis]])) + steps, 0, 1)
@@ -52,7 +70,8 @@ class Candidates:
         }
         fixed = {n: x for n, x in winner.labels.items() if n not in self.ranges}
         near = [x for x in self._sampled(units) if fixed.items() <= x.labels.items()]
-        return [winner, *(x for x in near if x.labels != winner.labels)]
+        known = [x.labels for x in tried]
+        return [x for x in near if x.labels not in known]
 
     def _sampled(self, units: dict[str, np.ndarray]) -> list[Candidate]:
         assert self._factory is not None

@@ -1,65 +1,68 @@
 """Testing the instance that a search found, on runs that the search never played."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import functools
 
 import numpy as np
 
-from jaxbandits.results.curves import check_request
 from jaxbandits.results.result import Result
 from jaxbandits.search.objective import Objective
 from jaxbandits.search.space import Parameters
+from jaxbandits.theory.bound import Bound
+from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.closeness import excess
 from jaxbandits.verdicts.judge import judge_all
-from jaxbandits.verdicts.verdict import Significance, Verdict, counted, overall
+from jaxbandits.verdicts.samples import Significance
+from jaxbandits.verdicts.scales import Variable
+from jaxbandits.verdicts.settling import Test, settle
+from jaxbandits.verdicts.verdict import Verdict, counted, overall
 
-_FIRST_LOOK, _GROWTH = 256, 8
-
-
-def looks_up_to(most: int) -> list[int]:
-    """The numbers of runs at which the verdict is taken. They are fixed before any run is seen."""
-    looks = [_FIRST_LOOK]
-    while looks[-1] < most:
-        looks.append(_GROWTH * looks[-1])
-    return [runs for runs in looks if 2 * runs <= most] + [most]
+_RUNS_TO_REFUTE = 2**14  # up to which a bound that is consistent, but broken in these runs, goes on
 
 
-def confirmations(
-    simulate: Callable[[int], Result],
+def confirmed(
+    result: Result,
     objective: Objective,
-    parameters: Parameters,
-    looks: list[int],
+    variable: Variable,
     significance: Significance,
     rounds: np.ndarray | None,
     breaks: int,
-) -> Iterator[tuple[Result, Verdict | None]]:
-    """The result and verdict at each look, until one settles it.
+    max_runs: int,
+    **options: object,
+) -> tuple[Verdict, bool]:
+    """The settled verdict, and whether Ctrl-C cut it short. The `options` are those of `settle`.
 
-    The looks share the level, so together they err no more often than a single test. `breaks` is
-    the number of the search's candidates that broke a bound that should hold on every run.
+    `breaks` is the number of the search's candidates that broke a bound on every run.
     """
-    if objective.bound is None:
-        yield simulate(looks[-1]), None
-        return
-    shared = significance._replace(level=significance.level / len(looks))
-    for runs in looks:
-        result = simulate(runs)
-        [case] = result.cases
-        bound = objective.bound_on(dataclasses.replace(case, labels=parameters))
-        if bound is None:
-            raise ValueError(f"no theorem speaks of the instance that was found, {parameters}")
-        check_request(result[objective.variable])
-        test = result._runs_of(case), objective.variable, bound
-        [verdict] = judge_all([test], shared, rounds, objective.preconditions)
-        if breaks and verdict.status in ("consistent", "vacuous"):
-            evidence = (
-                f"{verdict.evidence} But during the search a run broke it on "
-                f"{counted(breaks, 'candidate')}: raise max_runs, or the budget."
-            )
-            verdict = dataclasses.replace(verdict, status="inconclusive", evidence=evidence)
-        yield result, overall([verdict])
-        if verdict.status != "inconclusive" and not _may_be_violated(verdict):
-            return
+    parameters = result.settings["searched"]
+    claim = (
+        result._runs_of(result.cases[0]),
+        variable,
+        functools.partial(_bound_on, objective, parameters),
+    )
+    [first] = judge_all([claim], significance, rounds, objective.preconditions)
+
+    def is_open(test: Test) -> bool:
+        if test.status() not in ("consistent", "vacuous"):
+            return test.status() == "inconclusive"
+        return breaks > 0 or (test.runs < _RUNS_TO_REFUTE and _may_be_violated(test.verdict()))
+
+    assert first._test is not None
+    [test], is_interrupted = settle([first._test], max_runs, False, is_open, **options)
+    verdict = test.verdict()
+    if breaks and verdict.status in ("consistent", "vacuous"):
+        evidence = (
+            f"{verdict.evidence} But during the search a run broke it on "
+            f"{counted(breaks, 'candidate')}: raise max_runs, or the budget."
+        )
+        verdict = dataclasses.replace(verdict, status="inconclusive", evidence=evidence)
+    return overall([verdict]), is_interrupted
+
+
+def _bound_on(objective: Objective, parameters: Parameters, case: Case) -> Bound:
+    if (bound := objective.bound_on(dataclasses.replace(case, labels=parameters))) is None:
+        raise ValueError(f"no theorem speaks of the instance that was found, {parameters}")
+    return bound
 
 
 def _may_be_violated(verdict: Verdict) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 from jaxbandits.core import Environment
 from jaxbandits.results.result import Result
 from jaxbandits.search.space import Parameters
+from jaxbandits.theory.conjectures import Within
+from jaxbandits.verdicts.scales import Tails
 from jaxbandits.verdicts.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ class WorstCase:
     Attributes:
         parameters: Its value of each name in `over`.
         env: The environment that the family makes of them.
-        result: Its runs, as `simulate` gives them with the same seed.
-        verdict: The test of that result against the bound, or None if there was no bound.
+        result: Its runs, as `simulate` gives them with the same seed. With a bound, the first 256.
+        verdict: The test against the bound, on as many runs as settled it. None with no bound.
         history: A row for each step of the search: its "stage", the "rounds" played and the
             "candidates" tried so far, and the "value" of the leader. That value is flattered by
             luck, so quote `result` and `verdict`, never this.
@@ -45,6 +47,8 @@ class WorstCase:
     skipped: dict[str, int]
     variable: str
     interrupted: bool
+    _within: Within | None = None
+    _tails: Tails = "any"
 
     def plot(self, *, ax: "Sequence[Axes] | None" = None) -> "Figure":
         """Draw the search's progress, and beside it the instance's curve under the bound.
@@ -67,10 +71,9 @@ class WorstCase:
         return "\n".join([*lines, self._mean() if self.verdict is None else repr(self.verdict)])
 
     def _mean(self) -> str:
-        row = self.result.summary(self.variable).iloc[0]
-        is_noisy = row["sem"] > 1e-12 * abs(row["mean"])
-        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})" if is_noisy else ""
+        row = self.result.summary(self.variable, within=self._within, tails=self._tails).iloc[0]
+        spread = f" (95% interval {row['low']:,.6g} to {row['high']:,.6g})"
         return (
             f"On {row['runs']:,} new runs, the mean {self.variable} at round {row['round']:,} "
-            f"is {row['mean']:,.6g}{spread}."
-        )
+            f"is {row['mean']:,.6g}{spread}. {row.get('note', '')}"
+        ).rstrip()

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.conjectures import Conjecture, as_bound, named_arguments
+from jaxbandits.theory.conjectures import Conjecture, Delta, as_bound, named_arguments
 from jaxbandits.theory.theorems import bound_for
 from jaxbandits.verdicts.closeness import closeness
 
@@ -44,7 +44,7 @@ class Threshold(NamedTuple):
 class Objective:
     bound: Conjecture | Bound | Literal["theorem"] | None
     holds: Holds
-    delta: float | None
+    delta: Delta
     side: Side
     variable: str
     preconditions: bool
@@ -71,7 +71,7 @@ class Objective:
             callable(self.bound) and named_arguments(self.bound, case_of(0)).keys() <= {"horizon"}
         )
         with np.errstate(all="ignore"):
-            if is_shared:
+            if is_shared and not callable(self.delta):
                 return [self._threshold(case_of(0), rounds)] * count
             return [self._threshold(case_of(row), rounds) for row in range(count)]
 

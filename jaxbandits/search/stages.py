@@ -1,5 +1,6 @@
 """The search itself: fill the box, climb from the best points, race the finalists, and shrink."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from jaxbandits.search.gradient import ascend
 from jaxbandits.search.moves import spread
 from jaxbandits.search.objective import Scores, joined
 from jaxbandits.search.population import Population
-from jaxbandits.search.race import halving, race
 from jaxbandits.search.refine import refine
 from jaxbandits.search.shrink import shrink
 from jaxbandits.search.space import Space
@@ -19,14 +19,11 @@ from jaxbandits.search.trials import MOST_RUNS, Trials
 _FEWEST_RUNS = 64  # that a budget must pay for
 _SHARES = {"fill": 0.1, "gradient": 0.05, "refine": 0.4, "race": 0.3, "shrink": 0.15}  # of the runs
 _FEWEST_RUNS_EACH = 4
-_STARTS, _FINALISTS = 8, 32
+_STARTS, _FINALISTS, _MOST_RUNS_A_HEAT = 8, 32, 2**17
 _RUNS_IF_EXACT = 16  # enough to be sure, at each stage, that a candidate's runs do all agree
 _FILLS = 8  # it fills again while the environment or the theorem refuses nearly everything
 
-# No default depends on the clock.
-# A round takes time in rough proportion to the bytes of a run's state, and a run's start takes as
-# long as some hundred rounds.
-_BYTES_TOUCHED, _MOST_ROUNDS = 2 * 10**11, 10**9
+# No default depends on the clock. A run's start takes as long as some hundred rounds.
 _FEWEST_DEFAULT_RUNS, _MOST_DEFAULT_RUNS = 2**11, 2**21
 _CANDIDATES_A_COORDINATE, _MOST_CANDIDATES, _MOST_NUMBERS = 1000, 60_000, 2 * 10**7
 _MOST_CONFIRMING_RUNS, _FEWEST_CONFIRMING_RUNS = 2**14, 2**8
@@ -39,14 +36,16 @@ class Effort(NamedTuple):
 
 
 def effort_for(
-    population: Population, space: Space, budget: int | None, max_runs: int | None
+    population: Population, space: Space, budget: int | None, max_runs: int | None, has_bound: bool
 ) -> Effort:
-    rounds = min(_BYTES_TOUCHED // max(sum(population.program.footprint), 1), _MOST_ROUNDS)
+    rounds = population.program.footprint.affordable_rounds
     usual = runs = min(max(rounds // population.horizon, _FEWEST_DEFAULT_RUNS), _MOST_DEFAULT_RUNS)
     if budget is not None:
         least, most = _FEWEST_RUNS * population.horizon, MOST_RUNS * population.horizon
         runs = as_integer("budget, in rounds,", budget, least, most) // population.horizon
-    if max_runs is None:
+    if max_runs is None and has_bound:  # a verdict takes only as many of these as it needs
+        max_runs = max(runs, usual)
+    elif max_runs is None:
         max_runs = min(max(runs // 4, _FEWEST_CONFIRMING_RUNS), _MOST_CONFIRMING_RUNS)
     candidates = min(_CANDIDATES_A_COORDINATE * (space.size + 2), _MOST_CANDIDATES)
     candidates = min(candidates, _MOST_NUMBERS // space.size) * max(runs / usual, 1) ** 0.5
@@ -87,12 +86,24 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
     if glance > 1 and not trials.score(finalists, glance).is_noisy.any():
         share["race"] = min(share["race"], 8 * _RUNS_IF_EXACT * len(finalists))
         share["shrink"] = min(share["shrink"], 16 * _RUNS_IF_EXACT * (space.size + 1))
-    schedule = halving(len(finalists), share["race"] - glance * len(finalists))
-    heats = race(lambda rows, n: trials.score(finalists[rows], n).value, len(finalists), schedule)
-    for leader, value in heats:
-        trials.lead("race", finalists[leader], value)
+    _race(trials, finalists, share["race"] - glance * len(finalists))
     assert trials.leader is not None
     shrink(trials, trials.leader, share["shrink"])
+
+
+def _race(trials: Trials, finalists: np.ndarray, runs: int) -> None:
+    """Each heat drops the worse half, and all heats play about as much: at most `runs` in all."""
+    heats = max(math.ceil(math.log2(len(finalists))), 1)
+    left, totals, played = np.arange(len(finalists)), np.zeros(len(finalists)), 0
+    for _ in range(heats):
+        each = min(max(runs // heats // len(left), 1), _MOST_RUNS_A_HEAT)
+        # Those left have all met the same runs, so their earlier heats still count.
+        with np.errstate(over="ignore", invalid="ignore"):
+            totals[left] += each * trials.score(finalists[left], each).value
+        played += each
+        ranked = left[np.lexsort((left, -totals[left]))]
+        trials.lead("race", finalists[ranked[0]], totals[ranked[0]] / played)
+        left = np.sort(ranked[: math.ceil(len(left) / 2)])
 
 
 def _filled(trials: Trials, count: int, runs: int, rng: np.random.Generator) -> np.ndarray:

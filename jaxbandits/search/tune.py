@@ -1,46 +1,45 @@
 """`tune`: race each policy's candidates, on runs that no comparison of the winners will meet."""
 
 import functools
+import hashlib
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-import numpy as np
 
 from jaxbandits.core import Policy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.options import Options
-from jaxbandits.engine.plan import Plan, plan_for
-from jaxbandits.engine.play.diagnostics import DIAGNOSTICS
+from jaxbandits.engine.plan import Plan, check_memory, plan_for
+from jaxbandits.engine.play.diagnostics import TRACES
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.simulate import Environments, carry_out
 from jaxbandits.engine.sweep.grid import Grid
-from jaxbandits.results.result import Result
+from jaxbandits.results.curves import finals_to_compare
 from jaxbandits.results.tuned import Tuned
-from jaxbandits.search.candidates import Candidate, Candidates
-from jaxbandits.search.race import Heat, race
+from jaxbandits.search.candidates import Candidate, Candidates, by_name
+from jaxbandits.search.contest import FEWEST_RUNS, Contest
 from jaxbandits.search.trials import MOST_RUNS
-from jaxbandits.theory.case import Record
-from jaxbandits.verdicts.limits import is_clearly_behind
+from jaxbandits.theory.conjectures import Within
+from jaxbandits.verdicts.rivals import Finals
+from jaxbandits.verdicts.scales import Tails, Variable
 
-# After each of these shares of its runs, at most that share of the candidates goes on.
-_SCHEDULE = (1 / 16, 1), (1 / 8, 3 / 4), (1 / 4, 1 / 2), (1 / 2, 1 / 4), (1, 0)
-_FEWEST_RUNS = 8
 _AXIS = "candidate of tune"
-Scorer = Callable[[list[Candidate], range], np.ndarray]  # a value for each candidate and run
+_MOST_DEFAULT_RUNS = 2**16
 
 
 def tune(
     env: Environments | Mapping[str, Environments],
-    policies: Mapping[str, Policy | Grid],
+    policies: Mapping[str, Policy | Grid] | Grid,
     *,
     horizon: int,
-    runs: int = 256,
+    runs: int | None = None,
     seed: int = 0,
     variable: str = "regret",
     dtype: str = "float64",
@@ -50,21 +49,30 @@ def tune(
     progress: bool | None = None,
     jump: bool = True,
     backend: Literal["auto", "llvm", "xla"] = "auto",
+    maximise: bool = False,
+    within: Within | None = None,
+    tails: Tails = "any",
 ) -> Tuned:
     """For each name, the policy of its grid with the lowest mean of `variable` at the horizon.
 
-    The candidates race on shared noise, and losers are dropped early. Whatever the seeds, no call
-    of `simulate` plays these runs, so a winner's luck does not flatter its later score. It warns
-    if a winner lies at the edge of its grid. The arguments not listed are those of `simulate`.
+    The candidates race on shared noise, and one is dropped only when it is surely behind. Whatever
+    the seeds, no call of `simulate` plays these runs, so a winner's luck does not flatter its later
+    score. It warns if it could not tell the best few apart, and if a winner lies at the edge of its
+    grid. `within` and `tails` are as in `check_bound`, and the rest not listed as in `simulate`.
 
     Args:
         env: As for `simulate`. With several environments, the mean over them decides.
         policies: By name, a `grid`, or a policy that needs no tuning. An axis may be a `Range`.
-        runs: The most that a candidate gets.
+            A bare grid is named after its class.
+        runs: What the winner gets, and the most that any candidate does. By default it is at
+            least 256, and 50 times the variable's range over the leader's mean, as far as 65,536
+            runs and a budget of 10**9 rounds for each name allow; less as a run's state grows.
+        maximise: Whether the highest mean wins, as for a reward.
 
     Returns:
         A dict of one policy for each name. Its `table()` has a row for each candidate: the "runs"
-            that it got, its "mean" and "sem" on those, and whether it was "chosen".
+            that it got, its "mean" and "sem" on those, whether it is among the "best", which could
+            not be told from the winner, and whether it was "chosen".
 
     Examples:
         >>> import jaxbandits as jb
@@ -74,126 +82,85 @@ def tune(
         >>> best.table()["chosen"].tolist()
         [False, True, False]
     """
-    is_by_name = isinstance(policies, Mapping) and all(isinstance(x, str) for x in policies)
-    if not is_by_name or not policies:
-        raise TypeError(
-            f"policies must be a dict of grids or policies by name, got {policies!r:.60}"
-        )
+    sources, measured = by_name(policies), Variable(variable, within, tails)
+    if variable in ("reward", "earned") and not maximise:
+        raise ValueError(f"the lowest mean wins, so give maximise=True with variable={variable!r}")
     horizon = as_integer("horizon", horizon, 1, MAX_HORIZON)
-    runs = as_integer("runs", runs, 2, MOST_RUNS // 2)
-    trace = [variable] if variable in DIAGNOSTICS else []
+    runs = None if runs is None else as_integer("runs", runs, 2, MOST_RUNS)
     options = Options.of(dtype, backend, jump, probes, executor, progress)
-
-    def planned(entrants: list[Candidate], numbers: range) -> Plan:
-        cells: list = [({_AXIS: i}, x.policy) for i, x in enumerate(entrants)]
-        heat = Grid({_AXIS: [*range(len(cells))]}, cells, None, [x.labels for x in entrants])
-        plan = plan_for(
-            env,
-            heat,
-            options,
-            horizon=horizon,
-            runs=len(numbers),
-            seed=seed,
-            record=1,
-            trace=trace,
-            first_run=numbers.start,
-        )
-        if any(variable not in group.program.code.outputs for group in plan.groups):
-            raise ValueError(
-                f"variable must be one of {[*plan.outputs]} that all report, got {variable!r}"
-            )
-        return plan
-
-    def values_of(place: int, entrants: list[Candidate], numbers: range) -> np.ndarray:
-        name = f"policy-{place}-run-{numbers.start - FIRST_PRIVATE_RUN}"
-        folder = None if checkpoint is None else Path(checkpoint, name)
-        return _by_run(carry_out(planned(entrants, numbers), folder), variable, len(entrants))
-
-    sources = {name: Candidates(name, given) for name, given in policies.items()}
-    firsts = {name: source.coarse() for name, source in sources.items()}
-    for candidates in firsts.values():  # so that a mistake in the last is found before any play
-        planned(candidates, range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + 1))
+    heats = _Heats(env, horizon, seed, measured, bool(maximise), options, checkpoint)
+    # All are planned first, so that a mistake in the last is found before any play.
+    contests = {name: heats.contest(i, x, runs) for i, (name, x) in enumerate(sources.items())}
     winners, tried = {}, []
-    for place, (name, source) in enumerate(sources.items()):
-        winner, rows = _tuned(name, source, firsts[name], runs, functools.partial(values_of, place))
-        winners[name] = winner.policy
-        tried += rows
+    for name, source in sources.items():
+        contest = contests.pop(name)
+        contest.enter(source.coarse())
+        if source.ranges and (finer := source.around(contest.winner, contest.candidates)):
+            contest.enter(finer)
+        if not contest.is_tied and (edges := source.edges(contest.winner, contest.candidates)):
+            advice = f"{', '.join(edges)}. A better value may lie beyond it"
+            warnings.warn(f"{name} won at the edge of its grid: {advice}", stacklevel=2)
+        if doubt := contest.doubt():
+            warnings.warn(f"{name}: {doubt}", stacklevel=2)
+        rows = [{"policy": name} | row for row in contest.rows(-1 if maximise else 1)]
+        tried += sorted(rows, key=lambda row: [*row["labels"].values()]) if source.ranges else rows
+        winners[name] = contest.winner.policy
     return Tuned(winners, {"horizon": horizon, "variable": variable, "tried": tried})
 
 
-def _tuned(
-    name: str, source: Candidates, candidates: list[Candidate], runs: int, values_of: Scorer
-) -> tuple[Candidate, list[Record]]:
-    """With Ranges, half of the runs go to a coarse race and half to a finer one."""
-    coarse_runs = runs // 2 if source.ranges else runs
-    best, values = _raced(
-        candidates, range(FIRST_PRIVATE_RUN, FIRST_PRIVATE_RUN + coarse_runs), values_of
-    )
-    if source.ranges:
-        finer = source.around(candidates[best])
-        numbers = range(FIRST_PRIVATE_RUN + coarse_runs, FIRST_PRIVATE_RUN + runs)
-        place, (again, *more) = _raced(finer, numbers, values_of)
-        values[best] = np.append(values[best], again)
-        best = len(candidates) + place - 1 if place else best
-        candidates, values = candidates + finer[1:], values + more
-    is_tied = sum(np.array_equal(x, values[best]) for x in values) > 1
-    if not is_tied and (edges := source.edges(candidates[best], candidates)):
-        advice = "A better value may lie beyond it"
-        warnings.warn(
-            f"{name} won at the edge of its grid: {', '.join(edges)}. {advice}", stacklevel=3
+@dataclass(frozen=True)
+class _Heats:
+    """What all heats of one call share. Each heat is a simulation of its own."""
+
+    env: object
+    horizon: int
+    seed: int
+    variable: Variable
+    maximise: bool
+    options: Options
+    checkpoint: str | os.PathLike[str] | None
+
+    def contest(self, place: int, source: Candidates, runs: int | None) -> Contest:
+        coarse = source.coarse()
+        plan, count = self._plan(coarse, range(1)), len(coarse) + source.most_around
+        rounds = min(group.program.footprint.affordable_rounds for group in plan.groups)
+        affordable = rounds * len(coarse) // (plan.total_rounds * count)
+        most = runs or min(1 << max(affordable, FEWEST_RUNS).bit_length() - 1, _MOST_DEFAULT_RUNS)
+        check_memory(48 * most * len(plan.cells), "the candidates' scores", "lower runs")
+        return Contest(functools.partial(self._scores, place), most, runs is None, count)
+
+    def _plan(self, entrants: list[Candidate], runs: range) -> Plan:
+        cells: list = [({_AXIS: i}, x.policy) for i, x in enumerate(entrants)]
+        heat, name = (
+            Grid({_AXIS: [*range(len(cells))]}, cells, None, [x.labels for x in entrants]),
+            self.variable.name,
         )
-    rows: list[Record] = [
-        {"policy": name, "labels": candidate.labels, "chosen": i == best} | _summary(x)
-        for i, (candidate, x) in enumerate(zip(candidates, values, strict=True))
-    ]
-    if source.ranges:
-        rows.sort(key=lambda row: [*row["labels"].values()])
-    return candidates[best], rows
+        plan = plan_for(
+            self.env,
+            heat,
+            self.options,
+            horizon=self.horizon,
+            runs=len(runs),
+            seed=self.seed,
+            record=1,
+            trace=[name] if name in TRACES else [],
+            first_run=FIRST_PRIVATE_RUN + runs.start,
+        )
+        if any(name not in group.program.code.outputs for group in plan.groups):
+            raise ValueError(
+                f"variable must be one of {[*plan.outputs]} that all report, got {name!r}"
+            )
+        if plan.outputs[name].shape:
+            raise ValueError(f"variable must have one number a round, but {name!r} is a vector")
+        return plan
 
-
-def _summary(values: np.ndarray) -> Record:
-    runs = len(values)
-    has_spread = runs > 1 and np.isfinite(values).all()
-    sem = float(values.std(ddof=1) / runs**0.5) if has_spread else None
-    return {"runs": runs, "mean": float(values.mean()) if runs else None, "sem": sem}
-
-
-def _raced(
-    candidates: list[Candidate], numbers: range, values_of: Scorer
-) -> tuple[int, list[np.ndarray]]:
-    """The winner's place, and each candidate's values on the runs that it got."""
-    values = [np.zeros(0) for _ in candidates]
-    if len(candidates) == 1:
-        return 0, values
-
-    def score(rows: np.ndarray, runs: int) -> np.ndarray:
-        new = values_of([candidates[row] for row in rows], numbers[len(values[rows[0]]) :][:runs])
-        for row, more in zip(rows, new, strict=True):
-            values[row] = np.append(values[row], more)
-        return -new.mean(axis=1)
-
-    def is_beaten(row: int, leader: int) -> bool:
-        worst = max(x.max() for x in values if len(x) == len(values[leader]))  # of this heat
-        return is_clearly_behind(values[row], values[leader], worst)
-
-    *_, (best, _) = race(score, len(candidates), _heats(len(candidates), len(numbers)), is_beaten)
-    return best, values
-
-
-def _heats(entrants: int, runs: int) -> list[Heat]:
-    heats, done = [], 0
-    for share, surviving in _SCHEDULE:
-        if (total := int(share * runs)) >= min(_FEWEST_RUNS, runs):
-            heats.append(Heat(total - done, max(int(surviving * entrants), 2)))
-            done = total
-    return heats
-
-
-def _by_run(result: Result, variable: str, entrants: int) -> np.ndarray:
-    """Each candidate's value in each run, averaged over the environments."""
-    from jaxbandits.results.curves import Curves
-
-    totals = np.zeros((entrants, result.data.sizes["run"]))
-    for case in result.cases:
-        totals[case.labels[_AXIS]] += Curves.of(result.data, variable, case).kept.values[:, -1]
-    return totals * entrants / len(result.cases)
+    def _scores(self, place: int, entrants: list[Candidate], runs: range) -> list[Finals]:
+        """Each entrant's value in each run, averaged over the environments."""
+        # With more runs, other candidates may reach a heat. They then get a folder of their own.
+        digest = hashlib.sha256(repr([x.labels for x in entrants]).encode()).hexdigest()[:8]
+        name = f"policy-{place}-run-{runs.start}-{digest}"
+        folder = None if self.checkpoint is None else Path(self.checkpoint, name)
+        result, parts = carry_out(self._plan(entrants, runs), folder), defaultdict(list)
+        for case, finals in finals_to_compare(result.data, result.cases, self.variable).items():
+            parts[case.labels[_AXIS]].append(finals.negated() if self.maximise else finals)
+        return [Finals.averaged(parts[i]) for i in range(len(entrants))]

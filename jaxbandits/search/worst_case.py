@@ -1,6 +1,5 @@
 """`worst_case`: check the request, search, and confirm what was found on new runs."""
 
-import functools
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
@@ -9,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from jaxbandits.core import Environment, Policy
-from jaxbandits.core.checks import as_integer, nonnegative, probability
+from jaxbandits.core.checks import as_integer, probability
 from jaxbandits.engine.dispatch import progress_bar
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
@@ -21,6 +20,7 @@ from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.simulate import carry_out
 from jaxbandits.engine.sweep.grid import Range
 from jaxbandits.results.result import Result
+from jaxbandits.search.confirm import confirmed
 from jaxbandits.search.found import WorstCase
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective
@@ -30,9 +30,11 @@ from jaxbandits.search.stages import effort_for, search
 from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import as_record
-from jaxbandits.verdicts.verdict import Verdict
+from jaxbandits.theory.conjectures import Delta, Within
+from jaxbandits.verdicts.samples import Significance
+from jaxbandits.verdicts.scales import Tails, Variable
 
-_RUNS_AFTER_CTRL_C = 64
+_RUNS_KEPT, _RUNS_AFTER_CTRL_C = 256, 64
 _RECORDED, _WATCHED = 200, 100
 
 
@@ -44,7 +46,7 @@ def worst_case(
     horizon: int,
     bound: Callable[..., Values] | Bound | Literal["theorem"] | None = None,
     holds: Holds = "expectation",
-    delta: float | None = None,
+    delta: Delta = None,
     variable: str = "regret",
     seed: int = 0,
     budget: int | None = None,
@@ -60,6 +62,8 @@ def worst_case(
     progress: bool | None = None,
     jump: bool = True,
     backend: Literal["auto", "llvm", "xla"] = "auto",
+    within: Within | None = None,
+    tails: Tails = "any",
 ) -> WorstCase:
     """Search a family for the instance with the most regret, or that comes nearest to a bound.
 
@@ -67,9 +71,9 @@ def worst_case(
     saw. Only those are reported, so a "violated" is wrong no more often than `level`. A search can
     miss: "consistent" speaks of the instance found, and not of the family.
 
-    `holds`, `delta`, `variable`, `side`, `level` and `margin` are as in `check_bound`, and `dtype`,
-    `probes`, `executor`, `progress`, `jump` and `backend` as in `simulate`. Ctrl-C ends the search,
-    and returns the best so far, tested on a few runs.
+    `holds`, `delta`, `variable`, `side`, `level`, `margin`, `within` and `tails` are as in
+    `check_bound`, and `dtype`, `probes`, `executor`, `progress`, `jump` and `backend` as in
+    `simulate`. Ctrl-C ends the search, and returns the best so far, tested on a few runs.
 
     Args:
         family: A function from the names in `over` to an environment, in `jax.numpy`. If it has a
@@ -82,7 +86,8 @@ def worst_case(
         seed: The same seed and budget repeat a search.
         budget: The most rounds that the search plays, summed over runs. The default takes some
             seconds: it is 10**9 for the smallest problems, and less as a run's state grows.
-        max_runs: The most runs on which the answer is tested; by default up to 16,384.
+        max_runs: The most runs on which the answer is tested. A verdict stops once it is settled,
+            and may by default take as many as the search. With no bound, up to 16,384 are played.
         rounds: The only rounds at which the bound is to hold; by default all. If it is not
             given and the horizon is over 100, candidates are scored at up to 96 rounds, and the
             answer is tested at those and at 200 evenly spaced ones.
@@ -100,14 +105,12 @@ def worst_case(
     """
     import pandas as pd
 
-    from jaxbandits.search.confirm import confirmations, looks_up_to
-    from jaxbandits.verdicts.verdict import Significance
-
     space, horizon = Space(over), as_integer("horizon", horizon, 1, MAX_HORIZON)
     seed = as_integer("seed", seed, 0, MAX_INDEX)
     options = Options.of(dtype, backend, jump, probes, executor, progress)
     check_side(side)
-    for condition in *probability(level=level, delta=delta), *nonnegative(margin=margin):
+    significance, measured = Significance.checked(level, margin), Variable(variable, within, tails)
+    for condition in probability(delta=None if callable(delta) else delta):
         condition.enforce()
     objective = Objective(bound, holds, delta, side, variable, preconditions)
     watched, recorded = _rounds_for(horizon, rounds, has_bound=bound is not None)
@@ -121,8 +124,9 @@ def worst_case(
             f"variable must be one of {names}, or a diagnostic of one number a round; "
             f"got {variable!r:.60}"
         )
-    effort = effort_for(population, space, budget, max_runs)
-    check_result_size(8 * effort.max_runs * len(recorded) * len(code.outputs))
+    effort = effort_for(population, space, budget, max_runs, bound is not None)
+    kept = effort.max_runs if bound is None else min(_RUNS_KEPT, effort.max_runs)
+    check_result_size(8 * kept * len(recorded) * len(code.outputs))
 
     is_interrupted = False
     with progress_bar(effort.runs * horizon, 0, progress) as bar:
@@ -151,21 +155,19 @@ def worst_case(
         return carry_out(plan)
 
     point = _answer(trials, simulated)
-    parameters, tested = space.parameters(point), None if rounds is None else watched
-    few = [min(_RUNS_AFTER_CTRL_C, effort.max_runs)]
-    confirm = functools.partial(
-        confirmations, functools.partial(simulated, point), objective, parameters
-    )
-    test = Significance(level, margin), tested, trials.breaks
-    looks: list[tuple[Result, Verdict | None]] = []
+    parameters, few, verdict = space.parameters(point), min(_RUNS_AFTER_CTRL_C, kept), None
     try:
-        looks.extend(confirm(few if is_interrupted else looks_up_to(effort.max_runs), *test))
+        result = simulated(point, few if is_interrupted else kept)
     except KeyboardInterrupt:
         if is_interrupted:
             raise
-        is_interrupted, looks = True, looks or [*confirm(few, *test)]
-    result, verdict = looks[-1]
+        is_interrupted, result = True, simulated(point, few)
     result.settings["searched"] = parameters  # so that a conjecture may name them there too
+    if bound is not None:
+        test = objective, measured, significance, None if rounds is None else watched, trials.breaks
+        most = few if is_interrupted else effort.max_runs
+        verdict, is_cut = confirmed(result, *test, most, executor=executor, progress=progress)
+        is_interrupted |= is_cut
     history = pd.DataFrame(trials.history)
     if verdict and verdict.bound and verdict.bound.side == "lower":
         value = history["value"]  # as a tightness, which falls towards 1
@@ -173,7 +175,8 @@ def worst_case(
     history.attrs["candidates"] = trials.candidates
     skipped = dict(trials.skipped.most_common())
     env = instances.at(point)
-    return WorstCase(parameters, env, result, verdict, history, skipped, variable, is_interrupted)
+    found = parameters, env, result, verdict, history, skipped, variable, is_interrupted
+    return WorstCase(*found, within, tails)
 
 
 def _rounds_for(

@@ -16,6 +16,11 @@ class Panel(NamedTuple):
     result: jb.Result
     variable: str = "regret"
 
+    @property
+    def verdicts(self) -> jb.Verdicts:
+        """Those on its variable, settled."""
+        return jb.Verdicts(x for x in self.result.check() if x.variable == self.variable).settle()
+
 
 def panels() -> Iterator[Panel]:
     horizon, real = 10**6, jb.paper_instance("real")
@@ -48,6 +53,9 @@ def table(panel: Panel) -> str:
         bound = "-" if math.isnan(row["bound"]) else f"{row['bound']:,.0f}"
         figures = f"{row['mean']:10,.1f}{row['sem']:9,.1f}{bound:>11}"
         lines.append(f"  {name:25}{figures}  {row['bound_note']}".rstrip())
+    for verdict in panel.verdicts:
+        runs = f", on {verdict.runs:,} runs" * (verdict.status in ("consistent", "violated"))
+        lines.append(f"  verdict on the bound of {verdict.cell}: {verdict.status}{runs}")
     return "\n".join(lines) + "\n"
 
 

@@ -19,11 +19,13 @@ from jaxbandits.results.result import Result
 from jaxbandits.search.candidates import Candidate, Candidates
 from jaxbandits.search.tune import tune
 from jaxbandits.studies.study import Study
+from jaxbandits.verdicts.settling import duration
+from jaxbandits.verdicts.verdict import Verdicts
 
 _SAMPLE_SECONDS = 0.4
 
 
-def run(study: Study, folder: Path, executor: Executor | None) -> Result:
+def run(study: Study, folder: Path, executor: Executor | None) -> tuple[Result, Verdicts]:
     arguments = study.arguments
     if study.tuning:
         _planned(study)  # so that a mistake in the comparison is found before the tuning
@@ -38,9 +40,13 @@ def run(study: Study, folder: Path, executor: Executor | None) -> Result:
     write_table(result.summary(), folder / "summary.csv")
     if variable != "regret":
         write_table(result.summary(variable), folder / f"{variable}.csv")
+    verdicts = result.check()
+    if study.settling is not None:
+        verdicts = verdicts.settle(**study.settling, executor=executor)
+        write_table(verdicts.table(), folder / "verdicts.csv")
     with figures_of(result, variable, study.graph) as figures:
-        write_report(result, folder / "report.html", figures, study.title, study.text)
-    return result
+        write_report(result, verdicts, folder / "report.html", figures, study.title, study.text)
+    return result, verdicts
 
 
 def _planned(study: Study) -> Plan:
@@ -61,15 +67,15 @@ def dry_run(study: Study) -> str:
     plan, tuning = _planned(study), ""
     if study.tuning:
         count = sum(len(candidates) for _, candidates in _candidates(study))
-        tuning = f"\ntuning: first, {count:,} candidates of up to {study.tuning['runs']} runs each"
-    seconds = _estimated_seconds(plan)
-    unit, size = ("hours", 3600) if seconds > 7200 else ("minutes", 60)
-    duration = f"{seconds / size:.1f} {unit}" if seconds > 120 else f"{seconds:.0f} seconds"
+        most = f"up to {study.tuning['runs']}" if "runs" in study.tuning else "256 or more"
+        tuning = f"\ntuning: first, {count:,} candidates of {most} runs each"
+    if study.settling is not None:
+        tuning += "\nsettle: then further runs, of the cells whose verdicts are inconclusive"
     return (
         f"work:   {len(plan.cells):,} cells of {plan.runs:,} runs, {plan.total_rounds:,} rounds\n"
         f"memory: {plan.result_bytes / 2**20:,.1f} MiB for the result, and as much on disk; "
         f"{plan.bytes_a_worker / 2**20:,.1f} MiB for each of {plan.options.workers} workers\n"
-        f"time:   about {duration} on this machine{tuning}"
+        f"time:   {duration(_estimated_seconds(plan))} on this machine{tuning}"
     )
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pydantic
 
-from jaxbandits.core.checks import unknown
+from jaxbandits.core.checks import as_integer, unknown
+from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
 from jaxbandits.io.files import check_version, decoded, existing
 from jaxbandits.studies.recipes import Recipes, Table
 
@@ -19,9 +20,10 @@ MAX_BYTES = 2**24
 
 
 class _Tuning(pydantic.BaseModel, extra="forbid", strict=True):
-    runs: object = 256
+    runs: object = None
     horizon: object = None
     variable: str = "regret"
+    maximise: bool = False
 
 
 class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
@@ -38,6 +40,7 @@ class _Schema(pydantic.BaseModel, extra="forbid", strict=True):
     keep: str = "runs"
     jump: bool = True
     backend: str = "auto"
+    settle: object = False
     tuning: _Tuning | None = None
     environment: Table | None = None
     environments: dict[str, Table] | None = None
@@ -51,6 +54,7 @@ class Study(NamedTuple):
     arguments: Table  # of `simulate`
     graph: "nx.Graph | None"  # the network, if there is just one
     tuning: Table | None  # the arguments of `tune`, if it comes first
+    settling: Table | None  # those of `settle`, if the verdicts are to be settled
 
 
 def built_in() -> dict[str, Path]:
@@ -83,6 +87,7 @@ def read_study(path: Path) -> Study:
         fields = dict(_Schema.model_validate(content))
         env = _one_or_named(recipes, fields, "environment", "environments")
         policy = _one_or_named(recipes, fields, "policy", "policies")
+        settling = _settling(fields.pop("settle"))
     except pydantic.ValidationError as error:
         raise ValueError(f"{path}: {_explained(error)}") from None
     except (TypeError, ValueError) as error:
@@ -97,7 +102,15 @@ def read_study(path: Path) -> Study:
         tuning |= asked.model_dump(exclude_none=True) | {"env": env, "policies": policy}
         if isinstance(tuning["horizon"], list):
             raise ValueError(f"{path}: with several horizons, [tuning] needs a horizon of its own")
-    return Study(title, text, fields | {"env": env, "policy": policy}, graph, tuning)
+    return Study(title, text, fields | {"env": env, "policy": policy}, graph, tuning, settling)
+
+
+def _settling(given: object) -> Table | None:
+    if isinstance(given, bool):
+        return {} if given else None
+    return {
+        "max_runs": as_integer("settle, unless it is true or false,", given, 1, FIRST_PRIVATE_RUN)
+    }
 
 
 def _one_or_named(recipes: Recipes, fields: Table, one: str, many: str) -> object:

@@ -62,11 +62,22 @@ def _truth(case: Case) -> Record:
 
 
 def _bound(
-    case: Case, name: str, holds: Holds, formula: Formula, more: Preconditions | None = None
+    case: Case,
+    name: str,
+    holds: Holds,
+    formula: Formula,
+    more: Preconditions | None = None,
+    is_afresh: bool = False,
 ) -> Bound:
-    """A mean is bounded only against an oblivious adversary, and a sure bound against any."""
+    """A sure bound holds against any adversary, and so does that of a policy which `is_afresh`.
+
+    Such a policy draws each action anew, from a law that depends on the past costs alone. Its mean
+    cost, given the past, is then that of the law, whose regret is bounded on every sequence of
+    costs (Cesa-Bianchi and Lugosi, Lemma 4.1). An adaptive adversary can learn a draw that is
+    kept. And with less than full feedback, the proofs compare only with an action fixed beforehand.
+    """
     preconditions = {"a declared range for the costs": "cost" in case.truth}
-    if holds == _MEAN:
+    if holds == _MEAN and not is_afresh:
         preconditions["an oblivious adversary"] = case.truth["oblivious"]
     return Bound(name, *_SOURCES[name], holds, formula, {**preconditions, **(more or {})})
 
@@ -85,20 +96,16 @@ def _perturbed_leader(case: Case) -> Bound:
     """
     eta, truth = case.tuned["eta"], _truth(case)
     slope = eta * truth["cost"] * truth["cost_l1"]
-    return _bound(case, "Theorem 1", _MEAN, lambda t: slope * t + truth["diameter"] / eta)
+    start, redraws = truth["diameter"] / eta, case.policy["arguments"]["redraw"]
+    return _bound(case, "Theorem 1", _MEAN, lambda t: slope * t + start, is_afresh=redraws)
 
 
 @theorem(PerturbedBeTheLeader, Adversarial)
 def _perturbed_be_the_leader(case: Case) -> Bound:
     ceiling = case.truth["diameter"] / case.tuned["eta"]
     redraws = case.policy["arguments"]["redraw"]
-    return Bound(
-        "Corollary 5",
-        *_SOURCES["Corollary 5"],
-        _MEAN if redraws else _SURE,
-        lambda t: ceiling + 0 * t,
-        {"an oblivious adversary": case.truth["oblivious"]} if redraws else {},
-    )
+    holds = _MEAN if redraws else _SURE
+    return Bound("Corollary 5", *_SOURCES["Corollary 5"], holds, lambda t: ceiling + 0 * t)
 
 
 @theorem(MultiplicativeFPL, Adversarial)
@@ -111,9 +118,8 @@ def _multiplicative(case: Case) -> Bound:
         "epsilon <= 1": at_least(1, epsilon),
         "no negative action or cost": truth["nonnegative_actions"] & (truth["cost_entry_low"] >= 0),
     }
-    return _bound(
-        case, "FPL* bound", _MEAN, lambda t: epsilon * truth["cost"] * t + penalty, more=more
-    )
+    slope = epsilon * truth["cost"]
+    return _bound(case, "FPL* bound", _MEAN, lambda t: slope * t + penalty, more, is_afresh=True)
 
 
 def _weights(case: Case, count: int) -> Formula:
@@ -123,7 +129,7 @@ def _weights(case: Case, count: int) -> Formula:
 
 @theorem(Hedge, Adversarial)
 def _hedge(case: Case) -> Bound:
-    return _bound(case, "Hedge bound", _MEAN, _weights(case, case.tuned["arms"]))
+    return _bound(case, "Hedge bound", _MEAN, _weights(case, case.tuned["arms"]), is_afresh=True)
 
 
 @theorem(AdaHedge, Adversarial)
@@ -132,7 +138,13 @@ def _adahedge(case: Case) -> Bound:
     Hoeffding's lemma, and so Delta^2 <= t W^2 log K / 4 + W Delta.
     """
     gap, log_count = _truth(case)["max_gap"], np.log(max(case.tuned["arms"], 2))
-    return _bound(case, "AdaHedge bound", _MEAN, lambda t: gap * (1 + np.sqrt(1 + t * log_count)))
+    return _bound(
+        case,
+        "AdaHedge bound",
+        _MEAN,
+        lambda t: gap * (1 + np.sqrt(1 + t * log_count)),
+        is_afresh=True,
+    )
 
 
 @theorem(ExponentiatedGradient, Adversarial)

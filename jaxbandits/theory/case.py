@@ -35,6 +35,10 @@ class Case:
         tuned: The policy's parameters as used, with defaults filled in.
         declared: The bounds that the environment declared to the policy.
         truth: The environment's true constants.
+        family_max: For a family, the greatest "max_gap" and like sizes, among many more instances
+            than were played. Confidence limits speak of the instances within them.
+        probe_ranges: For each probe that was given `within`, three rows: the recorded rounds, and
+            the least and the greatest value at each.
     """
 
     labels: Record
@@ -44,11 +48,18 @@ class Case:
     tuned: Record
     declared: Record
     truth: Record
+    family_max: Record = dataclasses.field(default_factory=dict)
+    probe_ranges: Record = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
         """The policy and the labels, as legends and verdicts show them."""
         return name_with(self, self.labels)
+
+
+def is_family(case: Case) -> bool:
+    """Whether each run draws an instance of its own."""
+    return "drawn_by" in case.environment
 
 
 def name_with(case: Case, labels: Record) -> str:

@@ -1,8 +1,10 @@
-"""A conjecture: a user's function of the round, whose other parameters are filled in by name."""
+"""A user's claims as functions, whose parameters are filled in by name: a bound, and a range."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 
@@ -10,12 +12,20 @@ from jaxbandits.theory.bound import Bound, Holds, Side, Values, validated
 from jaxbandits.theory.case import Case, Record
 
 Conjecture = Callable[..., Values]
+Delta = float | Callable[..., float] | None
+End = float | Conjecture | None
+Within = tuple[End, End]
 
 
 def as_bound(
-    bound: Conjecture | Bound, case: Case, holds: Holds | None, delta: float | None, side: Side
+    bound: Conjecture | Bound, case: Case, holds: Holds | None, delta: Delta, side: Side
 ) -> Bound:
     """The arguments of `check_bound`, as a bound on one case."""
+    if callable(delta):
+        values = np.unique(delta(**named_arguments(delta, case, "delta", takes_round=False)))
+        if len(values) != 1:
+            raise ValueError(f"delta must give one number for all runs, got {values!s:.60}")
+        delta = float(values[0])
     if isinstance(bound, Bound):
         given = {"holds": holds, "delta": delta, "side": None if side == "upper" else side}
         for name, value in given.items():
@@ -26,16 +36,55 @@ def as_bound(
         raise TypeError(f"bound must be a function of the round or a Bound, got {bound!r:.60}")
     if holds is None:
         raise TypeError("a function needs holds: 'always', 'expectation' or 'probability'")
-    formula = functools.partial(_values, bound, named_arguments(bound, case))
+    formula = functools.partial(_finite_values, bound, named_arguments(bound, case))
     return validated(Bound("Conjecture", "", "", holds, formula, {}, delta, side))
 
 
-def named_arguments(function: Conjecture, case: Case) -> Record:
+def check_within(within: object) -> None:
+    if within is None:
+        return
+    is_pair = isinstance(within, tuple | list) and len(within) == 2
+    if not is_pair or not all(x is None or isinstance(x, Real) or callable(x) for x in within):  # type: ignore[attr-defined]
+        raise TypeError(
+            f"within must be (low, high), each a number, a function or None; got {within!r:.60}"
+        )
+    low, high = (x if isinstance(x, Real) else None for x in within)  # type: ignore[attr-defined]
+    if not (-np.inf if low is None else low) <= (np.inf if high is None else high):
+        raise ValueError(f"within must have low <= high, got {within}")
+
+
+def ends_of(within: Within, case: Case, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The range at the rounds `t`. For a family, it holds for its largest instances too."""
+
+    def values(end: End, unknown: float) -> np.ndarray:
+        if not callable(end):
+            return np.full((len(t), 1), unknown if end is None else end, float)
+        # As in `lambda horizon: 2 * horizon`, an end need not depend on the round.
+        first = next(iter(parameters_of(end)), "t")
+        takes_round = first == "t" or first not in _known(case)
+        function = end if takes_round else lambda _, **named: end(**named)
+        cases = (case, largest_of(case)) if case.family_max else (case,)
+        named = (named_arguments(end, x, "within", takes_round) for x in cases)
+        return np.hstack([_values(function, x, t[:, None].astype(float)) for x in named])
+
+    low, high = values(within[0], -np.inf).min(axis=1), values(within[1], np.inf).max(axis=1)
+    for at in np.flatnonzero(~(low <= high)):
+        raise ValueError(f"within gives ({low[at]:g}, {high[at]:g}) at round {t[at]:,}")
+    return low, high
+
+
+def largest_of(case: Case) -> Case:
+    """A family's case, as if every instance were as large as the largest that was drawn."""
+    return dataclasses.replace(case, truth=case.truth | case.family_max)
+
+
+def named_arguments(
+    function: Conjecture, case: Case, role: str = "bound", takes_round: bool = True
+) -> Record:
     """Its parameters after the round, from the labels, the horizon and the case's constants."""
-    swept = case.labels | {"horizon": case.horizon}
-    known = case.truth | case.declared | case.tuned | swept
+    swept, known = case.labels | {"horizon": case.horizon}, _known(case)
     named: Record = {}
-    for name, parameter in _parameters(function).items():
+    for name, parameter in [*parameters_of(function).items()][takes_round:]:
         if parameter.kind is parameter.VAR_KEYWORD:
             named |= swept
         elif name in swept or (name in known and parameter.default is parameter.empty):
@@ -43,21 +92,28 @@ def named_arguments(function: Conjecture, case: Case) -> Record:
         elif parameter.default is parameter.empty:
             advice = ". Write min_gap for the smallest, or max_gap" if name == "gap" else ""
             raise ValueError(
-                f"bound names {name!r}, but {case.name} has only {sorted(known)}{advice}"
+                f"{role} names {name!r}, but {case.name} has only {sorted(known)}{advice}"
             )
     return named
 
 
-def _parameters(function: Conjecture) -> dict[str, inspect.Parameter]:
-    """Those after the round."""
+def parameters_of(function: Callable) -> dict[str, inspect.Parameter]:
     if isinstance(function, np.ufunc) or inspect.isbuiltin(function):
         return {}
-    return dict([*inspect.signature(function).parameters.items()][1:])
+    return dict(inspect.signature(function).parameters)
+
+
+def _known(case: Case) -> Record:
+    return case.truth | case.declared | case.tuned | case.labels | {"horizon": case.horizon}
 
 
 def _values(function: Conjecture, named: Record, rounds: np.ndarray) -> np.ndarray:
     """It is called round by round, so it may use `math` and `if`."""
-    values = np.array([np.ravel(function(t, **named)) for t in rounds[:, 0]], float)
+    return np.array([np.ravel(function(t, **named)) for t in rounds[:, 0]], float)
+
+
+def _finite_values(function: Conjecture, named: Record, rounds: np.ndarray) -> np.ndarray:
+    values = _values(function, named, rounds)
     if not (finite := np.isfinite(values).all(axis=1)).all():
         raise ValueError(
             f"bound is not finite at round {rounds[finite.argmin(), 0]:.0f}: "

@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import TypeVar
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.theory.bound import Bound, validated
-from jaxbandits.theory.case import Case, NotRecorded, stored_name
+from jaxbandits.theory.case import Case, NotRecorded, is_family, stored_name
 from jaxbandits.theory.lower_bounds import lower_bound
 
 Theorem = Callable[[Case], Bound | None]
@@ -95,6 +96,14 @@ def bound_for(case: Case, variable: str) -> Bound | None:
 def bounds_for(case: Case, variable: str) -> list[Bound]:
     """Every declared bound, and then any lower bound that holds for all policies."""
     return [x for x in (*declared_bounds(case, variable), lower_bound(case, variable)) if x]
+
+
+def same_bound(variable: str, bound: Bound, case: Case) -> Bound | None:
+    """What the theorem behind one of `bounds_for` says of a case, such as more of a family."""
+    if not is_family(case):
+        return bound
+    stated = attrgetter("name", "source", "statement", "holds", "side")
+    return next((x for x in bounds_for(case, variable) if stated(x) == stated(bound)), None)
 
 
 def _class_name(given: object, base: type) -> str:

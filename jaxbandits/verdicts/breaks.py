@@ -7,19 +7,12 @@ import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side, Values
 from jaxbandits.verdicts.closeness import excess, tightest, tightness
-from jaxbandits.verdicts.limits import share_limits, unseen_share
+from jaxbandits.verdicts.limits import SHARE, Moments, evidence_above, share_limits
+from jaxbandits.verdicts.samples import Sample, Significance, Statistics, Status
 from jaxbandits.verdicts.scales import Scale
-from jaxbandits.verdicts.verdict import (
-    Sample,
-    Significance,
-    Statistics,
-    Status,
-    Verdict,
-    counted,
-    place,
-    status_of,
-    with_runs_needed,
-)
+from jaxbandits.verdicts.verdict import Verdict, counted, place
+
+_RATIO_BITS = 9  # kept of each tightness once batches are merged, so that memory stays flat
 
 
 class FirstBreak(NamedTuple):
@@ -34,7 +27,8 @@ class Breaks(NamedTuple):
 
     Attributes:
         measured, limit: At each round, those of the run that is nearest to breaking it.
-        ratios: Each run's tightness, where it comes closest.
+        ratios, counts: The runs' tightnesses where they come closest, in order, and how many
+            runs have each.
     """
 
     runs: int
@@ -43,101 +37,184 @@ class Breaks(NamedTuple):
     measured: np.ndarray
     limit: np.ndarray
     ratios: np.ndarray
+    counts: np.ndarray
     first: FirstBreak | None
 
-
-def judge_runs(
-    sample: Sample,
-    limit: np.ndarray,
-    side: Side,
-    significance: Significance,
-    scale: Scale,
-    delta: float | None,
-) -> Verdict:
-    """A bound that holds with probability 1 - `delta`, or with no `delta` on every run."""
-    rounds, values, statistics = sample
-    if statistics is None:
-        breaks = _breaks_of_runs(values, limit, side, scale.rounding)
-    else:
-        breaks = _breaks_of_statistics(statistics, values, limit, side, scale, delta is not None)
-    if delta is None:
-        verdict = _on_every_run(breaks, rounds, side, significance.level)
-    else:
-        verdict = _with_probability(breaks, side, delta, significance)
-    evidence = verdict.evidence
-    if verdict.status == "inconclusive" and breaks.fewest < breaks.most:
-        evidence += " Only statistics of the curves were kept: use keep='runs'."
-    beyond = excess(breaks.measured, breaks.limit, side)
-    excused = np.where(beyond <= scale.rounding, beyond, 0).max()
-    size = np.abs(breaks.limit).max()
-    matters = excused > significance.margin * size + scale.negligible
-    if verdict.status == "consistent" and matters:
-        verdict = dataclasses.replace(verdict, status="inconclusive")
-        evidence = (
-            f"A run is {excused:,.6g} past the bound, which rounding alone could explain: "
-            "use dtype='float64', or a shorter horizon."
+    def merged(self, later: "Breaks", side: Side) -> "Breaks":
+        is_nearer = excess(later.measured, later.limit, side) > excess(
+            self.measured, self.limit, side
         )
-    run, column = breaks.first[:2] if breaks.first else (None, None)
-    return dataclasses.replace(
-        verdict,
-        evidence=evidence,
-        rounds=rounds,
-        measured=breaks.measured,
-        limit=breaks.limit,
-        run=run,
-        round=None if column is None else rounds[column].item(),
-    )
+        nearest = np.where(is_nearer, [later.measured, later.limit], [self.measured, self.limit])
+        first = self.first
+        if later.first and (first is None or later.first.column < first.column):
+            first = later.first._replace(run=self.runs + (later.first.run or 0))
+        exact = np.r_[self.ratios, later.ratios]
+        fraction, exponent = np.frexp(exact)
+        rounded = np.ldexp(np.round(fraction * 2**_RATIO_BITS), exponent - _RATIO_BITS)
+        if len(exact):  # the extremes are reported, so they stay exact
+            rounded = np.clip(rounded, exact.min(), exact.max())
+            rounded[[exact.argmin(), exact.argmax()]] = exact.min(), exact.max()
+        ratios, places = np.unique(rounded, return_inverse=True)
+        counts = np.bincount(places, np.r_[self.counts, later.counts])
+        totals = self.runs + later.runs, self.fewest + later.fewest, self.most + later.most
+        return Breaks(*totals, *nearest, ratios, counts, first)  # type: ignore[call-arg]
 
 
-def _on_every_run(breaks: Breaks, rounds: np.ndarray, side: Side, level: float) -> Verdict:
-    is_whole = np.issubdtype(rounds.dtype, np.integer)
-    seen = f"{len(rounds):,} of {rounds[-1]:,} rounds" if is_whole else f"{len(rounds):,} points"
-    if breaks.first:
-        run, at, value, limit = breaks.first
-        who = "A run" if run is None else f"Run {run}"
-        evidence = f"{who} has {value:,.6g} at {place(rounds[at])}, against {limit:,.6g}."
-    elif breaks.most:
-        evidence = "Some run may break its own bound before the horizon."
-    else:
-        evidence = (
-            f"It held in {counted(breaks.runs, 'run')}, at {seen}. A break in a share of up to "
-            f"{unseen_share(breaks.runs, level):.2g} of runs could have been missed."
+class BreakTest(NamedTuple):
+    """A bound that holds with probability 1 - `delta`, or with no `delta` on every run.
+
+    A run fails if it breaks the bound at any round.
+    """
+
+    rounds: np.ndarray
+    breaks: Breaks
+    side: Side
+    significance: Significance
+    scale: Scale
+    delta: float | None
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        limit: np.ndarray,
+        side: Side,
+        significance: Significance,
+        scale: Scale,
+        delta: float | None,
+    ) -> "BreakTest":
+        rounds, values, statistics = sample
+        if statistics is None:
+            breaks = _breaks_of_runs(values, limit, side, scale.rounding)
+        else:
+            breaks = _breaks_of_statistics(statistics, values, limit, side, scale, bool(delta))
+        return cls(rounds, breaks, side, significance, scale, delta)
+
+    @property
+    def runs(self) -> int:
+        return self.breaks.runs
+
+    @property
+    def is_counted(self) -> bool:
+        """Statistics of the curves may leave it open how many runs fail."""
+        return self.breaks.fewest == self.breaks.most
+
+    @property
+    def is_lost_in_rounding(self) -> bool:
+        size = np.abs(self.breaks.limit).max()
+        return bool(self._excused > self.significance.margin * size + self.scale.negligible)
+
+    def merged(self, later: "BreakTest") -> "BreakTest":
+        breaks = self.breaks.merged(later.breaks, self.side)
+        return later._replace(breaks=breaks, scale=self.scale.widened(later.scale))
+
+    def status(self, runs: int | None = None) -> Status:
+        status = self._status_of_counts(runs or self.runs)
+        return "inconclusive" if status == "consistent" and self.is_lost_in_rounding else status
+
+    def constant(self) -> tuple[float, float] | None:
+        """A multiple of the bound is broken by the runs whose tightness is past that factor."""
+        breaks, is_upper = self.breaks, self.side == "upper"
+        if self.side == "equal" or not len(breaks.ratios) or (breaks.limit <= 0).any():
+            return None
+        step = 1 if is_upper else -1
+        ratios = np.maximum(breaks.ratios[::-step], 0)  # the nearest to a break first
+        safe, unsafe = (np.inf, 0.0)[::step]
+        if self.delta is None:
+            return (float(ratios[0]), safe)[::step]  # type: ignore[return-value]
+        if not self.is_counted or breaks.counts.sum() < breaks.runs:
+            return None
+        counts, (level, _, tests) = breaks.counts[::-step], self.significance
+        reaching, passing = counts.cumsum() / self.runs, (counts.cumsum() - counts) / self.runs
+        refuted = ratios[self._against(reaching, self.runs) >= np.log(tests / level)]
+        confirmed = ratios[self._in_favour(passing, self.runs, self.delta) >= -np.log(level)]
+        low, high = (np.r_[refuted, unsafe][0], np.r_[safe, confirmed][-1])[::step]
+        return float(low * (1 - 2.0 ** (1 - _RATIO_BITS))), float(
+            high * (1 + 2.0 ** (1 - _RATIO_BITS))
         )
-    status = status_of(breaks.fewest > 0, breaks.most == 0)
-    if not len(breaks.ratios):
-        return Verdict(status, "always", evidence)
-    ends = float(breaks.ratios.min()), float(breaks.ratios.max())
-    return Verdict(status, "always", evidence, ends[side != "lower"], ends)
 
+    def verdict(self) -> Verdict:
+        breaks = self.breaks
+        verdict = self._on_every_run() if self.delta is None else self._with_probability(self.delta)
+        evidence = verdict.evidence
+        if verdict.status != self._status_of_counts(self.runs):
+            evidence = (
+                f"A run is {self._excused:,.6g} past the bound, which rounding alone could explain: "
+                "use dtype='float64', or a shorter horizon."
+            )
+        elif verdict.status == "inconclusive" and not self.is_counted:
+            evidence += " Only statistics of the curves were kept: settle() counts the runs anew."
+        run, column = breaks.first[:2] if breaks.first else (None, None)
+        return dataclasses.replace(
+            verdict,
+            evidence=evidence,
+            rounds=self.rounds,
+            measured=breaks.measured,
+            limit=breaks.limit,
+            run=run,
+            round=None if column is None else self.rounds[column].item(),
+            runs=self.runs,
+        )
 
-def _with_probability(
-    breaks: Breaks, side: Side, delta: float, significance: Significance
-) -> Verdict:
-    """A run fails if it breaks the bound at any round."""
+    @property
+    def _excused(self) -> float:
+        """The largest break that is put down to rounding."""
+        beyond = excess(self.breaks.measured, self.breaks.limit, self.side)
+        return float(np.where(beyond <= self.scale.rounding, beyond, 0).max())
 
-    def interval(runs: int) -> tuple[float, float]:
-        fewest, most = (count * runs / breaks.runs for count in (breaks.fewest, breaks.most))
-        level = min(significance.level, 0.499)  # at a half or more, the limits would cross
-        low = share_limits(fewest, runs, level / significance.tests)[0]
-        return low, share_limits(most, runs, level)[1]
+    def _against(self, share: Values, runs: int) -> np.ndarray:
+        return evidence_above(Moments.of_share(share, runs), SHARE, self.delta or 0.0)
 
-    def status_with(runs: int) -> Status:
-        low, high = interval(runs)
-        return status_of(low > delta, high < delta + significance.margin)
+    def _in_favour(self, share: Values, runs: int, allowed: float) -> np.ndarray:
+        return evidence_above(Moments.of_share(share, runs).negated(), SHARE.negated(), -allowed)
 
-    low, high = interval(breaks.runs)
-    failed = f"{'At least ' * (breaks.fewest < breaks.most)}{breaks.fewest:,}"
-    share = delta if side == "lower" else 1 - delta
-    verdict = Verdict(
-        status_with(breaks.runs),
-        "probability",
-        f"{failed} of {counted(breaks.runs, 'run')} fail, so the share that would is from "
-        f"{low:.3g} to {high:.3g}, against {delta:.3g}.",
-        float(np.quantile(np.nan_to_num(breaks.ratios), share)) if len(breaks.ratios) else None,
-        (low, high),
-    )
-    is_counted = breaks.fewest == breaks.most
-    return with_runs_needed(verdict, status_with, breaks.runs + 1) if is_counted else verdict
+    def _status_of_counts(self, runs: int) -> Status:
+        fewest, most = self.breaks.fewest / self.runs, self.breaks.most / self.runs
+        if self.delta is None:
+            return "violated" if fewest else "inconclusive" if most else "consistent"
+        allowed = self.delta * (1 + self.significance.margin)
+        evidence = self._against(fewest, runs), self._in_favour(most, runs, allowed)
+        return self.significance.status(*map(float, evidence))
+
+    def _on_every_run(self) -> Verdict:
+        breaks, rounds = self.breaks, self.rounds
+        is_whole = np.issubdtype(rounds.dtype, np.integer)
+        seen = (
+            f"{len(rounds):,} of {rounds[-1]:,} rounds" if is_whole else f"{len(rounds):,} points"
+        )
+        if breaks.first:
+            run, at, value, limit = breaks.first
+            who = "A run" if run is None else f"Run {run}"
+            evidence = f"{who} has {value:,.6g} at {place(rounds[at])}, against {limit:,.6g}."
+        elif breaks.most:
+            evidence = "Some run may break its own bound before the horizon."
+        else:
+            unseen = share_limits(0, breaks.runs, self.significance.level)[1]
+            evidence = (
+                f"It held in {counted(breaks.runs, 'run')}, at {seen}. A break in a share of up to "
+                f"{unseen:.2g} of runs could have been missed."
+            )
+        if not len(breaks.ratios):
+            return Verdict(self.status(), "always", evidence)
+        ends = float(breaks.ratios[0]), float(breaks.ratios[-1])
+        return Verdict(self.status(), "always", evidence, ends[self.side != "lower"], ends)
+
+    def _with_probability(self, delta: float) -> Verdict:
+        breaks, (level, _, tests) = self.breaks, self.significance
+        low = share_limits(breaks.fewest, breaks.runs, level / tests)[0]
+        high = share_limits(breaks.most, breaks.runs, level)[1]
+        evidence = (
+            f"{'At least ' * (not self.is_counted)}{breaks.fewest:,} of "
+            f"{counted(breaks.runs, 'run')} fail, so the share that would is from {low:.3g} to "
+            f"{high:.3g}, against {delta:.3g}."
+        )
+        ratio = None
+        if len(breaks.ratios):
+            rank = (delta if self.side == "lower" else 1 - delta) * breaks.counts.sum()
+            ratio = float(
+                np.nan_to_num(breaks.ratios[np.searchsorted(breaks.counts.cumsum(), rank)])
+            )
+        return Verdict(self.status(), "probability", evidence, ratio, (low, high))
 
 
 def _breaks_of_runs(values: np.ndarray, limit: np.ndarray, side: Side, rounding: Values) -> Breaks:
@@ -149,8 +226,8 @@ def _breaks_of_runs(values: np.ndarray, limit: np.ndarray, side: Side, rounding:
     run, failed = int(broken[:, column].argmax()), int(broken.any(axis=1).sum())
     first = FirstBreak(run, column, values[run, column], limit[run, column]) if failed else None
     ratios = tightest(tightness(values, limit), side, axis=1)
-    ratios = ratios[~np.isnan(ratios)]
-    return Breaks(len(values), failed, failed, values[nearest], limit[nearest], ratios, first)
+    tally = np.unique(ratios[~np.isnan(ratios)], return_counts=True)
+    return Breaks(len(values), failed, failed, values[nearest], limit[nearest], *tally, first)
 
 
 def _breaks_of_statistics(
@@ -171,7 +248,7 @@ def _breaks_of_statistics(
     fewest = max(int(counts[sign][sure[sign].any(axis=1)].max(initial=0)) for sign in SIGNS[side])
     possible = np.fmax(excess(quantiles, lowest, side), excess(quantiles, highest, side))
     is_in_doubt = (possible > rounding).any(axis=0)
-    first, most, ratios = None, runs * bool(is_in_doubt.any()), np.zeros(0)
+    first, most, tally = None, runs * bool(is_in_doubt.any()), (np.zeros(0), np.zeros(0))
     if fewest:
         at = int(np.any([sure[sign] for sign in SIGNS[side]], axis=(0, 1)).argmax())
         first = FirstBreak(None, at, found.measured[at], found.limit[at])
@@ -179,8 +256,8 @@ def _breaks_of_statistics(
         exact, last = _breaks_of_runs(finals, limit[:, -1:], side, rounding[-1]), len(rounding) - 1
         if exact.first and (first is None or first.column == last):
             first = exact.first._replace(column=last)
-        fewest, ratios = max(fewest, exact.fewest), exact.ratios
+        fewest, tally = max(fewest, exact.fewest), (exact.ratios, exact.counts)
         most = runs if is_in_doubt[:-1].any() else fewest
     # The tightness of a share of runs can be read only from single runs.
-    ratios = ratios if is_share else found.ratios
-    return Breaks(runs, fewest, most, found.measured, found.limit, ratios, first)
+    tally = tally if is_share else (found.ratios, found.counts)
+    return Breaks(runs, fewest, most, found.measured, found.limit, *tally, first)

@@ -1,77 +1,48 @@
 """Judging bounds on a result's runs: whether each applies, its test, and whether it is vacuous."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
-from jaxbandits.theory.case import Case
-from jaxbandits.verdicts.breaks import judge_runs
-from jaxbandits.verdicts.means import judge_mean
-from jaxbandits.verdicts.scales import Scale, first_useful_horizon, is_vacuous, scale_of, worst_gap
-from jaxbandits.verdicts.verdict import CaseRuns, Sample, Significance, Verdict, Verdicts, place
+from jaxbandits.theory.case import Case, is_family
+from jaxbandits.theory.conjectures import largest_of
+from jaxbandits.verdicts.breaks import BreakTest
+from jaxbandits.verdicts.limits import MOST_RUNS
+from jaxbandits.verdicts.means import MeanTest
+from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Sample, Sampled, Significance, Status
+from jaxbandits.verdicts.scales import Scale, Variable, first_useful_horizon, is_vacuous, worst_gap
+from jaxbandits.verdicts.settling import for_later_looks
+from jaxbandits.verdicts.verdict import Verdict, Verdicts, concluded, place
+
+# It is asked again for each new batch of a family's instances. None if the claim is silent there.
+BoundOn = Callable[[Case], Bound | None]
+
+
+class _Inapplicable(Exception):
+    """Its one argument is the reason."""
 
 
 def judge_all(
-    tests: Sequence[tuple[CaseRuns, str, Bound]],
+    claims: Sequence[tuple[CaseRuns, Variable, BoundOn]],
     significance: Significance,
     rounds: np.ndarray | None = None,
     preconditions: bool = True,
 ) -> Verdicts:
     """A verdict on each bound, about a variable of some runs. Together they share the level."""
-    tested = [bound for _, _, bound in tests if not (preconditions and bound.unmet)]
-    significance = significance._replace(tests=max(sum(x.holds != "always" for x in tested), 1))
-
-    def one(runs: CaseRuns, variable: str, bound: Bound) -> Verdict:
-        needs = " and ".join(bound.unmet)
-        if needs and preconditions:
-            verdict = Verdict("inapplicable", bound.holds, f"It needs {needs}.")
-        else:
-            verdict = judge_bound(runs, variable, bound, significance, rounds)
-        ignored = f" Its preconditions were ignored: it needs {needs}."
-        evidence = verdict.evidence + (ignored if needs and not preconditions else "")
-        return dataclasses.replace(
-            verdict,
-            evidence=evidence + caveat(runs.case),
-            bound=bound,
-            variable=variable,
-            cell=runs.case.name,
-            _runs=runs,
-        )
-
-    return Verdicts(one(*test) for test in tests)
+    bounds = [bound_on(runs.case) for runs, _, bound_on in claims]
+    tested = [x for x in bounds if x and x.holds != "always" and not (preconditions and x.unmet)]
+    significance = significance._replace(tests=max(len(tested), 1))
+    tests = [
+        BoundTest(*claim, bound, significance, preconditions).begun(rounds)
+        for claim, bound in zip(claims, bounds, strict=True)
+        if bound
+    ]
+    return Verdicts(test.verdict() for test in tests)
 
 
-def judge_bound(
-    runs: CaseRuns,
-    variable: str,
-    bound: Bound,
-    significance: Significance,
-    rounds: np.ndarray | None = None,
-) -> Verdict:
-    """Test one bound, whether or not its preconditions hold."""
-    case = runs.case
-    if not bound.every_round:
-        rounds = np.intersect1d(case.horizon, case.horizon if rounds is None else rounds)
-    sample = runs.sample(variable, rounds)
-    t, (least, greatest) = sample.rounds, sample.extremes
-    if np.isnan(least).all():
-        reason = f"This cell kept no {variable} at those rounds."
-        return Verdict("inapplicable", bound.holds, reason)
-    limit = evaluate(bound.formula, t).T
-    undefined = ~np.isfinite(limit) if bound.holds == "expectation" else np.isnan(limit)
-    if undefined.any() and bound.unmet:
-        return Verdict("inapplicable", bound.holds, "Its formula has no value here.")
-    if undefined.any():
-        first = t[undefined.any(axis=0)][0]
-        raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {case.name}")
-    scale = scale_of(case, variable, t, least, greatest)
-    verdict = judge(sample, limit, bound.holds, bound.side, significance, scale, bound.delta)
-    return _unless_vacuous(verdict, bound, limit, case, worst_gap(case, variable), scale)
-
-
-def judge(
+def tally(
     sample: Sample,
     limit: np.ndarray | float,
     holds: Holds,
@@ -79,41 +50,182 @@ def judge(
     significance: Significance,
     scale: Scale,
     delta: float | None = None,
-) -> Verdict:
-    """Test numbers against a limit: one number, one for each round, or one for each run too."""
-    rows = len(sample.values) if sample.statistics is None else len(np.atleast_2d(limit))
-    limit = np.broadcast_to(limit, (rows, len(sample.rounds)))
+) -> MeanTest | BreakTest:
+    """The test of numbers against a limit: one number, one for each round, or for each run too."""
+    limit = np.broadcast_to(limit, (len(np.atleast_2d(limit)), len(sample.rounds)))
     if np.isnan(sample.values).any() or np.isnan(limit).any():
         raise FloatingPointError("a bound cannot be tested on a NaN")
     if holds == "expectation":
-        return judge_mean(sample, limit, side, significance, scale)
-    return judge_runs(sample, limit, side, significance, scale, delta)
+        return MeanTest.of(sample, limit, side, significance, scale)
+    return BreakTest.of(sample, limit, side, significance, scale, delta)
 
 
-def caveat(case: Case) -> str:
-    is_told = case.truth.get("policy_is_told_norm", False)
-    return " The policy was told each run's own norm of theta, which no learner knows." * is_told
+@dataclasses.dataclass(frozen=True)
+class BoundTest:
+    """One bound on one case.
 
+    Attributes:
+        limit: The bound at `rounds`: one row, or one for each of the result's own runs.
+        found: What the runs have shown, or the reason why the bound does not apply to them.
+        own_runs: How many the result has. No fewer confirm the bound, if they are played again.
+    """
 
-def _unless_vacuous(
-    verdict: Verdict, bound: Bound, limits: np.ndarray, case: Case, gap: float, scale: Scale
-) -> Verdict:
-    """A bound is vacuous if losing `gap` in every round would meet it, whatever the runs did."""
-    t, limit = verdict.rounds, limits.mean(axis=0)
-    is_open = verdict.status in ("consistent", "inconclusive")
-    if not (is_open and bound.side == "upper" and is_vacuous(limit, t, gap)):
-        return verdict
-    # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
-    own_gaps = np.reshape(case.truth.get("max_gap", gap), (-1, 1))
-    is_beyond_reach = np.all(limits >= t * own_gaps) and np.isfinite(scale.highest).all()
-    if bound.holds != "expectation" and not is_beyond_reach:
-        return verdict
-    evidence = (
-        f"The bound is {limit[-1]:,.6g} at {place(t[-1])}, where always "
-        f"playing the worst action loses at most {t[-1] * gap:,.6g}."
-    )
-    if start := first_useful_horizon(bound, gap, case.horizon):
-        evidence += f" It would say something from a horizon of {start:.3g}."
-    return dataclasses.replace(
-        verdict, status="vacuous", evidence=evidence, runs_needed=None, useful_from=start
-    )
+    source: CaseRuns
+    variable: Variable
+    bound_on: BoundOn
+    bound: Bound
+    significance: Significance
+    preconditions: bool
+    rounds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    limit: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    found: MeanTest | BreakTest | str = ""
+    own_runs: int = 0
+
+    def begun(self, rounds: np.ndarray | None) -> "BoundTest":
+        """With the result's own runs, at every recorded round or at those among `rounds`."""
+        case = self.source.case
+        if not self.bound.every_round:
+            rounds = np.intersect1d(case.horizon, case.horizon if rounds is None else rounds)
+        try:
+            self._check_preconditions(self.bound)
+            sample = self.source.sample(self.variable.name, rounds)
+            if np.isnan(sample.extremes[0]).all():
+                raise _Inapplicable(f"This cell kept no {self.variable.name} at those rounds.")
+            test = dataclasses.replace(self, rounds=sample.rounds)
+            limit = test._limit(self.bound)
+            found = test._tally(self.source, sample, limit, self.significance)
+        except _Inapplicable as reason:
+            return dataclasses.replace(self, found=str(reason))
+        if isinstance(found, MeanTest) and case.family_max:
+            largest = self.bound_on(largest_of(case)) or self.bound
+            with np.errstate(all="ignore"):
+                reach = evaluate(largest.formula, sample.rounds).T
+            found = found.reaching(reach) if np.isfinite(reach).all() else found
+        return dataclasses.replace(test, limit=limit, found=found, own_runs=found.runs)
+
+    @property
+    def sources(self) -> tuple[CaseRuns]:
+        return (self.source,)
+
+    @property
+    def runs(self) -> int:
+        """Those that count. Runs whose breaks were not counted must be played again."""
+        is_counted = not isinstance(self.found, BreakTest) or self.found.is_counted
+        return self.found.runs if is_counted and not isinstance(self.found, str) else 0
+
+    @property
+    def is_hopeless(self) -> bool:
+        if not isinstance(self.found, MeanTest):
+            return isinstance(self.found, str) or self.found.is_lost_in_rounding
+        return self.found.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
+
+    def next_run(self, case: Case) -> int:
+        return self.runs
+
+    def plus(self, new: NewRuns) -> "BoundTest":
+        if isinstance(self.found, str):
+            return self
+        try:
+            limit = self._limit_on(new) if is_family(new.case) else self.limit
+            sample = new.sample(self.variable.name, self.rounds)
+            is_light = isinstance(self.found, MeanTest) and self.found.scale.is_light
+            later = self._tally(new, sample, limit, for_later_looks(self.significance, is_light))
+        except _Inapplicable as reason:
+            return dataclasses.replace(self, found=f"{reason} That fails in further runs.")
+        found = self.found.merged(later) if self.runs else later  # type: ignore[arg-type]
+        return dataclasses.replace(self, found=found)
+
+    def status(self, runs: int | None = None) -> Status:
+        if isinstance(self.found, str):
+            return "inapplicable"
+        status = self.found.status(runs)
+        if status == "consistent" and (runs or self.found.runs) < self.own_runs:
+            status = "inconclusive"
+        return (
+            "vacuous" if status in ("consistent", "inconclusive") and self._is_vacuous else status
+        )
+
+    def constant(self) -> tuple[float, float] | None:
+        return None if isinstance(self.found, str) else self.found.constant()
+
+    def verdict(self) -> Verdict:
+        bound, found, case = self.bound, self.found, self.source.case
+        if isinstance(found, str):
+            verdict = Verdict("inapplicable", bound.holds, found)
+        else:
+            verdict = found.verdict()
+        if self.status() == "vacuous":
+            verdict = self._as_vacuous(verdict)
+        evidence = verdict.evidence
+        if bound.unmet and not self.preconditions:
+            evidence += f" Its preconditions were ignored: it needs {' and '.join(bound.unmet)}."
+        named = {
+            "status": self.status(),
+            "bound": bound,
+            "variable": self.variable.name,
+            "cell": case.name,
+        }
+        verdict = dataclasses.replace(verdict, evidence=evidence, **named)  # type: ignore[arg-type]
+        return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
+
+    def _check_preconditions(self, bound: Bound) -> None:
+        if self.preconditions and bound.unmet:
+            raise _Inapplicable(f"It needs {' and '.join(bound.unmet)}.")
+
+    def _limit(self, bound: Bound) -> np.ndarray:
+        limit = evaluate(bound.formula, self.rounds).T
+        undefined = ~np.isfinite(limit) if bound.holds == "expectation" else np.isnan(limit)
+        if undefined.any() and bound.unmet:
+            raise _Inapplicable("Its formula has no value here.")
+        if undefined.any():
+            first, name = self.rounds[undefined.any(axis=0)][0], self.source.case.name
+            raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {name}")
+        return limit
+
+    def _limit_on(self, new: NewRuns) -> np.ndarray:
+        """For the instances of a family that those runs drew."""
+        if (bound := self.bound_on(new.case)) is None:
+            raise _Inapplicable("It needs an instance that the theorem speaks of.")
+        if bound is self.bound and len(self.limit) > 1:
+            raise ValueError(
+                f"the Bound {bound.name!r} has a value for each of the result's runs, and none for "
+                "further ones: give check_bound a function, or declare it with @theorem"
+            )
+        self._check_preconditions(bound)
+        return self._limit(bound)
+
+    def _tally(
+        self, runs: Sampled, sample: Sample, limit: np.ndarray, significance: Significance
+    ) -> MeanTest | BreakTest:
+        bound, asked = self.bound, self.variable
+        variable = asked.tested_on(runs.case) if bound.holds == "expectation" else asked
+        tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
+        scale = variable.scale(runs.case, self.rounds, *tested.extremes)
+        found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
+        return found if variable is asked else found._replace(shown=sample.moments)  # type: ignore[call-arg]
+
+    @property
+    def _is_vacuous(self) -> bool:
+        """Whether losing the largest gap in every round would meet it, whatever the runs did."""
+        case, t = self.source.case, self.rounds
+        gap = worst_gap(case, self.variable.name)
+        if self.bound.side != "upper" or not is_vacuous(self.limit.mean(axis=0), t, gap):
+            return False
+        if not isinstance(self.found, BreakTest):
+            return True
+        # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
+        own_gaps = np.reshape(case.truth.get("max_gap", gap), (-1, 1))
+        return bool(
+            np.all(self.limit >= t * own_gaps) and np.isfinite(self.found.scale.highest).all()
+        )
+
+    def _as_vacuous(self, verdict: Verdict) -> Verdict:
+        case, t = self.source.case, self.rounds[-1]
+        gap = worst_gap(case, self.variable.name)
+        evidence = (
+            f"The bound is {self.limit[:, -1].mean():,.6g} at {place(t)}, where always "
+            f"playing the worst action loses at most {t * gap:,.6g}."
+        )
+        if start := first_useful_horizon(self.bound, gap, case.horizon):
+            evidence += f" It would say something from a horizon of {start:.3g}."
+        return dataclasses.replace(verdict, evidence=evidence, useful_from=start)

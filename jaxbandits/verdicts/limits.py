@@ -1,33 +1,42 @@
-"""Every confidence limit: on a mean, on a share of runs, and on the lead of one mean over another.
+"""Every confidence limit comes from one test of a mean, by betting.
 
-A verdict takes its limits from `mean_limits` and `share_limits`. Tables and figures take theirs
-from `mean_interval`, and rivals are compared by `as_good_as_the_best` and `is_clearly_behind`.
+The test is Waudby-Smith and Ramdas's (2024). To refute that the mean is at most m, a gambler stakes
+the share b of their wealth on each run, which multiplies it by 1 + b (x - m) / (m - lowest). If the
+claim is true no bet is favourable, and by Ville's inequality the wealth ever reaches 1 / level with
+a chance of at most `level`. That holds for any law on the range, and however the number of runs was
+chosen. A share of runs is the mean of zeros and ones.
 """
 
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
+from numpy.typing import ArrayLike
 
 from jaxbandits.theory.bound import Values
 from jaxbandits.verdicts.scales import Scale
 
-FEW_RUNS = 30  # below this, the central limit theorem is not relied on
-_CLEARLY = 3  # a clear loser is that many standard errors behind
-
-# The shares of its capital that the betting test stakes, and the weight of each in their mixture.
-_STAKES = np.array([1, 0.75, 0.5, 0.25])[:, None]
-_WEIGHTS = np.array([3, 1, 1, 1]) / 6
-_BISECTIONS = 40
+# The wealth is spread over many stakes. Bold ones win where the runs vary little beside their
+# range, and timid ones where rare runs carry the mean, down to one in a billion.
+_STAKES = np.r_[0.999, 0.9, 0.7, 0.5 ** np.arange(1, 31)]
+_WEIGHTS = 1 / np.arange(1, len(_STAKES) + 1)
+_WEIGHTS /= _WEIGHTS.sum()
+_BISECTIONS = 36
+_TINY = 1e-150
+MOST_RUNS = 2**32
+SHARE = Scale(0.0, 1.0)
 
 
 class Moments(NamedTuple):
-    """What limits on a mean need to know of the runs. Each array has an entry for each round."""
+    """All that the test needs to know of the runs. An array has an entry for each round or cell.
 
-    runs: int
+    `variance` is that of the runs themselves, whose divisor is `runs`.
+    """
+
+    runs: int | np.ndarray
     mean: np.ndarray
     variance: np.ndarray
-    skewness: np.ndarray
     least: np.ndarray
     greatest: np.ndarray
 
@@ -35,130 +44,117 @@ class Moments(NamedTuple):
     @np.errstate(invalid="ignore", over="ignore")  # a metric may be infinite
     def of(cls, values: np.ndarray) -> "Moments":
         """Over the first axis."""
-        values, runs = np.asarray(values, float), len(values)
-        variance = values.var(axis=0, ddof=min(runs - 1, 1))
+        values = np.asarray(values, float)
         ends = values.min(axis=0), values.max(axis=0)
-        return cls(runs, values.mean(axis=0), variance, skewness_of(values), *ends)
+        return cls(len(values), values.mean(axis=0), values.var(axis=0), *ends)
+
+    @classmethod
+    def of_share(cls, share: Values, runs: int) -> "Moments":
+        share = np.asarray(share, float)
+        return cls(runs, share, share * (1 - share), 1.0 * (share == 1), 1.0 * (share > 0))
+
+    @classmethod
+    def side_by_side(cls, parts: Iterable["Moments"]) -> "Moments":
+        """Each part is of one round."""
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+    @np.errstate(invalid="ignore")
+    def merged(self, other: "Moments") -> "Moments":
+        """Those of both sets of runs, by the pairwise update of Chan, Golub and LeVeque."""
+        runs, shift = self.runs + other.runs, other.mean - self.mean
+        share = other.runs / runs
+        mean = np.where(np.isfinite(shift), self.mean + shift * share, self.mean + other.mean)
+        variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
+        ends = np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest)
+        return Moments(runs, mean, variance, *ends)
 
     def negated(self) -> "Moments":
-        runs, mean, variance, skewness, least, greatest = self
-        return Moments(runs, -mean, variance, -skewness, -greatest, -least)
+        return Moments(self.runs, -self.mean, self.variance, -self.greatest, -self.least)
+
+    @property
+    def sem(self) -> np.ndarray:
+        """The standard error of the mean. One run has none."""
+        return np.sqrt(self.variance / np.where(self.runs > 1, self.runs - 1, np.nan))
 
 
-def skewness_of(values: np.ndarray) -> np.ndarray:
-    """Over the first axis. It is 0 where the values agree."""
-    centred = values - values.mean(axis=0, dtype=float)
-    squares = centred * centred
-    return (squares * centred).mean(axis=0) / np.maximum(squares.mean(axis=0) ** 1.5, 1e-300)
+def evidence_above(x: Moments, scale: Scale, claimed: Values) -> np.ndarray:
+    """Against a mean of at most `claimed`, which is refuted once this reaches log(1 / level).
+
+    It is the logarithm of the wealth or, for light tails, of one over Student's p-value.
+    """
+    claimed = claimed + scale.offset
+    with np.errstate(all="ignore"):
+        if not scale.is_light:
+            return _Gambler(x, scale.lowest).log_wealth(claimed)
+        score = np.where(x.mean == claimed, 0, (x.mean - claimed) / x.sem)
+        return np.where(x.runs > 1, -np.log(scipy.special.stdtr(x.runs - 1, -score)), 0)
 
 
-def all_agree(x: Moments, scale: Scale) -> np.ndarray:
-    return x.greatest - x.least <= scale.rounding
+def pooled(evidence: np.ndarray, scale: Scale) -> float:
+    """Against several claims all being true. An average of wealths is again a wealth."""
+    total = evidence.max() if scale.is_light else np.logaddexp.reduce(evidence, axis=None)
+    return float(total - np.log(evidence.size))
 
 
-def mean_limits(
-    x: Moments, scale: Scale, level: float, agree: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def lower_limit(x: Moments, scale: Scale, level: float) -> np.ndarray:
+    """The mean is below it with a chance of at most `level`."""
+    with np.errstate(all="ignore"):
+        if scale.is_light:
+            margin = -scipy.special.stdtrit(x.runs - 1, level) * x.sem
+            return np.where(x.runs > 1, x.mean - margin, -np.inf) - scale.offset
+        gambler = _Gambler(x, scale.lowest)
+        refuted, standing = gambler.floor, x.mean
+        for _ in range(_BISECTIONS):
+            middle = (refuted + standing) / 2
+            wins = gambler.log_wealth(middle) >= -np.log(level)
+            refuted, standing = np.where(wins, middle, refuted), np.where(wins, standing, middle)
+        return refuted - scale.offset
+
+
+def mean_limits(x: Moments, scale: Scale, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The lower and the upper limit, each of which is wrong with a chance of at most `level`."""
-    low = _lower_limit(x, scale.lowest, level, agree)
-    return low, -_lower_limit(x.negated(), -scale.highest, level, agree)
-
-
-def mean_interval(x: Moments, coverage: float) -> dict[str, np.ndarray]:
-    """The mean, its standard error, and the ends of Student's interval. One run has no error."""
-    sem = np.sqrt(x.variance / x.runs if x.runs > 1 else x.variance * np.nan)
-    margin = _critical(x.runs, (1 - coverage) / 2) * sem
-    return {"mean": x.mean, "sem": sem, "low": x.mean - margin, "high": x.mean + margin}
+    return lower_limit(x, scale, level), -lower_limit(x.negated(), scale.negated(), level)
 
 
 def share_limits(count: float, runs: int, level: float) -> tuple[float, float]:
-    """Clopper and Pearson's limits for a chance that came up `count` times, each at `level`."""
-    quantile = scipy.special.betaincinv
-    low = quantile(count, runs - count + 1, level) if count else 0
-    high = quantile(count + 1, runs - count, 1 - level) if count < runs else 1
+    """Those of a chance that came up `count` times."""
+    low, high = mean_limits(Moments.of_share(count / runs, runs), SHARE, level)
     return float(low), float(high)
 
 
-def unseen_share(runs: int, level: float) -> float:
-    """The upper limit for the chance of an event that no run met."""
-    return 1 - level ** (1 / runs)
+def runs_needed(is_settled: Callable[[np.ndarray], ArrayLike], runs: int) -> np.ndarray:
+    """About the fewest runs above `runs` that would settle each question; infinite if none would.
 
-
-def as_good_as_the_best(values: np.ndarray, coverage: float) -> np.ndarray:
-    """Which rivals paired tests cannot tell from the lowest. `values` is (rivals, runs).
-
-    The best is picked by these same runs, so any ordered pair might have been the one tested, and
-    Bonferroni's correction counts them all.
+    `is_settled` is given a number of runs, which it takes to resemble those seen.
     """
-    (count, runs), means = values.shape, values.mean(axis=1)
-    if count < 2 or runs < 2:
-        return np.full(count, True)
-    with np.errstate(invalid="ignore"):  # a metric may be infinite
-        error = _standard_error(values - values[means.argmin()])
-    critical = _critical(runs, (1 - coverage) / (count * (count - 1)))
-    rounding = 1e-9 * np.abs(means.min())
-    return (means == means.min()) | (means - means.min() <= critical * error + rounding)
+    is_possible = np.asarray(is_settled(np.array(MOST_RUNS)))
+    too_few, enough = (np.full(is_possible.shape, float(x)) for x in (runs, MOST_RUNS))
+    while (enough > 1.02 * too_few + 1).any():
+        middle = np.ceil(np.sqrt(too_few * enough))
+        middle = np.where(middle < enough, middle, too_few + 1)
+        settles = is_settled(middle)
+        too_few, enough = np.where(settles, too_few, middle), np.where(settles, middle, enough)
+    return np.where(is_possible, enough, np.inf)
 
 
-def is_clearly_behind(values: np.ndarray, leader: np.ndarray, worst: float) -> bool:
-    """Whether `values` are clearly higher than those of the leader on the same runs.
+class _Gambler:
+    """The least wealth that runs with given moments can bring, so that no run need be kept.
 
-    A leader that explores too little looks perfect until a run goes badly. So it is charged one
-    more run, whose value is `worst`.
+    The logarithm of a bet's gain has a positive third derivative. So of all runs with that mean,
+    variance and least value, those gain least that lie at the least value and at one other point.
     """
-    with np.errstate(invalid="ignore"):  # a metric may be infinite
-        behind = np.append(values - leader, values.mean() - worst)
-        return bool(behind.mean() > _CLEARLY * _standard_error(behind))
 
+    def __init__(self, x: Moments, lowest: Values) -> None:
+        self.floor = np.minimum(lowest, x.least)  # rounding may leave a run just outside the range
+        spread = np.maximum(x.mean - x.least, _TINY)
+        self._points = np.stack(np.broadcast_arrays(x.least, x.mean + x.variance / spread))
+        shares = np.stack(np.broadcast_arrays(x.variance, spread**2)) / (x.variance + spread**2)
+        self._counts = (x.runs * shares)[..., None]
 
-def student_margin(x: Moments, level: float) -> np.ndarray:
-    """How far the true mean may lie below that of the runs.
-
-    A long lower tail makes Student's margin too narrow, and Hall (1992) gives the correction. The
-    samples that mislead are those that missed the tail, and so understate it. So the skewness is
-    lowered by two of its own standard errors.
-    """
-    critical = _critical(x.runs, level)
-    a = np.minimum(x.skewness - 2 * (6 / x.runs) ** 0.5, -1e-6) / (3 * x.runs**0.5)
-    return np.sqrt(x.variance / x.runs) * (np.cbrt(1 + 3 * a * (critical - a / 2)) - 1) / a
-
-
-def _critical(runs: int, level: float) -> float:
-    """The number of standard errors that Student's law exceeds with the chance `level`."""
-    return -scipy.special.stdtrit(runs - 1, level)
-
-
-def _standard_error(values: np.ndarray) -> np.ndarray:
-    return values.std(axis=-1, ddof=1) / values.shape[-1] ** 0.5
-
-
-def _lower_limit(x: Moments, lowest: Values, level: float, agree: np.ndarray) -> np.ndarray:
-    is_bounded = np.isfinite(lowest)
-    floor = np.minimum(np.where(is_bounded, lowest, 0), x.least)
-    if x.runs < FEW_RUNS:
-        return np.where(is_bounded, floor + _by_betting(x, floor, level), -np.inf)
-    # If all agree, a share 1 - level^(1 / runs) of the law may still lie unseen at the floor.
-    binomial = np.where(is_bounded, floor + (x.mean - floor) * level ** (1 / x.runs), -np.inf)
-    return np.where(agree, binomial, x.mean - student_margin(x, level))
-
-
-def _by_betting(x: Moments, floor: np.ndarray, level: float) -> np.ndarray:
-    """A lower limit for the mean's height above the floor, which is valid for any law.
-
-    Staking the share s on a run of height y, against a claimed mean m, multiplies the capital by
-    1 + s (y / m - 1). If the claim is true the bet is fair, and by Markov's inequality the capital
-    reaches 1 / level with a chance of at most `level`. Its logarithm is concave in y, so it is
-    least if every run lies at one of the two extremes: hence only those and the mean are needed.
-    """
-    mean, least, greatest = x.mean - floor, x.least - floor, x.greatest - floor
-    at_top = np.clip((mean - least) / np.maximum(greatest - least, 1e-300), 0, 1)
-    refuted, standing = np.zeros_like(mean), np.maximum(mean, 1e-200)
-    for _ in range(_BISECTIONS):
-        claim = (refuted + standing) / 2
-        logs = sum(
-            scipy.special.xlogy(x.runs * share, 1 + _STAKES * (y / claim - 1))
-            for share, y in ((1 - at_top, least), (at_top, greatest))
-        )
-        wins = _WEIGHTS @ np.exp(np.minimum(logs, 700)) >= 1 / level
-        refuted, standing = np.where(wins, claim, refuted), np.where(wins, standing, claim)
-    return refuted
+    def log_wealth(self, claimed: Values) -> np.ndarray:
+        room = claimed - self.floor
+        gains = np.maximum((self._points - claimed) / np.maximum(room, _TINY), -1)
+        logs = (self._counts * np.log1p(gains[..., None] * _STAKES)).sum(axis=0)
+        top = logs.max(axis=-1)
+        wealth = top + np.log(np.exp(logs - top[..., None]) @ _WEIGHTS)
+        return np.where(room < 0, np.inf, np.where(np.isnan(wealth), 0, wealth))

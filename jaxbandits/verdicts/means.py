@@ -1,203 +1,191 @@
-"""The tests of a mean: against a bound at each round, and against an order of growth."""
+"""The test of a bound in expectation, at each of some rounds."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side, Values
 from jaxbandits.verdicts.closeness import tightness
-from jaxbandits.verdicts.limits import (
-    FEW_RUNS,
-    Moments,
-    all_agree,
-    mean_limits,
-    student_margin,
-    unseen_share,
-)
+from jaxbandits.verdicts.limits import Moments, evidence_above, mean_limits, pooled
+from jaxbandits.verdicts.samples import Sample, Significance, Status
 from jaxbandits.verdicts.scales import Scale
-from jaxbandits.verdicts.verdict import (
-    Sample,
-    Significance,
-    Status,
-    Verdict,
-    counted,
-    place,
-    status_of,
-    with_runs_needed,
-)
+from jaxbandits.verdicts.verdict import Verdict, counted, place
 
-_ROUNDING = 1e-9  # of an exponent
+_OCTAVES, _BISECTIONS = 40, 32  # a constant is looked for from 2^-40 to 2^40
+_DISCOUNT = 3  # standard errors, so that noise alone does not make a round the tightest
 
 
-def judge_mean(
-    sample: Sample, limits: np.ndarray, side: Side, significance: Significance, scale: Scale
-) -> Verdict:
-    """A bound in expectation. `limits` has one row, or one for each run."""
-    rounds, is_infinite = sample.rounds, np.isinf(sample.extremes).any(axis=0)
-    if is_infinite.any():
-        first = place(rounds[is_infinite][0])
-        reason = f"A run is infinite at {first}, so there is no mean to test."
-        return Verdict("inapplicable", "expectation", reason)
-    values, excess = _moments(sample, limits)
-    runs, limit, signs = excess.runs, limits.mean(axis=0), SIGNS[side]
-    ends = scale.lowest - limits.max(axis=0), scale.highest - limits.min(axis=0)
-    shifted, size = Scale(*ends, scale.rounding), np.abs(limit).max()
-    refuting = significance.level / significance.tests / len(rounds) / len(signs)
-    agree = all_agree(values, scale) | all_agree(excess, scale)
-    tolerance = significance.margin * size + np.minimum(scale.rounding, scale.negligible)
+class MeanTest(NamedTuple):
+    """Each array has an entry for each round.
 
-    def overshoots(runs: int, level: float) -> np.ndarray:
-        return _overshoots(*mean_limits(excess._replace(runs=runs), shifted, level, agree), side)
+    Attributes:
+        values, limits: The moments of the runs, and of their bounds, which differ in a family.
+        excess: Those of each run less its own bound. The claim is about their mean.
+        shown: Those of the variable that was asked about, if `values` only stand in for it.
+    """
 
-    def status_with(runs: int) -> Status:
-        is_violated = (overshoots(runs, refuting)[0] > scale.rounding).any()
-        most = overshoots(runs, significance.level)[1]
-        return status_of(is_violated, (most <= tolerance).all())
+    rounds: np.ndarray
+    values: Moments
+    limits: Moments
+    excess: Moments
+    shown: Moments
+    side: Side
+    significance: Significance
+    scale: Scale
 
-    status, measured, scaled = status_with(runs), limit + excess.mean, limit > 0
-    low, high = (limit + x for x in mean_limits(excess, shifted, refuting, agree))
-    least, most = overshoots(runs, refuting)[0], overshoots(runs, significance.level)[1]
-    broken = least > scale.rounding
-    eligible = broken if broken.any() else scaled if scaled.any() else ~scaled
-    # With no lower limit to rank the rounds by, the means themselves do.
-    past = least if np.isfinite(least).all() else np.max([s * excess.mean for s in signs], axis=0)
-    at = np.where(eligible, past / np.where(scaled, limit, 1), -np.inf).argmax()
-    evidence = (
-        f"At {place(rounds[at])} the mean of {counted(runs, 'run')} is {measured[at]:,.6g} "
-        f"({low[at]:,.6g} to {high[at]:,.6g}), against {limit[at]:,.6g}."
-    )
-    if status != "violated":
-        evidence += _what_a_mean_hides(most, rounds, size, agree, runs, significance.level)
-    ratio, *interval = tightness(np.array([measured[at], low[at], high[at]]), limit[at]).tolist()
-    verdict = Verdict(
-        status,
-        "expectation",
-        evidence,
-        ratio if scaled[at] else None,
-        tuple(interval) if scaled[at] else None,
-        rounds,
-        measured,
-        limit,
-        round=rounds[at].item(),
-    )
-    return with_runs_needed(verdict, status_with, max(runs + 1, FEW_RUNS))
+    @classmethod
+    def of(
+        cls, sample: Sample, limit: np.ndarray, side: Side, significance: Significance, scale: Scale
+    ) -> "MeanTest":
+        """`limit` has one row, or one for each run."""
+        values = sample.moments
+        limits = Moments.of(limit)._replace(runs=values.runs)
+        if sample.statistics is None and len(limit) > 1:
+            excess = Moments.of(sample.values - limit)
+        else:  # the worst pairing of runs with bounds, which is exact if there is one bound
+            variance = (np.sqrt(values.variance) + np.sqrt(limits.variance)) ** 2
+            ends = values.least - limits.greatest, values.greatest - limits.least
+            excess = Moments(values.runs, values.mean - limits.mean, variance, *ends)
+        return cls(sample.rounds, values, limits, excess, values, side, significance, scale)
 
+    @property
+    def runs(self) -> int:
+        return int(self.values.runs)
 
-def _moments(sample: Sample, limits: np.ndarray) -> tuple[Moments, Moments]:
-    """Those of the values, and those of the values less their limits."""
-    if sample.statistics is None:
-        return Moments.of(sample.values), Moments.of(sample.values - limits)
-    # Where each run has its own limit, the worst pairing of runs with limits is assumed.
-    values = sample.statistics.moments
-    return values, values._replace(
-        mean=values.mean - limits.mean(axis=0),
-        variance=(np.sqrt(values.variance) + np.sqrt(Moments.of(limits).variance)) ** 2,
-        least=values.least - limits.max(axis=0),
-        greatest=values.greatest - limits.min(axis=0),
-    )
+    def merged(self, later: "MeanTest") -> "MeanTest":
+        parts = "values", "limits", "excess", "shown"
+        moments = {name: getattr(self, name).merged(getattr(later, name)) for name in parts}
+        return later._replace(**moments, scale=self.scale.widened(later.scale))
 
+    def reaching(self, limit: np.ndarray) -> "MeanTest":
+        """Allowing for instances whose bounds are those rows, though none was played."""
+        least = np.minimum(self.limits.least, limit.min(axis=0))
+        greatest = np.maximum(self.limits.greatest, limit.max(axis=0))
+        return self._replace(limits=self.limits._replace(least=least, greatest=greatest))
 
-def _overshoots(low: Values, high: Values, side: Side) -> np.ndarray:
-    """From limits on the truth less the claim, the least and the most by which that is broken."""
-    by_sign = {1: np.array([low, high]), -1: -np.array([high, low])}
-    return np.max([by_sign[sign] for sign in SIGNS[side]], axis=0)
+    def status(self, runs: int | None = None) -> Status:
+        if self._is_infinite.any():
+            return "inapplicable"
+        test = self._replace(excess=self.excess._replace(runs=runs or self.runs))
+        against = pooled(test._against(), self.scale)
+        return self.significance.status(against, test._in_favour(self._tolerance).min())
 
+    def constant(self) -> tuple[float, float] | None:
+        """The factors that the same test can neither refute nor, with no margin, confirm."""
+        bound = self.limits
+        if self.side == "equal" or (bound.least < 0).any() or not bound.greatest.any():
+            return None
 
-def _what_a_mean_hides(
-    most: np.ndarray, rounds: np.ndarray, size: float, agree: np.ndarray, runs: int, level: float
-) -> str:
-    """`most` is how far the true mean may be past the bound, at each round."""
-    at = most.argmax()
-    if most[at] <= 0:
-        seen = f" The mean is clear of the bound at all {counted(len(rounds), 'point')} tested."
-    elif np.isinf(most[at]):
-        seen = f" The values have no known range, so a mean needs {FEW_RUNS} runs that differ."
-    else:
-        share = f", or {most[at] / size:.1%} of its largest value" if most[at] < size else ""
-        excess = f"{most[at]:,.3g}{share}"
-        seen = f" At {place(rounds[at])} the mean may yet be past the bound by {excess}."
-    if runs < FEW_RUNS:
-        return seen
-    if agree[at] and most[at] > 0:
-        advice = "if nothing is random, use holds='always'"
-        return f"{seen} All runs agree there, perhaps by chance: {advice}."
-    unseen = unseen_share(runs, level)
-    return f"{seen} This ignores events that no run met, whose chance may be up to {unseen:.2g}."
+        def status(factor: float) -> Status:
+            test = self._times(factor)
+            against, in_favour = test._against(), test._in_favour(self.scale.rounding)
+            return self.significance.status(pooled(against, self.scale), in_favour.min())
 
+        small, large = ("violated", "consistent")[:: SIGNS[self.side][0]]
+        return _edge(lambda c: status(c) == small)[0], _edge(lambda c: status(c) != large)[1]
 
-class _Fit:
-    """The least-squares slope of log mean against log size. `values` is (runs, sizes)."""
-
-    def __init__(self, values: np.ndarray, sizes: np.ndarray) -> None:
-        if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
-            means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
-            raise ValueError(f"an exponent needs positive means, but they are {means}")
-        self.moments, centred = Moments.of(values), np.log(sizes) - np.log(sizes).mean()
-        self.weights = centred / (centred @ centred)
-        self.slope = float(np.log(self.moments.mean) @ self.weights)
-        # To first order, the slope's error is the mean of one number from each run. This allows
-        # for a run's meeting the same noise at every size.
-        self._by_run = Moments.of(values / self.moments.mean @ self.weights[:, None])
-
-    def by_student(self, runs: int, level: float) -> tuple[float, float]:
-        """Two limits, each at `level`. There are none if a mean cannot be told from 0."""
-        if runs < 2 or (self.moments.variance / runs > (self.moments.mean / 3) ** 2).any():
-            return -np.inf, np.inf
-        by_run = self._by_run._replace(runs=runs)
-        below, above = (student_margin(x, level).item() for x in (by_run, by_run.negated()))
-        return self.slope - below, self.slope + above
-
-    def limits(self, runs: int, level: float, scale: Scale) -> tuple[float, float]:
-        """With few runs, or runs that agree, the steepest and flattest that the means allow."""
-        agree = all_agree(self.moments, scale)
-        if runs >= FEW_RUNS and not agree.any():
-            return self.by_student(runs, level)
-        ends = mean_limits(self.moments._replace(runs=runs), scale, level / len(agree), agree)
-        used = np.abs(self.weights) > _ROUNDING
-        with np.errstate(divide="ignore"):
-            terms = np.log(np.maximum(ends, 0))[:, used] * self.weights[used]
-        return float(terms.min(axis=0).sum()), float(terms.max(axis=0).sum())
-
-
-def exponent_of(values: np.ndarray, sizes: np.ndarray, coverage: float) -> dict[str, float]:
-    fit = _Fit(values, sizes)
-    low, high = fit.by_student(len(values), (1 - coverage) / 2)
-    return {"exponent": fit.slope, "low": low, "high": high}
-
-
-def judge_order(
-    values: np.ndarray,
-    sizes: np.ndarray,
-    order: np.ndarray,
-    side: Side,
-    significance: Significance,
-    scale: Scale,
-    slack: float,
-) -> Verdict:
-    """Whether the mean grows faster, or for "lower" slower, than `order` at the same sizes."""
-    fit, signs, runs = _Fit(values, sizes), SIGNS[side], len(values)
-    claimed, refuting = float(np.log(order) @ fit.weights), significance.level / significance.tests
-
-    def overshoots(runs: int, level: float) -> np.ndarray:
-        low, high = fit.limits(runs, level, scale)
-        return _overshoots(low - claimed, high - claimed, side)
-
-    def status_with(runs: int) -> Status:
-        least = overshoots(runs, refuting / len(signs))[0]
-        most = overshoots(runs, significance.level)[1]
-        return status_of(least > slack + _ROUNDING, most < slack + significance.margin)
-
-    status, (low, high) = status_with(runs), fit.limits(runs, refuting / len(signs), scale)
-    evidence = (
-        f"The fitted exponent is {fit.slope:.3f} ({low:.3f} to {high:.3f}), "
-        f"against {claimed:.3f} over these sizes, with a slack of {slack:g}."
-    )
-    for sign in signs if status == "consistent" else ():
-        error = {1: (fit.slope - low, high - fit.slope), -1: (high - fit.slope, fit.slope - low)}
-        reach = max(min(error[sign][0], significance.margin - error[sign][1]), 0)
-        evidence += (
-            f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} would "
-            f"have passed, or {claimed + sign * (slack + reach):.3f} with these runs' error."
+    def verdict(self) -> Verdict:
+        rounds, status, significance = self.rounds, self.status(), self.significance
+        if status == "inapplicable":
+            first = place(rounds[self._is_infinite][0])
+            reason = f"A run is infinite at {first}, so there is no mean to test."
+            return Verdict(status, "expectation", reason, runs=self.runs)
+        level = significance.level / significance.tests / len(rounds) / len(SIGNS[self.side])
+        limit, measured, at = self.limits.mean, self.shown.mean, self._tightest(status, level)
+        low, high = (limit[at] + x for x in self._limits_at(at, level))
+        evidence = (
+            f"At {place(rounds[at])} the mean of {counted(self.runs, 'run')} is "
+            f"{measured[at]:,.6g} ({low:,.6g} to {high:,.6g}), against {limit[at]:,.6g}."
         )
-    means, ratio = fit.moments.mean, fit.slope / claimed if claimed > _ROUNDING else None
-    limit = order * means[0] / order[0]
-    verdict = Verdict(status, "order", evidence, ratio, (low, high), sizes, means, limit)
-    return with_runs_needed(verdict, status_with, max(runs + 1, FEW_RUNS))
+        if status != "violated":
+            evidence += self._what_may_be_hidden()
+        elif low <= limit[at] <= high:
+            evidence += " The rounds together refute it."
+        ratio, *interval = tightness(np.array([measured[at], low, high]), limit[at]).tolist()
+        ratios = (ratio, tuple(interval)) if limit[at] > 0 else (None, None)
+        found = Verdict(status, "expectation", evidence, *ratios, rounds, measured, limit)  # type: ignore[arg-type]
+        return dataclasses.replace(found, round=rounds[at].item(), runs=self.runs)
+
+    @property
+    def _is_infinite(self) -> np.ndarray:
+        return np.isinf(self.values.least) | np.isinf(self.values.greatest)
+
+    @property
+    def _tolerance(self) -> Values:
+        rounding = np.minimum(self.scale.rounding, self.scale.negligible)
+        return self.significance.margin * np.abs(self.limits.mean).max() + rounding
+
+    @property
+    def _scale_of_excess(self) -> Scale:
+        return self.scale.minus(Scale(self.limits.least, self.limits.greatest))
+
+    def _past(self, sign: int) -> tuple[Moments, Scale]:
+        """How far the runs are past the bound in that direction."""
+        excess, scale = self.excess, self._scale_of_excess
+        return (excess, scale) if sign > 0 else (excess.negated(), scale.negated())
+
+    def _against(self) -> np.ndarray:
+        """The evidence that the mean is past the bound, by direction and round."""
+        rounding = self.scale.rounding
+        return np.array([evidence_above(*self._past(sign), rounding) for sign in SIGNS[self.side]])
+
+    def _in_favour(self, tolerance: Values) -> np.ndarray:
+        """The evidence that it is past it by no more than `tolerance`."""
+        allowed = np.nextafter(tolerance, np.inf)  # a mean that is just that far is allowed too
+        return np.array([evidence_above(*self._past(-x), -allowed) for x in SIGNS[self.side]])
+
+    def _times(self, factor: float) -> "MeanTest":
+        """The test of a multiple of the bound."""
+        x, bound, excess, rest = self.values, self.limits, self.excess, 1 - factor
+        variance = rest * x.variance + factor * (excess.variance - rest * bound.variance)
+        shifts = rest * np.array([bound.least, bound.greatest])
+        least = np.maximum(x.least - factor * bound.greatest, excess.least + shifts.min(axis=0))
+        most = np.minimum(x.greatest - factor * bound.least, excess.greatest + shifts.max(axis=0))
+        variance = np.where(bound.variance > 0, np.maximum(variance, 0), x.variance)
+        excess = Moments(x.runs, x.mean - factor * bound.mean, variance, least, most)
+        ends = {"least": factor * bound.least, "greatest": factor * bound.greatest}
+        return self._replace(excess=excess, limits=bound._replace(**ends))
+
+    def _limits_at(self, at: int, level: float) -> tuple[float, float]:
+        """Those of the excess at one round."""
+        excess, scale = (
+            type(x)(*(y[at] if np.ndim(y) else y for y in x))
+            for x in (self.excess, self._scale_of_excess)
+        )
+        low, high = mean_limits(excess, scale, level)  # type: ignore[arg-type]
+        return float(low), float(high)
+
+    def _tightest(self, status: Status, level: float) -> int:
+        """The round to report: where the bound is surely broken by most, or else is nearest."""
+        limit, is_positive = self.limits.mean, self.limits.mean > 0
+        eligible = is_positive if is_positive.any() else ~is_positive
+        if status == "violated":
+            against = self._against().max(axis=0)
+            eligible = against >= min(-np.log(level), against.max())
+        past = np.max([sign * self.excess.mean for sign in SIGNS[self.side]], axis=0)
+        past = past - _DISCOUNT * np.nan_to_num(self.excess.sem)
+        return int(np.where(eligible, past / np.where(is_positive, limit, 1), -np.inf).argmax())
+
+    def _what_may_be_hidden(self) -> str:
+        level, size = self.significance.level, np.abs(self.limits.mean).max()
+        if self._in_favour(0.0).min() >= -np.log(level):
+            return f" The mean is clear of the bound at all {counted(len(self.rounds), 'point')} tested."
+        # Of equal evidence, as where there is none, the last round has the most at stake.
+        at = len(self.rounds) - 1 - int(self._in_favour(self._tolerance).min(axis=0)[::-1].argmin())
+        low, high = self._limits_at(at, level)
+        most = max(high if sign > 0 else -low for sign in SIGNS[self.side])
+        if not 0 < most < np.inf:
+            return ""
+        share = f", or {most / size:.1%} of its largest value" if most < size else ""
+        return f" At {place(self.rounds[at])} the mean may yet be past the bound by {most:,.3g}{share}."
+
+
+def _edge(holds: Callable[[float], bool]) -> tuple[float, float]:
+    """Just before and after the factor at which something that holds of small factors stops."""
+    before, after = -float(_OCTAVES), float(_OCTAVES)
+    for _ in range(_BISECTIONS):
+        middle = (before + after) / 2
+        before, after = (middle, after) if holds(2**middle) else (before, middle)
+    return 2**before if before > -_OCTAVES else 0.0, 2**after if after < _OCTAVES else np.inf

@@ -1,69 +1,166 @@
-"""What a case says of a variable before any run is seen: its range, and its rounding error.
+"""What is known of a variable before any run is seen: its range, and its rounding error.
 
-A bound is vacuous where it is no better than always playing the worst action.
+The narrower the range, the fewer runs a test needs. A bound is vacuous where it is no better than
+always playing the worst action.
 """
 
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxbandits.core.checks import one_of
 from jaxbandits.theory.bound import Bound, Values, evaluate
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.conjectures import Within, check_within, ends_of
+from jaxbandits.theory.ranges import REGRETS, STEADY, range_of, transient_of
 
+Tails = Literal["any", "light"]
 # Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
 _RELATIVE = {4: 1e-5, 8: 1e-9}
-_SHARES = "escaped", "exploring_share"
-_COUNTS = "switches", "potential"  # each grows by at most 1 a round
-_REGRETS = "regret", "steady_state_regret"
 _NEGLIGIBLE = 0.1  # of what one round can add
 _FARTHEST_HORIZON = 1e18
 
 
 class Scale(NamedTuple):
-    """The range in which a variable must lie at each round, and how far rounding can move it.
+    """An array has an entry for each round.
 
-    `step` is the most that one round adds to a regret. Far less than that is of no account.
+    Attributes:
+        lowest, highest: The range in which every run must lie.
+        rounding: How far rounding can move a value.
+        step: The most that one round adds to a regret. Far less than that is of no account.
+        offset: How far the mean that is asked about may lie from that of the values tested.
+        is_light: Whether the user vouches that no rare run matters.
     """
 
     lowest: Values = -np.inf
     highest: Values = np.inf
     rounding: Values = 0.0
     step: Values = np.inf
+    offset: Values = 0.0
+    is_light: bool = False
+
+    @classmethod
+    def side_by_side(cls, parts: Iterable["Scale"]) -> "Scale":
+        """Each part is of one round."""
+        *arrays, is_light = map(np.hstack, zip(*parts, strict=True))
+        return cls(*arrays, bool(is_light.all()))  # type: ignore[call-arg,arg-type]
 
     @property
     def negligible(self) -> Values:
         return _NEGLIGIBLE * self.step
 
+    def negated(self) -> "Scale":
+        return self._replace(lowest=-self.highest, highest=-self.lowest)
 
-def scale_of(
-    case: Case, variable: str, t: np.ndarray, least: np.ndarray, greatest: np.ndarray
-) -> Scale:
-    """`least` and `greatest` are over the runs, at the rounds `t`, in the result's precision."""
+    def minus(self, other: "Scale") -> "Scale":
+        """That of the difference between two variables."""
+        ends = self.lowest - other.highest, self.highest - other.lowest
+        rounding, offset = self.rounding + other.rounding, self.offset + other.offset
+        return Scale(*ends, rounding, self.step, offset, self.is_light)
+
+    def widened(self, other: "Scale") -> "Scale":
+        """One that serves the runs of both."""
+        return self._replace(
+            lowest=np.minimum(self.lowest, other.lowest),
+            highest=np.maximum(self.highest, other.highest),
+            rounding=np.maximum(self.rounding, other.rounding),
+            offset=np.maximum(self.offset, other.offset),
+        )
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether a limit is infinite for want of an end of the range."""
+        return not (self.is_light or np.isfinite(np.subtract(self.highest, self.lowest)).all())
+
+    @property
+    def is_lacking(self) -> bool:
+        """Whether the limits stay apart however many runs there are."""
+        return self.is_unbounded or bool(np.any(self.offset))
+
+    @property
+    def remark(self) -> str:
+        """For limits that rest on the user's word, or that need it."""
+        if self.is_light:
+            return "By Student's test, since tails='light' vouches that no rare run matters."
+        advice = "An end of the range is unknown: give within=(low, high), or tails='light'."
+        return advice * self.is_unbounded
+
+
+@dataclasses.dataclass(frozen=True)
+class Variable:
+    """The arguments `variable`, `within` and `tails`: what is measured, and the user's word on it."""
+
+    name: str
+    within: Within | None = None
+    tails: Tails = "any"
+
+    def __post_init__(self) -> None:
+        check_within(self.within)
+        one_of("tails", self.tails, ("any", "light"))
+
+    def tested_on(self, case: Case) -> "Variable":
+        """The variable whose runs give the limits on this one's mean.
+
+        A dynamical system's regret holds Gaussian noise, and so has no range. But its mean lies
+        near that of the steady-state regret, which has one.
+        """
+        is_bare = self == Variable("regret")
+        return _StandIn(STEADY) if is_bare and "state_reach" in case.truth else self
+
+    def scale(self, case: Case, t: np.ndarray, least: np.ndarray, greatest: np.ndarray) -> Scale:
+        """`least` and `greatest` are over the runs, at the rounds `t`, in their own precision."""
+        rounding = rounding_of(case, self.name, t, least, greatest)
+        lowest, highest = range_of(case, self.name, t)
+        # An environment of your own may declare "max_gap" wrongly. A run outside the range shows it.
+        if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
+            lowest, highest = -np.full(len(t), np.inf), np.full(len(t), np.inf)
+        if self.within is not None:
+            low, high = ends_of(self.within, case, t)
+            check_inside(case, self.name, t, least, greatest, low, high)
+            lowest, highest = np.maximum(lowest, low), np.minimum(highest, high)
+        step = worst_gap(case, self.name) or np.inf
+        offset = transient_of(case) if isinstance(self, _StandIn) else 0.0
+        return Scale(lowest, highest, rounding, step, offset, self.tails == "light")
+
+
+class _StandIn(Variable):
+    """The steady-state regret, where it is tested in place of the regret."""
+
+
+def check_inside(
+    case: Case,
+    name: str,
+    t: np.ndarray,
+    least: np.ndarray,
+    greatest: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    """Refuse runs that lie outside the range that the user gave."""
+    rounding = rounding_of(case, name, t, least, greatest)
+    is_below, is_above = least < low - rounding, greatest > high + rounding
+    for at in np.flatnonzero(is_below | is_above):
+        raise ValueError(
+            f"{case.name}: within says that {name} lies from {low[at]:,.6g} to {high[at]:,.6g} at "
+            f"round {t[at]:,}, but a run has {(least if is_below[at] else greatest)[at]:,.6g}"
+        )
+
+
+def rounding_of(
+    case: Case, name: str, t: np.ndarray, least: np.ndarray, greatest: np.ndarray
+) -> np.ndarray:
     dtype = np.dtype(np.float32 if least.dtype == np.float32 else np.float64)
     size = np.maximum(np.abs(least), np.abs(greatest)).astype(float)
     size = np.where(np.isfinite(size), size, 0)
-    rounding = _RELATIVE[dtype.itemsize] * size
-    if variable in _REGRETS:
-        rounding += _rounding_of_regret(case, t, size, dtype)
-    lowest, highest = _range(case, variable, t)
-    # An environment of your own may declare "max_gap" wrongly. A run outside the range shows it.
-    if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
-        lowest, highest = -np.full(len(t), np.inf), np.full(len(t), np.inf)
-    return Scale(lowest, highest, rounding, worst_gap(case, variable) or np.inf)
-
-
-def scale_at_horizons(cases: list[Case], variable: str, values: np.ndarray) -> Scale:
-    """`values` has a row for each run, and a column for each case."""
-    scales = [
-        scale_of(case, variable, np.array([case.horizon]), x.min(axis=0), x.max(axis=0))
-        for case, x in zip(cases, np.hsplit(values, len(cases)), strict=True)
-    ]
-    return Scale(*map(np.hstack, zip(*scales, strict=True)))
+    of_sum = _rounding_of_regret(case, t, size, dtype) if name in REGRETS else 0
+    return _RELATIVE[dtype.itemsize] * size + of_sum
 
 
 def worst_gap(case: Case, variable: str) -> float:
     """What the worst action adds to `variable` in a round, or infinity if it is not a regret."""
-    return float(np.mean(case.truth.get("max_gap", np.inf))) if variable in _REGRETS else np.inf
+    return float(np.mean(case.truth.get("max_gap", np.inf))) if variable in REGRETS else np.inf
 
 
 def is_vacuous(value: Values, t: Values, gap: float) -> bool:
@@ -90,20 +187,6 @@ def first_useful_horizon(bound: Bound, gap: float, horizon: int) -> int | None:
         middle = (low * high) ** 0.5
         low, high = (middle, high) if vacuous_at(middle) else (low, middle)
     return int(np.ceil(high))
-
-
-def _range(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    truth, zeros = case.truth, np.zeros(len(t))
-    most = t * float(np.max(truth["max_gap"])) if "max_gap" in truth else zeros + np.inf
-    if variable in _SHARES + _COUNTS:
-        return zeros, 1 + zeros if variable in _SHARES else t + zeros
-    if variable in ("distance", "log_det"):
-        return zeros, zeros + np.inf
-    is_dynamical = "state_reach" in truth  # its "regret" includes the Gaussian noise
-    if variable != ("steady_state_regret" if is_dynamical else "regret"):
-        return zeros - np.inf, zeros + np.inf
-    is_sum_of_gaps = "theta_norm" in truth or case.environment["type"] == "Classification"
-    return zeros if is_sum_of_gaps else -most, most
 
 
 def _rounding_of_regret(case: Case, t: np.ndarray, size: np.ndarray, dtype: np.dtype) -> np.ndarray:

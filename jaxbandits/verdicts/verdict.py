@@ -1,93 +1,29 @@
-"""What a test is given, and the verdict that it reaches.
+"""The verdict that a test reaches.
 
 "Violated" and "consistent" each need evidence, and each is wrong with a chance of at most the
 level. Where neither has it, the verdict is "inconclusive".
 """
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jaxbandits.theory.bound import IN_WORDS, Bound, evaluate
-from jaxbandits.theory.case import Case
+from jaxbandits.theory.case import is_family
+from jaxbandits.verdicts import settling
 from jaxbandits.verdicts.closeness import closeness
-from jaxbandits.verdicts.limits import Moments
+from jaxbandits.verdicts.limits import runs_needed
+from jaxbandits.verdicts.samples import CaseRuns, Status
+from jaxbandits.verdicts.scales import Scale
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Status = Literal["violated", "inconclusive", "consistent", "vacuous", "inapplicable"]
 STATUSES = get_args(Status)  # the most severe first
-_MOST_RUNS = 2**32
-
-
-class Significance(NamedTuple):
-    """What counts as evidence.
-
-    Attributes:
-        level: The chance of a wrong "violated" among all the tests, or of a wrong "consistent".
-        margin: By how much a bound that is called consistent might still be broken.
-        tests: How many are made together. A "violated" from any of them counts, so they share the
-            level (Bonferroni). "Consistent" needs all of them, and so no such correction.
-    """
-
-    level: float
-    margin: float = 0.1
-    tests: int = 1
-
-
-class Statistics(NamedTuple):
-    """What was kept in place of every run's curve. Each array has a column for each round.
-
-    Attributes:
-        quantiles: A row for the least value, for each of some quantiles, and for the greatest.
-        above, below: For each of those rows, how many runs are surely at or above it, or below.
-        ends_at_horizon: Whether the last round is the horizon.
-    """
-
-    moments: Moments
-    quantiles: np.ndarray
-    above: np.ndarray
-    below: np.ndarray
-    ends_at_horizon: bool
-
-
-class Sample(NamedTuple):
-    """One variable of some runs. `values` has a row for each run, and a column for each round.
-
-    Where only `statistics` were kept of those rounds, its one column is that of the horizon.
-    """
-
-    rounds: np.ndarray
-    values: np.ndarray
-    statistics: Statistics | None = None
-
-    @property
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest value at each round, in the runs' own precision."""
-        rows = self.values if self.statistics is None else self.statistics.quantiles
-        rows = rows.astype(self.values.dtype, copy=False)
-        return rows.min(axis=0), rows.max(axis=0)
-
-
-class CaseRuns(Protocol):
-    """The runs of one case, as tests and their verdicts reach them. A result implements it."""
-
-    @property
-    def case(self) -> Case: ...
-
-    def sample(self, variable: str, rounds: ArrayLike | None) -> Sample:
-        """What was kept of `variable`, at every recorded round or at those among `rounds`."""
-
-    def number_of(self, row: int) -> int:
-        """The number of the run in that row of a sample."""
-
-    def replay(self, run: int, until: int | None, original: object, probes: object) -> Any:
-        """Play a run again, as `Result.replay` does."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,6 +50,7 @@ class Verdict:
         cell: The cell of the sweep, by name.
         cells: If several cells were tested, the verdict on each. This one is the most severe.
         runs_needed: About how many runs in all would settle an inconclusive verdict, if more can.
+        runs: How many it rests on. After `settle`, that is more than the result holds.
     """
 
     status: Status
@@ -132,7 +69,61 @@ class Verdict:
     cell: str = ""
     cells: "Verdicts" = field(default_factory=lambda: Verdicts())
     runs_needed: int | None = None
-    _runs: CaseRuns | None = None
+    runs: int = 0
+    _test: settling.Test | None = None
+
+    @property
+    def constant(self) -> tuple[float, float] | None:
+        """An interval for the least C with which C times the bound holds, in all cells and rounds.
+
+        For a lower bound it is the greatest C. Each end is wrong with a chance of at most the level.
+        With "always", the runs show only one end. It is None for an order, an equality, and a bound
+        that is not positive.
+        """
+        if not self.cells:
+            return self._test.constant() if self._test else None
+        found = [x.constant for x in self.cells if x.status != "inapplicable"]
+        if not found or None in found:
+            return None
+        low, high = (np.min if self.bound and self.bound.side == "lower" else np.max)(found, axis=0)  # type: ignore[arg-type]
+        return float(low), float(high)
+
+    def settle(
+        self,
+        *,
+        max_runs: int | None = None,
+        original: tuple[object, object] | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+        probes: Mapping[str, object] | None = None,
+    ) -> "Verdict":
+        """Play further runs of the cells that are inconclusive, until the verdict is settled.
+
+        The new runs go on from the result's, with its seed. Only what the test needs is kept of
+        them, and the result does not change. Ctrl-C returns the verdict so far.
+
+        Args:
+            max_runs: The most runs that a cell may have in all. By default the call plays about
+                10**10 rounds of a small problem, and less as a run's state grows.
+            original: For a result that was loaded, `(env, policy)`, as for `Result.replay`.
+            executor: As for `simulate`.
+            progress: As for `simulate`.
+            probes: For a result that was loaded, its probes.
+
+        Examples:
+            >>> import jaxbandits as jb
+            >>> env = jb.StochasticLinear([[1, 0], [0, 1]], [1, 0])
+            >>> result = jb.simulate(env, jb.ExploreThenCommit(16), horizon=1000, runs=16)
+            >>> verdict = jb.check_bound(result, lambda t: 25, holds="expectation")
+            >>> verdict.status, verdict.settle().status
+            ('inconclusive', 'consistent')
+        """
+        options = {"original": original, "executor": executor, "progress": progress}
+        cells = self.cells or [self]
+        if self.status == "violated":  # whatever the other cells would show
+            return self
+        cells = _settled(cells, max_runs, ends_at_violation=True, probes=probes, **options)
+        return overall(cells) if self.cells else cells[0]
 
     def replay(
         self,
@@ -143,13 +134,14 @@ class Verdict:
     ) -> Any:
         """The `Replay` of the run that broke the bound, or else of the one that came closest.
 
-        For a mean, it is the run that lies farthest on the wrong side at `round`. The arguments are
-        those of `Result.replay`.
+        For a mean, it is that of the result's own runs which lies farthest on the wrong side at
+        `round`. The arguments are those of `Result.replay`.
         """
-        if self._runs is None:
+        if self._test is None or self.holds == "order":
             raise ValueError("this verdict speaks of no single run: choose one with result.replay")
-        row = self._closest_run(self._runs) if self.run is None else self.run
-        return self._runs.replay(self._runs.number_of(row), until, original, probes)
+        [runs] = self._test.sources
+        run = self._closest_run(runs) if self.run is None else self.run
+        return runs.replay(run, until, original, probes)
 
     def _closest_run(self, runs: CaseRuns) -> int:
         if self.bound is None or not len(self.rounds):
@@ -167,7 +159,8 @@ class Verdict:
     def __repr__(self) -> str:
         subject = ", ".join(filter(None, [self.bound.name if self.bound else "", self.cell]))
         tightness = "" if self.tightness is None else f", tightness {self.tightness:.3g}"
-        return f"{subject}{': ' * bool(subject)}{self.status}{tightness}. {self.evidence}"
+        advice = _how_to_settle(self.cells or [self]) if self.status == "inconclusive" else ""
+        return f"{subject}{': ' * bool(subject)}{self.status}{tightness}. {self.evidence}{advice}"
 
     def _repr_html_(self) -> str:
         return (self.cells or Verdicts([self]))._repr_html_()
@@ -181,11 +174,24 @@ class Verdicts(tuple[Verdict, ...]):
         """The most severe: "violated", "inconclusive", "consistent", "vacuous", "inapplicable"."""
         return most_severe(self).status if self else "inapplicable"
 
+    def settle(
+        self,
+        *,
+        max_runs: int | None = None,
+        original: tuple[object, object] | None = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
+        probes: Mapping[str, object] | None = None,
+    ) -> "Verdicts":
+        """Settle each one, as `Verdict.settle` does. Verdicts on one cell share its runs."""
+        options = {"original": original, "executor": executor, "progress": progress}
+        return _settled(self, max_runs, ends_at_violation=False, probes=probes, **options)
+
     def table(self) -> "pd.DataFrame":
         """A row for each verdict."""
         import pandas as pd
 
-        columns = ["cell", "variable", "bound", "holds", "status", "tightness", "evidence"]
+        columns = ["cell", "variable", "bound", "holds", "status", "tightness", "runs", "evidence"]
         rows = [
             vars(v) | {"bound": v.bound and v.bound.name, "holds": IN_WORDS[v.holds]} for v in self
         ]
@@ -197,7 +203,10 @@ class Verdicts(tuple[Verdict, ...]):
     def _repr_html_(self) -> str:
         from jaxbandits.io.writing import html_table
 
-        return html_table(self.table()) if self else f"<p>{self!r}</p>"
+        if not self:
+            return f"<p>{self!r}</p>"
+        advice = _how_to_settle(self)
+        return html_table(self.table()) + (f"<p>{advice}</p>" if advice else "")
 
 
 def most_severe(verdicts: Iterable[Verdict]) -> Verdict:
@@ -214,25 +223,44 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return dataclasses.replace(most_severe(cells), cells=cells)
 
 
-def status_of(is_violated: bool | np.bool_, is_ruled_out: bool | np.bool_) -> Status:
-    return "violated" if is_violated else "consistent" if is_ruled_out else "inconclusive"
+def concluded(verdict: Verdict, test: settling.Test, scale: Scale | None) -> Verdict:
+    """With its test, what its limits on a mean rest on, and the runs that would settle it."""
+    cases, remarks, needed = [source.case for source in test.sources], [], None
+    if scale and verdict.status not in ("vacuous", "inapplicable"):
+        if scale.is_light or verdict.status == "inconclusive":
+            remarks.append(scale.remark)
+        if np.any(scale.offset):
+            remarks.append(
+                "The limits come from the steady-state regret, whose mean is within "
+                f"{np.max(scale.offset):.3g} of this one."
+            )
+        if not scale.is_light and any(map(is_family, cases)):
+            remarks.append("It speaks of instances no larger than the largest that was drawn.")
+    if any(case.truth.get("policy_is_told_norm") for case in cases):
+        remarks.append("The policy was told each run's own norm of theta, which no learner knows.")
+    if verdict.status == "inconclusive" and test.runs:
+        estimate = runs_needed(lambda runs: test.status(int(runs)) != "inconclusive", test.runs)
+        if np.isfinite(estimate):
+            needed = int(estimate)
+            remarks.append(f"About {needed:,} runs would settle it.")
+    evidence, runs = " ".join(filter(None, [verdict.evidence, *remarks])), verdict.runs or test.runs
+    return dataclasses.replace(
+        verdict, evidence=evidence, runs_needed=needed, runs=runs, _test=test
+    )
 
 
-def with_runs_needed(verdict: Verdict, status_with: Callable[[int], Status], runs: int) -> Verdict:
-    """Search upwards from `runs` for a number that settles it, if new runs resemble these."""
-    if verdict.status != "inconclusive":
-        return verdict
-    too_few = runs - 1
-    while status_with(runs) == "inconclusive":
-        if runs > _MOST_RUNS:
-            return verdict
-        too_few, runs = runs, 4 * runs
-    while runs - too_few > max(1, runs // 20):
-        middle = (too_few + runs) // 2
-        is_open = status_with(middle) == "inconclusive"
-        too_few, runs = (middle, runs) if is_open else (too_few, middle)
-    evidence = f"{verdict.evidence} About {runs:,} runs would settle it."
-    return dataclasses.replace(verdict, evidence=evidence, runs_needed=runs)
+def _settled(verdicts: Iterable[Verdict], max_runs: int | None, **options: Any) -> Verdicts:
+    verdicts = list(verdicts)
+    before = {i: x._test for i, x in enumerate(verdicts) if x._test and x.status == "inconclusive"}
+    after, _ = settling.settle([*before.values()], max_runs, **options)
+    for i, test in zip(before, after, strict=True):
+        verdicts[i] = verdicts[i] if test is before[i] else test.verdict()
+    return Verdicts(verdicts)
+
+
+def _how_to_settle(verdicts: Iterable[Verdict]) -> str:
+    needs = [(x._test, x.runs_needed) for x in verdicts if x._test and x.runs_needed]
+    return f" {settling.how_to_settle(needs)}" if needs else ""
 
 
 def counted(number: int, noun: str) -> str:

@@ -73,9 +73,9 @@ def test_bounds_from_a_box_cover_its_corners(x64, actions):
 
 
 @pytest.mark.wide
-def test_an_adaptive_adversary_voids_bounds_on_the_mean_only():
+def test_an_adaptive_adversary_voids_the_bound_of_a_draw_that_is_kept():
     env = jb.Adversarial(jb.Simplex(3), jb.Crowding(memory=0))
-    result = jb.simulate(env, {"FPL": jb.FPL(), "OGD": jb.OGD()}, horizon=100, runs=2)
+    result = jb.simulate(env, {"FPL": jb.FPL(redraw=False), "OGD": jb.OGD()}, horizon=100, runs=2)
     notes = result.summary()["bound_note"]
     assert notes.tolist() == ["Theorem 1 needs an oblivious adversary", "OGD bound, on every run"]
 

@@ -6,13 +6,14 @@ import pandas as pd
 import pytest
 import scipy.special
 import scipy.stats
+from compiled import wide
 from helpers import Always, assert_mean, small_env
 
 import jaxbandits as jb
 from jaxbandits.cli import main
 
 TWO_ARMS = jb.StochasticLinear(np.eye(2), [1, 0])
-pytestmark = pytest.mark.filterwarnings("ignore:.*edge of its grid")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(edge of its grid|could not tell)")
 
 
 def commit(m):
@@ -23,14 +24,66 @@ def exact(m, horizon=200):
     return m + (horizon - 2 * m) * scipy.special.ndtr(-np.sqrt(m / 2))
 
 
-@pytest.mark.wide
-def test_it_picks_the_best_for_under_half_the_rounds():
-    pulls = np.array([1, 2, 3, 10, 24, 40, 60, 90])
-    policies = {"commit": jb.grid(commit, m=pulls)}
-    tables = [jb.tune(TWO_ARMS, policies, horizon=200, seed=seed).table() for seed in range(40)]
-    right = sum(table["chosen"].argmax() == exact(pulls).argmin() for table in tables)
-    assert right >= scipy.stats.binom.ppf(0.001, 40, 0.95)
-    assert all(x["runs"].max() <= 256 and x["runs"].mean() < 128 for x in tables)
+@pytest.mark.parametrize("seeds", [2, wide(12)])
+def test_by_default_rare_failures_do_not_fool_it(seeds):
+    policies, regrets = jb.grid(commit, m=jb.Range(1, 40)), []
+    for seed in range(seeds):
+        best = jb.tune(TWO_ARMS, policies, horizon=1000, seed=seed)
+        table = best.table().reset_index()
+        regrets.append(exact(best["ExploreThenCommit"].repeats, 1000))
+        assert table["m"].is_unique and table["runs"].min() <= 128
+        assert table.query("chosen")["runs"].item() == table["runs"].max() >= 50 * 1000 / 20
+        assert (table["runs"][table["best"]] == table["runs"].max()).all()
+        assert table["best"][exact(table["m"], 1000).argmin()]
+    assert np.mean(regrets) < 1.1 * exact(np.arange(1, 41), 1000).min()
+
+
+def test_a_perfect_looking_leader_drops_no_rival_and_the_doubt_is_said():
+    with pytest.warns(
+        UserWarning, match=r"128 runs could not tell the winner \(m=16\) apart from \(m=32\)"
+    ):
+        table = jb.tune(
+            TWO_ARMS, jb.grid(commit, m=[16, 32, 9000]), horizon=20_000, runs=128
+        ).table()
+    assert table["runs"].tolist() == [128, 128, 64] and table["best"].tolist() == [
+        True,
+        True,
+        False,
+    ]
+
+
+def test_a_sole_survivor_gets_the_full_runs_and_a_checkpoint_takes_more(tmp_path, played):
+    def tuned(runs, **more):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*could not tell")
+            return jb.tune(
+                TWO_ARMS, jb.grid(commit, m=[10, 100]), horizon=200, runs=runs, **more
+            ).table()
+
+    assert tuned(300, checkpoint=tmp_path)["runs"].tolist() == [300, 64]
+    played.clear()
+    more = tuned(700, checkpoint=tmp_path)
+    assert sum(played) == 400 * 200 and more.equals(tuned(700))
+
+
+@pytest.mark.parametrize("tails", ["any", "light"])
+def test_it_maximises_a_reward_or_a_probe_if_asked(tails):
+    policies, how = (
+        jb.grid(lambda k: Always(k), k=[1, 0]),
+        {"horizon": 10, "maximise": True, "tails": tails},
+    )
+    table = jb.tune(TWO_ARMS, policies, variable="reward", **how).table()
+    assert table["chosen"].tolist() == table["best"].tolist() == [False, True]
+    assert abs(table["mean"].iloc[1] - 1) < 4 * table["sem"].iloc[1]
+    how |= {
+        "variable": "paid",
+        "probes": {"paid": jb.Probe(lambda step: step.action.vector[0], "sum")},
+        "runs": 99,
+    }
+    assert jb.tune(TWO_ARMS, policies, within=(0, 10), **how).table()["runs"].tolist() == [64, 99]
+    if tails == "any":
+        with pytest.warns(UserWarning, match="could not tell.*within="):
+            assert jb.tune(TWO_ARMS, policies, **how)["Always"].arm == 0
 
 
 class Coin(Always):
@@ -62,6 +115,7 @@ def test_ranges_of_whole_numbers_and_of_fractions_beside_other_axes_and_environm
         "fixed": (fixed := jb.Uniform()),
     }
     with warnings.catch_warnings(action="error", category=UserWarning):
+        warnings.filterwarnings("ignore", ".*could not tell")
         best = jb.tune({"one": TWO_ARMS, "same": TWO_ARMS}, policies, horizon=200, runs=1024)
     chosen = best.table().query("chosen").reset_index().set_index("policy")
     assert exact(chosen["m"]["commit"]) < 1.1 * exact(np.arange(1, 91)).min()
@@ -87,7 +141,10 @@ def test_a_family_is_tuned_on_instances_of_its_own_and_an_edge_is_named():
     with pytest.warns(UserWarning, match="arm won at the edge of its grid: k=. is the") as caught:
         table = jb.tune(jb.random_instance, policies, horizon=1, runs=4).table()
     swept = jb.simulate(jb.random_instance, policies, horizon=1, runs=4).summary()
-    assert len(caught) == 1 and not np.isclose(table["mean"], swept["mean"]).any()
+    assert (
+        sum("edge" in str(x.message) for x in caught) == 1
+        and not np.isclose(table["mean"], swept["mean"]).any()
+    )
 
 
 def test_advice_is_given_once_for_all_heats_and_a_nan_names_its_candidate():
@@ -124,7 +181,9 @@ def test_a_study_tunes_first_and_resumes_through_it(tmp_path, played):
 @pytest.mark.parametrize(
     "call, cause",
     [
-        (lambda: jb.tune(TWO_ARMS, jb.LinUCB(), horizon=9), "must be a dict"),
+        (lambda: jb.tune(TWO_ARMS, [jb.LinUCB()], horizon=9), "must be a grid, or a dict"),
+        (lambda: jb.tune(TWO_ARMS, {"a": Always()}, horizon=9, variable="pulls"), "is a vector"),
+        (lambda: jb.tune(TWO_ARMS, {"a": Always()}, horizon=9, variable="reward"), "maximise=True"),
         (lambda: jb.tune(TWO_ARMS, {"a": jb.LinUCB}, horizon=9), "with its parentheses"),
         (lambda: jb.tune(TWO_ARMS, {"a": jb.FTL()}, horizon=9), "needs full feedback"),
         (lambda: jb.tune(TWO_ARMS, {"a": Always()}, horizon=9, variable="x"), "variable must be"),

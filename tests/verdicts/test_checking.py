@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 import scipy.stats
+from compiled import wide_but
 from helpers import alternating, small_env
 
 import jaxbandits as jb
@@ -27,8 +28,11 @@ def test_the_test_of_a_mean_is_calibrated_and_catches_five_percent():
     ]
     how = {"holds": "expectation", "level": LEVEL}
     assert violations(jb.check_bound(x, exact, **how) for x in results) <= MOST_FALSE_ALARMS
-    low = (jb.check_bound(x, lambda t: 0.95 * exact(t, 0.1), holds="expectation") for x in results)
-    assert violations(low) >= 0.95 * len(SEEDS)
+    low = [
+        jb.check_bound(x, lambda t: 0.95 * exact(t, 0.1), holds="expectation", margin=0)
+        for x in results
+    ]
+    assert violations(x.settle() for x in low) >= 0.95 * len(SEEDS)
 
 
 @pytest.mark.slow
@@ -59,10 +63,10 @@ def test_a_conjecture_reads_swept_parameters_and_is_judged_by_its_worst_cell(kee
     result = jb.simulate(
         ZIGZAG, jb.grid(jb.FPL, eta=[0.02, 0.1]), horizon=2000, runs=256, keep=keep
     )
-    verdict = jb.check_bound(result, lambda t, eta: eta * t + 30, holds="expectation")
+    verdict = jb.check_bound(result, lambda t, eta: eta * t + 30, holds="expectation").settle()
     assert (verdict.status, len(verdict.rounds)) == ("consistent", 200)
-    verdict = jb.check_bound(result, lambda t: 20 + 2 * math.sqrt(t), holds="expectation")
-    assert [cell.status for cell in verdict.cells] == ["consistent", "violated"]
+    verdict = jb.check_bound(result, lambda t: 20 + 2 * math.sqrt(t), holds="expectation").settle()
+    assert [cell.status for cell in verdict.cells.settle()] == ["consistent", "violated"]
     assert (verdict.status, verdict.cell) == ("violated", "FPL, eta=0.1")
     assert result.check()[1].tightness == pytest.approx(210 / 220, abs=0.02)
 
@@ -89,7 +93,7 @@ def test_bad_requests(options, cause):
     [
         (small_env(theta_bound=0.1), jb.LinUCB(), "theta_bound >= |theta|"),
         (small_env(noise="student"), jb.LinUCB(), "subgaussian noise"),
-        (jb.Adversarial(jb.Simplex(2), jb.Crowding()), jb.FPL(), "an oblivious adversary"),
+        (jb.Adversarial(jb.Simplex(2), jb.Crowding()), jb.LazyLeader(), "an oblivious adversary"),
     ],
 )
 def test_a_broken_precondition_makes_a_theorem_inapplicable(env, policy, need):
@@ -115,7 +119,7 @@ def test_the_dynamical_bound_is_vacuous_and_says_from_when_it_would_not_be(name)
 
 def test_lower_bounds_are_found_for_their_families():
     policies = {"learner": jb.Greedy(), "told": jb.BestFixed()}
-    learner, told = jb.simulate(jb.ball_instance, policies, horizon=300, runs=64).check()
+    learner, told = jb.simulate(jb.ball_instance, policies, horizon=300, runs=64).check().settle()
     assert (learner.status, told.status) == ("consistent", "inapplicable")
     assert learner.limit == pytest.approx([4 * 10 / 16])
     signs = jb.Adversarial(jb.Hypercube(3), jb.RandomSigns())
@@ -124,11 +128,31 @@ def test_lower_bounds_are_found_for_their_families():
     assert verdict.limit[:4] == pytest.approx([3, 3, 4.5, 4.5])
 
 
+@pytest.mark.parametrize(
+    "policy",
+    wide_but([], [jb.AdaHedge(), jb.MultiplicativeFPL(), jb.PerturbedBeTheLeader(0.05)])
+    + [jb.Hedge(), jb.FPL()],
+    ids=lambda x: type(x).__name__,
+)
+def test_a_policy_that_draws_afresh_keeps_its_theorem_against_an_adaptive_adversary(policy):
+    env = jb.Adversarial(jb.Simplex(2), jb.Crowding(memory=0))
+    [verdict] = jb.simulate(env, policy, horizon=2000, runs=16, record=4).check().settle()
+    assert (verdict.status, verdict.holds) == ("consistent", "expectation")
+
+
+@pytest.mark.parametrize("policy", wide_but([], [jb.LazyLeader(), jb.FPL(redraw=False)]))
+def test_a_policy_that_keeps_its_draw_loses_that_theorem(policy):
+    env = jb.Adversarial(jb.Simplex(2), jb.Crowding(memory=0.9))
+    result = jb.simulate(env, policy, horizon=20_000, runs=64, record=4)
+    assert result.check().status == "inapplicable"
+    assert result.check(preconditions=False).settle().status == "violated"
+
+
 def test_exponents():
     leaders = {"FTL": jb.FTL(), "FPL": jb.FPL()}
     result = jb.simulate(alternating(), leaders, horizon=[500, 2000, 8000], runs=256, record=1)
     assert jb.fit_exponent(result)["exponent"]["FTL"] == pytest.approx(1, abs=1e-3)
-    cells = jb.check_order(result, np.sqrt).cells
+    cells = jb.check_order(result, np.sqrt).cells.settle()
     assert [cell.status for cell in cells] == ["violated", "consistent"]
     with pytest.raises(ValueError, match="list of horizons"):
         jb.fit_exponent(result, "round")

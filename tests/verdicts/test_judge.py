@@ -10,12 +10,13 @@ import xarray as xr
 import jaxbandits as jb
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.verdicts.closeness import closeness
-from jaxbandits.verdicts.limits import Moments, mean_limits
+from jaxbandits.verdicts.limits import Moments, mean_limits, share_limits
+from jaxbandits.verdicts.samples import Cost
 from jaxbandits.verdicts.scales import Scale
 
 ROUNDS = np.array([10, 20, 40])
 NOISE = scipy.stats.zscore(np.random.default_rng(0).normal(size=(50, 3)))
-KEEPS = "runs", "statistics"
+KEEPS, MEAN, WITHIN = ("runs", "statistics"), {"holds": "expectation"}, (0, 20)
 
 
 class RunNumbers:
@@ -23,6 +24,9 @@ class RunNumbers:
 
     def replay(self, data, settings, case, run, until, original, probes):
         return run
+
+    def cost(self, case):
+        return Cost(0, 0)
 
 
 def case(labels, horizon, truth):
@@ -56,31 +60,47 @@ def by_round(limits):
     return lambda t: np.interp(t, ROUNDS, limits)
 
 
-def student_limits(values, level):
-    return mean_limits(Moments.of(values), Scale(), level, np.array(False))
+def limits_of(values, level, tails):
+    scale = Scale(is_light=True) if tails == "light" else Scale(*WITHIN)
+    return mean_limits(Moments.of(values), scale, level)
 
 
+@pytest.mark.parametrize("tails", ["any", "light"])
 @pytest.mark.parametrize("keep", KEEPS)
 @pytest.mark.parametrize("side", ["upper", "lower", "equal"])
-def test_a_mean_is_violated_past_its_limit_at_a_level_that_all_tests_share(side, keep):
-    result = result_of(10 + NOISE, cells=2, keep=keep)
-    low, high = student_limits(10 + NOISE, 0.01 / 2 / 3 / (2 if side == "equal" else 1))
-    edge, outwards = (high[1], 1e-6) if side == "lower" else (low[1], -1e-6)
+def test_a_mean_is_violated_past_its_limit_at_a_level_that_all_tests_share(side, keep, tails):
+    result, how = result_of(10 + NOISE, cells=2, keep=keep), {"within": WITHIN, "tails": tails}
+    low, high = limits_of(10 + NOISE, 0.01 / 2 / 3 / (2 if side == "equal" else 1), tails)
+    edge, outwards = (high[1], 1e-3) if side == "lower" else (low[1], -1e-3)
     inside, outside = (
-        jb.check_bound(result, by_round([10, x, 10]), holds="expectation", side=side, margin=0)
+        jb.check_bound(result, by_round([10, x, 10]), **MEAN, side=side, margin=0, **how)
         for x in (edge - outwards, edge + outwards)
     )
     assert (inside.status, outside.status, outside.round) == ("inconclusive", "violated", 20)
-    assert outside.tightness == pytest.approx(10 / edge)
-    assert outside.interval == pytest.approx([low[1] / edge, high[1] / edge])
+    assert outside.tightness == pytest.approx(10 / (edge + outwards))
+    assert outside.interval == pytest.approx(np.array([low[1], high[1]]) / (edge + outwards))
 
 
-@pytest.mark.parametrize(("side", "sign"), [("upper", 1), ("lower", -1)])
-def test_a_mean_is_consistent_only_within_the_margin_at_every_round(side, sign):
-    result, bound = result_of(10 + NOISE * [1, 2, 1], cells=2), by_round([10, 10, 10])
-    far = student_limits(sign * 2 * NOISE[:, 1], 0.01)[1] / 10  # the level is not shared
+def test_rounds_that_each_fall_short_refute_a_bound_together():
+    values = 10 + NOISE[:, [0, 0, 0]]
+    edge = limits_of(values, 0.01, "any")[0][0]  # with no share of the level for each round
+    inside, outside = (
+        jb.check_bound(result_of(values), lambda t, c=edge + x: c, **MEAN, margin=0, within=WITHIN)
+        for x in (1e-6, -1e-6)
+    )
+    assert (inside.status, outside.status) == ("inconclusive", "violated")
+    assert outside.interval[0] < 1 and "rounds together" in outside.evidence
+
+
+@pytest.mark.parametrize("tails", ["any", "light"])
+@pytest.mark.parametrize(("side", "end"), [("upper", 1), ("lower", 0)])
+def test_a_mean_is_consistent_only_within_the_margin_at_every_round(side, end, tails):
+    values, how = 10 + NOISE * [1, 2, 1], {"side": side, "within": WITHIN, "tails": tails}
+    far = abs(limits_of(values[:, 1], 0.01, tails)[end] / 10 - 1)  # the level is not shared
     statuses = [
-        jb.check_bound(result, bound, holds="expectation", side=side, margin=x * far).status
+        jb.check_bound(
+            result_of(values, cells=2), lambda t: 10, **MEAN, margin=x * far, **how
+        ).status
         for x in (0.999, 1.001)
     ]
     assert statuses == ["inconclusive", "consistent"]
@@ -90,9 +110,9 @@ def test_statistics_assume_the_worst_pairing_of_runs_with_their_own_bounds():
     own = 10 - NOISE[:, 0]  # as the runs go up, their bounds go down
     for keep in KEEPS:
         result = result_of(10.5 + NOISE[:, [0, 0, 0]], keep=keep, own=own)
-        verdict = jb.check_bound(result, lambda t, own: own, holds="expectation", margin=0)
+        verdict = jb.check_bound(result, lambda t, own: own, **MEAN, margin=0, tails="light")
         assert verdict.status == "inconclusive"
-    low = student_limits(10.5 + NOISE[:, 0], 0.01 / 3)[0]
+    low = limits_of(10.5 + NOISE[:, 0], 0.01 / 3, "light")[0]
     assert low > 10  # so one bound of 10 for all runs would be violated
 
 
@@ -106,13 +126,12 @@ def test_an_infinite_run_has_no_mean_and_a_nan_is_refused():
 def test_a_share_counts_the_runs_that_fail_at_any_round_and_shares_the_level():
     values = np.zeros((40, 3))
     values[:12] = 2 * np.eye(3)[np.arange(12) % 3]
-    low = scipy.stats.binomtest(12, 40, alternative="greater").proportion_ci(1 - 0.01 / 2).low
-    high = scipy.stats.binomtest(12, 40, alternative="less").proportion_ci(0.99).high
+    low, high = share_limits(12, 40, 0.01 / 2)[0], share_limits(12, 40, 0.01)[1]
 
     def verdict(delta):
         return jb.check_bound(result_of(values, 2), lambda t: 1, holds="probability", delta=delta)
 
-    deltas = np.repeat([low, high - 0.1], 2) + np.tile([-1e-6, 1e-6], 2)
+    deltas = np.repeat([low, high / 1.1], 2) + np.tile([-1e-6, 1e-6], 2)
     statuses = ["violated", "inconclusive", "inconclusive", "consistent"]
     assert [verdict(delta).status for delta in deltas] == statuses
     assert verdict(0.5).interval == pytest.approx([low, high])
@@ -161,7 +180,7 @@ def test_a_quantile_may_belong_to_the_run_with_the_highest_bound():
 def test_a_bound_is_vacuous_only_if_no_run_could_break_it_at_any_round():
     def status(bound, holds="always", values=0, gap=1):
         result = result_of(values + NOISE, max_gap=gap)
-        return jb.check_bound(result, bound, holds=holds).status
+        return jb.check_bound(result, bound, holds=holds, tails="light").status
 
     for holds in "always", "expectation":
         assert status(lambda t: t, holds) == "vacuous"
@@ -191,21 +210,23 @@ def test_an_order_is_violated_past_the_slack_at_a_level_that_all_cells_share():
     values = ROUNDS * (10 + NOISE)
     weights = np.polyfit(np.log(ROUNDS), np.eye(3), 1)[0]
     errors = values / values.mean(axis=0) @ weights  # by the delta method
-    low, high = 1 + np.array(student_limits(errors, 0.01 / 2))
+    low, high = 1 + np.array(limits_of(errors, 0.01 / 2, "light"))
     inside, outside = (
-        jb.check_order(result_by_size(values, 2), lambda x, p=power: x**p, over="size", margin=0)
+        jb.check_order(
+            result_by_size(values, 2), lambda x, p=power: x**p, over="size", margin=0, tails="light"
+        )
         for power in (low - 0.05 + 1e-6, low - 0.05 - 1e-6)
     )
     assert (inside.status, outside.status) == ("inconclusive", "violated")
     assert outside.interval == pytest.approx([low, high])
-    fitted = jb.fit_exponent(result_by_size(values), "size", level=0.99)
-    assert fitted.loc[0].tolist() == pytest.approx([1, low, high])
+    fitted = jb.fit_exponent(result_by_size(values), "size", level=0.99, tails="light")
+    assert fitted.loc[0].tolist()[:3] == pytest.approx([1, low, high])
 
 
-def test_runs_that_agree_allow_every_slope_between_the_limits_of_the_means():
+def test_an_order_allows_every_slope_between_the_limits_of_the_means():
+    """The middle size has no weight in the slope, and so takes no share of the level."""
     result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), max_gap=1, theta_norm=1)
-    seen = (0.01 / 3) ** (1 / 100)  # the rest of the law may lie at 0, or at 100
-    low, high = seen * ROUNDS, seen * ROUNDS + (1 - seen) * 100
+    low, high = mean_limits(Moments.of(np.tile(ROUNDS, (100, 1))), Scale(0, 100), 0.01 / 2)
     slopes = np.log([low[2] / high[0], high[2] / low[0]]) / np.log(4)
     assert jb.check_order(result, np.sqrt, over="size").interval == pytest.approx(slopes)
 

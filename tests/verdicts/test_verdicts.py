@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats
+from compiled import wide_but
 from helpers import Always, alternating
 
 import jaxbandits as jb
@@ -34,14 +35,14 @@ def with_regret(result, values):
     return dataclasses.replace(result, data=result.data.assign(regret=regret))
 
 
-@pytest.mark.wide
-@pytest.mark.parametrize("regret", calibration.REGRETS)
-def test_each_kind_of_verdict_is_rarely_wrong_and_many_runs_settle_it(regret):
-    for runs, repeats in (5, 10), (30, 150), (1000, 40):
-        for test, (true, false) in calibration.statuses(regret, runs, repeats).items():
-            assert true["violated"] <= most_errors(repeats, 0.01), (test, runs)
-            assert false["consistent"] <= most_errors(repeats, 0.01), (test, runs)
-            assert runs < 1000 or false["violated"] > repeats / 2, test
+@pytest.mark.parametrize("law", wide_but(["0.5% lose all"], calibration.LAWS))
+def test_each_kind_of_answer_is_rarely_wrong_and_settle_settles_it(law):
+    for runs, repeats in (2, 5), (128, 60), ("settle", 2):
+        for kind, found in calibration.outcomes(law, runs, repeats).items():
+            wrong, settled, _ = found.sum(axis=0).T
+            rate = 0.05 if kind in ("interval", "best") else 0.01
+            assert (wrong <= most_errors(repeats, rate)).all(), (kind, runs)
+            assert runs != "settle" or kind == "interval" or (settled == repeats).all(), kind
 
 
 def test_one_run_does_not_support_an_order():
@@ -59,8 +60,8 @@ def test_four_failures_of_four_are_no_comfort_and_runs_needed_settles_them():
         result = jb.simulate(S, jb.Uniform(), horizon=100, runs=runs)
         return jb.check_bound(result, lambda t: 1, holds="probability", delta=0.4)
 
-    assert (verdict(4).status, verdict(4).runs_needed) == ("inconclusive", 6)  # 0.4^6 < 0.01
-    assert [verdict(runs).status for runs in (5, 6)] == ["inconclusive", "violated"]
+    assert (verdict(4).status, verdict(4).runs_needed) == ("inconclusive", 7)  # 0.4^5 > 0.01
+    assert [verdict(runs).status for runs in (5, 7)] == ["inconclusive", "violated"]
 
 
 @pytest.mark.wide
@@ -81,10 +82,10 @@ def test_a_gross_case_is_settled_by_few_runs_and_agreement_is_not_exact(keep):
     assert status(jb.Uniform(), 5, lambda t: 1) == "violated"
     assert status(jb.Uniform(), 5, lambda t: 0.45 * t) == "inconclusive"
     assert status(jb.Uniform(), 5, lambda t: t) == "vacuous"
-    # 64 runs with no regret leave a chance of 1 - 0.01^(1/64) = 0.069 for a run that loses 1,000.
-    assert status(Always(0), 64, lambda t: 62) == "inconclusive"
-    assert status(Always(0), 64, lambda t: 64) == "consistent"
-    assert status(Always(0), 64, lambda t: 62, margin=0.2) == "consistent"
+    # 64 runs with no regret leave a chance of about 0.08 for a run that loses 1,000.
+    assert status(Always(0), 64, lambda t: 70) == "inconclusive"
+    assert status(Always(0), 64, lambda t: 80) == "consistent"
+    assert status(Always(0), 64, lambda t: 70, margin=0.2) == "consistent"
 
 
 def test_statistics_never_vouch_for_rounds_that_they_did_not_see():
@@ -156,7 +157,7 @@ def test_an_order_names_the_largest_power_that_would_have_passed():
 
     def verdict(power):
         grown = with_regret(result, horizons[:, None, None] ** power * noise)
-        return jb.check_order(grown, lambda T: T**0.5 * np.log(T))
+        return jb.check_order(grown, lambda T: T**0.5 * np.log(T), tails="light")
 
     assert verdict(2 / 3).status == "consistent"
     assert "any power up to 0.683 would have passed" in verdict(2 / 3).evidence

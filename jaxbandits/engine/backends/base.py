@@ -25,6 +25,14 @@ class Footprint(NamedTuple):
     noise: int
     inputs: int
 
+    @property
+    def affordable_rounds(self) -> int:
+        """What default budgets are made of: rounds that take some seconds, with no clock read.
+
+        A round takes time in rough proportion to these bytes.
+        """
+        return min(2 * 10**11 // max(sum(self), 1), 10**9)
+
 
 class Compiled(ABC):
     """A function of one run, compiled for a batch.

@@ -14,6 +14,7 @@ from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import is_number, scalar_fields
 from jaxbandits.engine.mistakes import assert_shape
 from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, Diagnostic, Hold, Step
+from jaxbandits.theory.conjectures import Within, check_within
 
 Keep = Literal["last", "sum", "max", "min"]
 _FIRST = {"last": 0.0, "sum": 0.0, "max": -jnp.inf, "min": jnp.inf}
@@ -30,6 +31,9 @@ class Probe:
         function: From a `Step` to a number.
         keep: What a recorded round holds: the function's "last" value, or its "sum", "max" or
             "min" over all rounds so far, recorded or not.
+        within: The range `(low, high)` of what is kept, which limits on its mean need. An end is a
+            number, a function of the round that is filled in like a bound, or None. A run outside
+            it is an error.
 
     Examples:
         >>> import jaxbandits as jb
@@ -42,12 +46,14 @@ class Probe:
 
     function: Callable[[Step], ArrayLike]
     keep: Keep = "last"
+    within: Within | None = dataclasses.field(default=None, compare=False)  # it changes no code
 
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise TypeError(f"a Probe needs a function of one step, got {self.function!r:.60}")
         if self.keep not in get_args(Keep):
             raise ValueError(f"keep must be one of {get_args(Keep)}, got {self.keep!r:.60}")
+        check_within(self.within)
 
     def __hash__(self) -> int:
         return hash(self.keep)  # the function may be any callable, hashable or not

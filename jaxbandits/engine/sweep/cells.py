@@ -67,10 +67,12 @@ def make_cells(
     return cells
 
 
-def single_cell(env: object, policy: object, horizon: int, seed: int, options: Options) -> Cell:
-    """`env` may be a family, whose runs are then drawn one at a time."""
+def single_cell(
+    env: object, policy: object, horizon: int, seed: int, options: Options, at_once: int = 1
+) -> Cell:
+    """`env` may be a family, of whose runs up to `at_once` are then drawn together."""
     envs, policies, horizons = (Grid({}, [({}, x)]) for x in (env, policy, horizon))
-    return make_cells(envs, policies, horizons, seed, range(1), options)[0]
+    return make_cells(envs, policies, horizons, seed, range(at_once), options)[0]
 
 
 def _is_family(env: object) -> bool:

@@ -1,5 +1,6 @@
 """Families: a user's function that returns an environment, compiled to build many at once."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 
@@ -11,13 +12,25 @@ from jaxbandits import compiler
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import Condition, all_conditions, is_number
+from jaxbandits.engine.backends import Backend
+from jaxbandits.engine.context import Context
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.play.keys import Stream, run_key, stream_key
-from jaxbandits.engine.tracing import Traced, depends_on_input, nbytes, on_device
-from jaxbandits.theory.case import Case
+from jaxbandits.engine.tracing import (
+    PROGRAMS_KEPT,
+    Traced,
+    depends_on_input,
+    nbytes,
+    on_device,
+    work_of,
+)
+from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.ranges import SIZES
 
 _BYTES_AT_ONCE, _MOST_AT_ONCE = 2**26, 2**10
 _ROUNDING = 1e-5
+# Instances drawn to find a family's range: fewer, if each takes many operations on numbers.
+_MOST_SURVEYED, _FEWEST_SURVEYED, _SURVEY_WORK = 2**16, 2**8, 2**29
 
 
 class InstanceFactory:
@@ -103,14 +116,34 @@ class Family(InstanceFactory):
         """The leaves that vary, with the runs along their first axis."""
         return self.built(np.full(len(runs), self._seed), runs)[0]
 
-    def check(self) -> None:
+    def check(self, numbers: range | None = None) -> None:
         """Hold every run's environment to the conditions that a fixed one meets on construction."""
-        for first in self._runs[:: self._width]:
-            runs = np.arange(first, min(first + self._width, self._runs.stop))
+        numbers = numbers or self._runs
+        for first in numbers[:: self._width]:
+            runs = np.arange(first, min(first + self._width, numbers.stop))
             met = self.built(np.full(len(runs), self._seed), runs)[1]
             for condition, holds in zip(self.conditions, met, strict=True):
                 where = f"env of run {runs[holds.argmin()]}"
                 self._options.enforce(condition._replace(holds=holds.all()), where)
+
+    def greatest_sizes(self) -> Record:
+        """The greatest of each of `SIZES`, among many more instances than are usually played.
+
+        A rare large instance can carry a mean, and the runs that are played may all miss it.
+        """
+
+        def sizes(seed: jax.Array, run: jax.Array) -> dict[str, jax.Array]:
+            with jax.ensure_compile_time_eval():
+                env = self._drawn(seed, run)
+            truth = on_device(env).truth(jnp.asarray(self._horizon))
+            return {name: jnp.asarray(truth[name], float) for name in SIZES if name in truth}
+
+        traced = Traced(sizes, *self.traced.inputs)
+        affordable = _SURVEY_WORK // max(work_of(traced.jaxpr.jaxpr, self._horizon), 1)
+        count = min(max(affordable, _FEWEST_SURVEYED), _MOST_SURVEYED)
+        width = min(count, _MOST_AT_ONCE, 1 + _BYTES_AT_ONCE // (1 + nbytes(self.traced.outputs)))
+        backend, context = self._options.local_backend, self._options.context
+        return traced.unflattened(_greatest(traced, self._seed, count, width, backend, context))
 
     def _drawn(self, seed: jax.Array, run: jax.Array) -> Environment:
         key = stream_key(run_key(seed, run), Stream.INSTANCE)
@@ -121,6 +154,22 @@ class Family(InstanceFactory):
         if not isinstance(env, Environment):
             raise TypeError(f"env, as a function, must return an Environment; got {env!r:.60}")
         return env
+
+
+@functools.lru_cache(PROGRAMS_KEPT)
+def _greatest(
+    traced: Traced, seed: int, runs: int, width: int, backend: Backend, context: Context
+) -> list[float]:
+    """Of each result of a function of the seed and the run, over the first runs."""
+    if not traced.outputs:
+        return []
+    interface, found = compiler.Interface((True, True), (True,) * len(traced.outputs)), []
+    compiled = backend.compile(traced, interface, width, context, runs_once=True)
+    for first in range(0, runs, width):
+        words = np.array([np.full(width, seed), first + np.arange(width)], np.uint32)
+        results = compiled([compiled.put(x, True) for x in words])
+        found.append([np.fmax.reduce(compiled.get(x, True)) for x in results])
+    return np.fmax.reduce(found).tolist()
 
 
 def reveals_own_norm(case: Case, env: Environment, policy: Policy) -> bool:

@@ -8,12 +8,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.core.checks import one_of
-from jaxbandits.results.curves import at_case, check_request, finals, finals_by_case
+from jaxbandits.core.checks import check_level, one_of
+from jaxbandits.results.curves import at_case, finals, finals_by_case, finals_to_compare
 from jaxbandits.results.plots.panels import MOST_PANELS, Contents, Panels, Where
 from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.theory.case import Case, Record, name_of
-from jaxbandits.verdicts.limits import Moments, mean_interval
+from jaxbandits.verdicts.rivals import intervals
+from jaxbandits.verdicts.scales import Variable
 
 _WIDE = 20  # an axis that spans this factor is drawn in logarithms
 _WIDE_SWEEP = 10
@@ -24,12 +25,22 @@ _THICKEST = 7
 
 
 def against(
-    result: Contents, name: str, axis: str, ax: Where, level: float, log: bool | None
+    result: Contents,
+    measured: Variable,
+    axis: str,
+    ax: Where,
+    level: float | None,
+    log: bool | None,
 ) -> Axes:
     """A policy that does not have the axis is a level line, unless such lines would be many."""
-    check_request(variable := result.data[name], level)
+    if level is not None:
+        check_level(level, is_coverage=True)
+    variable, ends = (
+        result.data[name := measured.name],
+        finals_to_compare(result.data, result.cases, measured),
+    )
     labels = variable[one_of("axis", axis, variable.dims[:-2])].values
-    numeric, ends = labels.dtype.kind in "if", finals_by_case(variable, result.cases)
+    numeric = labels.dtype.kind in "if"
     places = {label: label if numeric else i for i, label in enumerate(labels.tolist())}
     own = result.settings["policy_axes"]
     levels = {tuple(x.labels.get(n) for n in own) for x in ends if axis not in x.labels}
@@ -39,8 +50,11 @@ def against(
         heights = []
         for curve in curves:
             cases = sorted(curve.cases, key=lambda case: places.get(case.labels.get(axis), 0))
-            moments = Moments.of(np.column_stack([ends[case] for case in cases]))
-            mean, _, low, high = mean_interval(moments, level).values()
+            mean, sem, low, high = intervals(
+                [ends[x].estimate for x in cases], level or 0.95
+            ).values()
+            if level is None:
+                low, high = mean - 2 * sem, mean + 2 * sem
             if axis in cases[0].labels:
                 x = [places[case.labels[axis]] for case in cases]
                 [line] = panel.plot(x, mean, "-", **curve.look)
@@ -59,7 +73,9 @@ def against(
             panel.set_yscale("log")
         panel.set_xlabel(axis, **PLAIN)
         panel.set_ylabel(f"{title_of(name)} at the horizon", **PLAIN)
-    return panels.finish(f"mean of {variable.sizes['run']:,} runs, {level:.0%} interval")
+    kind = "Student's " * (measured.tails == "light")
+    bars = " ± two standard errors" if level is None else f", {kind}{level:.0%} interval"
+    return panels.finish(f"mean of {variable.sizes['run']:,} runs{bars}")
 
 
 def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record) -> Axes:

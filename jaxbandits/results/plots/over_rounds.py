@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from jaxbandits.core.checks import check_level
 from jaxbandits.results.curves import Curves, check_request
 from jaxbandits.results.plots.panels import Contents, Curve, Panels, Where
 from jaxbandits.results.plots.style import MOST_ENTRIES, PLAIN, bound_label, title_of
@@ -15,7 +16,6 @@ from jaxbandits.theory.case import Case
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import bound_for
 from jaxbandits.verdicts.closeness import tightest, tightness
-from jaxbandits.verdicts.limits import mean_interval
 from jaxbandits.verdicts.scales import is_vacuous_at
 
 _FAR = 3  # a bound that ends this many times above the highest curve would flatten them all
@@ -41,7 +41,8 @@ def plot(
     show_bounds: bool,
     log: bool | None,
 ) -> Axes:
-    check_request(result.data[variable], level)
+    check_request(result.data[variable])
+    check_level(level, is_coverage=True)
     if band not in ("auto", "runs", "mean", None):
         raise ValueError(f"band must be 'auto', 'runs', 'mean' or None, got {band!r}")
     kept = _curves_by_case(result, variable)
@@ -70,7 +71,7 @@ def plot(
         panel.set_ylabel(title_of(variable), **PLAIN)
     title = f"mean of {runs:,} runs" if runs > 1 else "one run"
     if band is not None and runs > 1:
-        title += f", middle {level:.0%}" if band == "runs" else f", {level:.0%} interval"
+        title += f", middle {level:.0%}" if band == "runs" else " ± two standard errors"
     return panels.finish(title, notes)
 
 
@@ -118,8 +119,8 @@ def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
 def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndarray]:
     if band == "runs":
         return curves.quantile((1 - level) / 2), curves.quantile((1 + level) / 2)
-    interval = mean_interval(curves.moments(), level)
-    return interval["low"], interval["high"]
+    margin = 2 * curves.moments().sem
+    return curves.mean - margin, curves.mean + margin
 
 
 def _drawn(

@@ -23,7 +23,6 @@ from jaxbandits.results.plots.style import (
     thinned,
 )
 from jaxbandits.theory.case import Case, Record, name_of, name_with
-from jaxbandits.verdicts.verdict import Verdicts
 
 MOST_PANELS = 12
 Where = Axes | Sequence[Axes] | np.ndarray | None
@@ -38,7 +37,6 @@ class Contents(Protocol):
     def settings(self) -> Record: ...
     @property
     def cases(self) -> list[Case]: ...
-    def check(self) -> Verdicts: ...
 
 
 class Curve(NamedTuple):

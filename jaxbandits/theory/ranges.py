@@ -1,0 +1,101 @@
+"""The range in which each of the package's own variables must lie, as narrow as can be proved."""
+
+import numpy as np
+
+from jaxbandits.theory.bound import Values
+from jaxbandits.theory.case import Case, Record
+
+STEADY = "steady_state_regret"
+REGRETS = "regret", STEADY
+# The constants that ranges grow with. `Case.family_max` has their greatest values in a family.
+SIZES = "max_gap", "max_norm", "theta_norm", "noise_std", "cost"
+# The farthest that a draw can lie from its mean, in standard deviations. A normal is made from 23
+# random bits, so it ends before 5.5.
+_NOISE_REACH = {"gaussian": 5.5, "bounded": 3**0.5}
+_SYMMETRIC = "Hypercube", "Ball", "Ellipsoid"
+
+
+def range_of(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value at the rounds `t`. An end that is not known is infinite."""
+    if variable in case.probe_ranges:
+        rounds, low, high = case.probe_ranges[variable]
+        places = np.searchsorted(rounds, t)
+        return low[places], high[places]
+    low, high = _ends(case, variable, np.asarray(t, float))
+    return np.broadcast_to(low, len(t)), np.broadcast_to(high, len(t))
+
+
+def transient_of(case: Case) -> float:
+    """The most by which the means of a dynamical system's two regrets differ, at any round.
+
+    The difference is noise of mean 0, plus omega' (I - A)^-1 times the last state.
+    """
+    declared, given = case.declared, case.environment.get("arguments", {})
+    gain = declared["omega_bound"] * declared["phi"] / (1 - declared["rho"])
+    if case.environment["type"] == "DynamicalLinear" and given:
+        A = given["A"]
+        gain = np.linalg.norm(np.linalg.solve(np.eye(len(A)) - A.T, given["omega"]))
+    return float(np.max(gain * case.truth["state_reach"]))
+
+
+def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
+    is_dynamical = "state_reach" in case.truth  # its "regret" includes the Gaussian noise
+    if variable == (STEADY if is_dynamical else "regret"):
+        return -t * _greatest_lead(case), t * _greatest(case, "max_gap")
+    if variable in ("reward", "earned") and not is_dynamical:
+        low, high = _rewards(case)
+        delay = np.max(case.truth.get("delay", 0)) if variable == "reward" else 0
+        # With a delay, a round may be shown no reward, or the sum of several.
+        return ((delay + 1) * min(low, 0), (delay + 1) * max(high, 0)) if delay else (low, high)
+    if variable in ("log_det", "potential"):
+        dim, reg = case.declared["dim"], np.min(case.tuned.get("reg", 1.0))
+        with np.errstate(divide="ignore"):
+            log_det = dim * np.log1p(t * _greatest(case, "max_norm") ** 2 / (dim * reg))
+        return 0, log_det if variable == "log_det" else np.minimum(t, 2 * log_det)
+    simple: dict[str, tuple[Values, Values]] = {
+        "escaped": (0, 1),
+        "exploring_share": (0, 1),
+        "switches": (0, t),
+        "distance": (0, np.inf),
+    }
+    return simple.get(variable, (-np.inf, np.inf))
+
+
+def _greatest(case: Case, name: str) -> float:
+    return max(float(np.max(case.truth.get(name, np.inf))), case.family_max.get(name, 0))
+
+
+def _greatest_lead(case: Case) -> float:
+    """The most that one round can take off the regret.
+
+    A sum of gaps never falls. An adversarial regret is at least that against any one mix of
+    actions: the centre of a symmetric set, or the best action for the centre of the costs' box.
+    """
+    if "theta_norm" in case.truth or case.environment["type"] == "Classification":
+        return 0.0
+    gap, given = _greatest(case, "max_gap"), case.environment.get("arguments")
+    if case.environment["type"] != "Adversarial" or not given or np.isinf(gap):
+        return gap
+    low, high = case.truth["cost_entry_low"], case.truth["cost_entry_high"]
+    if _type_of(given["costs"]) == "UniformCosts":
+        low, high = (given["costs"]["arguments"][end] for end in ("low", "high"))
+    by_box = case.truth["diameter"] * float(np.max(np.subtract(high, low))) / 2
+    return min(by_box, gap / 2 if _type_of(given["actions"]) in _SYMMETRIC else gap)
+
+
+def _rewards(case: Case) -> tuple[float, float]:
+    truth, given = case.truth, case.environment.get("arguments", {})
+    if case.environment["type"] == "Classification" or given.get("noise") == "bernoulli":
+        return 0, 1
+    if "cost" in truth:
+        most = _greatest(case, "cost")
+        return (-truth["cost_high"], -truth["cost_low"]) if given else (-most, most)
+    if case.environment["type"] != "StochasticLinear" or not np.all(truth["subgaussian"]):
+        return -np.inf, np.inf
+    noise = _NOISE_REACH[given.get("noise", "gaussian")] * _greatest(case, "noise_std")
+    most = _greatest(case, "max_norm") * _greatest(case, "theta_norm") + noise
+    return -most, most
+
+
+def _type_of(described: Record | np.ndarray) -> str | None:
+    return described["type"] if isinstance(described, dict) else None

@@ -1,0 +1,184 @@
+"""The test of an order of growth: the slope of the logarithm of the mean, against that of a size."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxbandits.theory.bound import SIGNS, Side
+from jaxbandits.theory.case import Case
+from jaxbandits.verdicts.limits import MOST_RUNS, Moments, mean_limits
+from jaxbandits.verdicts.rivals import Finals
+from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Significance, Status
+from jaxbandits.verdicts.scales import Scale, Variable
+from jaxbandits.verdicts.settling import for_later_looks
+from jaxbandits.verdicts.verdict import Verdict, concluded
+
+_ROUNDING = 1e-9  # of an exponent
+
+
+class Growth(NamedTuple):
+    """The means at some sizes, and the least-squares slope of their logarithms.
+
+    Attributes:
+        shown, tested: The moments of the variable, and of what gives the limits on its mean.
+        deviation: That of the runs' first-order effects on the slope, until more runs are added.
+    """
+
+    sizes: np.ndarray
+    shown: Moments
+    tested: Moments
+    scale: Scale
+    deviation: float | None
+
+    @classmethod
+    def of(cls, sizes: np.ndarray, finals: Sequence[Finals]) -> "Growth":
+        values = np.column_stack([x.values for x in finals])
+        if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
+            means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
+            raise ValueError(f"an exponent needs positive means, but they are {means}")
+        shown = Moments.side_by_side(Moments.of(x.values) for x in finals)
+        tested = Moments.side_by_side(Moments.of(x.tested) for x in finals)
+        growth = cls(sizes, shown, tested, Scale.side_by_side(x.scale for x in finals), None)
+        return growth._replace(deviation=float(np.std(values / shown.mean @ growth.weights)))
+
+    @property
+    def weights(self) -> np.ndarray:
+        centred = np.log(self.sizes) - np.log(self.sizes).mean()
+        return centred / (centred @ centred)
+
+    @property
+    def runs(self) -> int:
+        return int(np.min(self.tested.runs))
+
+    @property
+    def slope(self) -> float:
+        return float(np.log(np.maximum(self.shown.mean, 1e-300)) @ self.weights)
+
+    def plus(self, place: int, finals: Finals) -> "Growth":
+        """With more runs at one size."""
+
+        def updated(whole: tuple, change: Callable) -> Any:
+            parts = [type(whole)(*(x[i] if np.ndim(x) else x for x in whole)) for i in places]
+            parts[place] = change(parts[place])
+            return type(whole).side_by_side(parts)  # type: ignore[attr-defined]
+
+        places = range(len(self.sizes))
+        shown = updated(self.shown, lambda x: x.merged(Moments.of(finals.values)))
+        tested = updated(self.tested, lambda x: x.merged(Moments.of(finals.tested)))
+        scale = updated(self.scale, lambda x: x.widened(finals.scale))
+        return Growth(self.sizes, shown, tested, scale, None)
+
+    def limits(self, level: float, runs: int | None = None) -> tuple[float, float]:
+        """The flattest and the steepest slope that the means' limits allow, each at `level`."""
+        x, weights = self.tested._replace(runs=runs) if runs else self.tested, self.weights
+        if self.scale.is_light:
+            return self._by_student(x, level)
+        is_used = np.abs(weights) > _ROUNDING
+        ends = np.maximum(mean_limits(x, self.scale, level / is_used.sum()), 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            terms = np.log(ends[:, is_used]) * weights[is_used]
+            low, high = terms.min(axis=0).sum(), terms.max(axis=0).sum()
+        return (-np.inf, np.inf) if np.isnan([low, high]).any() else (float(low), float(high))
+
+    def _by_student(self, x: Moments, level: float) -> tuple[float, float]:
+        """The delta method. There are no limits if a mean cannot be told from 0."""
+        if not (3 * x.sem <= x.mean).all():
+            return -np.inf, np.inf
+        at_most = np.abs(self.weights) @ (np.sqrt(x.variance) / x.mean)
+        deviation, slope = (
+            at_most if self.deviation is None else self.deviation,
+            np.array(self.slope),
+        )
+        of_slope = Moments(np.min(x.runs), slope, np.square(deviation), slope, slope)
+        low, high = mean_limits(of_slope, Scale(is_light=True), level)
+        return float(low), float(high)
+
+
+@dataclasses.dataclass(frozen=True)
+class OrderTest:
+    """Whether the mean grows faster, or for "lower" slower, than `order` at the same sizes.
+
+    `sources` has the runs at each size, and `axis` names what the sizes are of.
+    """
+
+    growth: Growth
+    order: np.ndarray
+    side: Side
+    slack: float
+    significance: Significance
+    sources: Sequence[CaseRuns]
+    variable: Variable
+    axis: str
+    cell: str
+
+    @property
+    def rounds(self) -> np.ndarray:
+        return np.array([source.case.horizon for source in self.sources])
+
+    @property
+    def runs(self) -> int:
+        return self.growth.runs
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.growth.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
+
+    def next_run(self, case: Case) -> int:
+        return int(np.asarray(self.growth.tested.runs)[self._place(case)])
+
+    def plus(self, new: NewRuns) -> "OrderTest":
+        growth = self.growth.plus(self._place(new.origin), Finals.of(new, self.variable))
+        return dataclasses.replace(self, growth=growth)
+
+    def status(self, runs: int | None = None) -> Status:
+        refuting, confirming = self._levels
+        if self._overshoots(refuting, runs)[0] > self.slack + _ROUNDING:
+            return "violated"
+        is_ruled_out = self._overshoots(confirming, runs)[1] < self.slack + self.significance.margin
+        return "consistent" if is_ruled_out else "inconclusive"
+
+    def constant(self) -> None:
+        return None
+
+    def verdict(self) -> Verdict:
+        growth, claimed, slack, status = self.growth, self._claimed, self.slack, self.status()
+        slope, (low, high) = growth.slope, growth.limits(self._levels[0])
+        evidence = (
+            f"The fitted exponent of {self.axis} is {slope:.3f} ({low:.3f} to {high:.3f}), "
+            f"against {claimed:.3f} over these sizes, with a slack of {slack:g}."
+        )
+        for sign in SIGNS[self.side] if status == "consistent" else ():
+            short, past = (slope - low, high - slope)[::sign]
+            reach = max(min(short, self.significance.margin - past), 0)
+            evidence += (
+                f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} would "
+                f"have passed, or {claimed + sign * (slack + reach):.3f} with these runs' error."
+            )
+        means, ratio = growth.shown.mean, slope / claimed if claimed > _ROUNDING else None
+        limit = self.order * means[0] / self.order[0]
+        found = Verdict(status, "order", evidence, ratio, (low, high), growth.sizes, means, limit)
+        named = dataclasses.replace(found, variable=self.variable.name, cell=self.cell)
+        return concluded(named, self, growth.scale)
+
+    @property
+    def _claimed(self) -> float:
+        return float(np.log(self.order) @ self.growth.weights)
+
+    @property
+    def _levels(self) -> tuple[float, float]:
+        """Those at which it is refuted, and confirmed."""
+        is_later = self.growth.deviation is None
+        level, _, tests = for_later_looks(
+            self.significance, is_later and self.growth.scale.is_light
+        )
+        return level / tests / len(SIGNS[self.side]), level
+
+    def _overshoots(self, level: float, runs: int | None) -> np.ndarray:
+        """The least and the most by which the true exponent is past the claim."""
+        ends = np.array(self.growth.limits(level, runs)) - self._claimed
+        return np.max([sign * ends[::sign] for sign in SIGNS[self.side]], axis=0)
+
+    def _place(self, case: Case) -> int:
+        return [source.case for source in self.sources].index(case)

@@ -1,0 +1,122 @@
+"""Means at the horizon: their intervals, and which of them are surely behind the lowest.
+
+All cases meet the same noise, so they are compared run by run.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbandits.verdicts.limits import Moments, evidence_above, mean_limits, runs_needed
+from jaxbandits.verdicts.samples import Sampled
+from jaxbandits.verdicts.scales import Scale, Variable
+
+
+class Estimate(NamedTuple):
+    """One mean: the moments of its variable, and those that give its limits, with their scale."""
+
+    shown: Moments
+    tested: Moments
+    scale: Scale
+
+    @classmethod
+    def of(cls, runs: Sampled, variable: Variable, round: int) -> "Estimate":
+        stand_in = variable.tested_on(runs.case)
+        shown, tested = (runs.sample(x.name, [round]) for x in (variable, stand_in))
+        scale = stand_in.scale(runs.case, tested.rounds, *tested.extremes)
+        return cls(shown.moments, tested.moments, scale)
+
+
+class Finals(NamedTuple):
+    """Each run's value at the horizon: of a variable, and of what gives the limits on its mean."""
+
+    values: np.ndarray
+    tested: np.ndarray
+    scale: Scale
+
+    @classmethod
+    def of(cls, runs: Sampled, variable: Variable) -> "Finals":
+        stand_in = variable.tested_on(runs.case)
+        shown, tested = (runs.sample(x.name, [runs.case.horizon]) for x in (variable, stand_in))
+        scale = stand_in.scale(runs.case, tested.rounds, *tested.extremes)
+        return cls(shown.values[:, 0].astype(float), tested.values[:, 0].astype(float), scale)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(Moments.of(self.values), Moments.of(self.tested), self.scale)
+
+    def rows(self, chosen: slice) -> "Finals":
+        return Finals(self.values[chosen], self.tested[chosen], self.scale)
+
+    def joined(self, later: "Finals") -> "Finals":
+        values, tested = np.r_[self.values, later.values], np.r_[self.tested, later.tested]
+        return Finals(values, tested, self.scale.widened(later.scale))
+
+    def negated(self) -> "Finals":
+        return Finals(-self.values, -self.tested, self.scale.negated())
+
+    @classmethod
+    def averaged(cls, parts: Sequence["Finals"]) -> "Finals":
+        """Run by run, over several cases."""
+        values, tested, scales = zip(*parts, strict=True)
+        *numbers, is_light = Scale.side_by_side(scales)
+        scale = Scale(*(np.mean(x, keepdims=True) for x in numbers), is_light)  # type: ignore[call-arg,arg-type]
+        return cls(np.mean(values, axis=0), np.mean(tested, axis=0), scale)
+
+    @np.errstate(invalid="ignore")  # a metric may be infinite
+    def minus(self, other: "Finals") -> "Finals":
+        scale = self.scale.minus(other.scale)
+        if other is self:
+            scale = Scale(0.0, 0.0, is_light=scale.is_light)
+        return Finals(self.values - other.values, self.tested - other.tested, scale)
+
+
+def intervals(estimates: Sequence[Estimate], coverage: float) -> dict[str, np.ndarray]:
+    """The columns of a table: each mean, its standard error, and the ends of its interval."""
+    shown, tested, scale = _side_by_side(estimates)
+    low, high = mean_limits(tested, scale, (1 - coverage) / 2)
+    # A noisy mean may lie outside the limits that its stand-in gives.
+    low, high = np.fmin(low, shown.mean), np.fmax(high, shown.mean)
+    return {"mean": shown.mean, "sem": shown.sem, "low": low, "high": high}
+
+
+class Standings:
+    """Rivals on the same runs, each against the one with the lowest mean.
+
+    Attributes:
+        leader: That one's place.
+    """
+
+    def __init__(self, rivals: Sequence[Finals], level: float) -> None:
+        """Each comparison wrongly puts a rival behind with a chance of at most `level`."""
+        self.leader = int(np.argmin([x.values.mean() for x in rivals]))
+        leads = [x.minus(rivals[self.leader]).estimate for x in rivals]
+        _, self._lead, self._scale = _side_by_side(leads)
+        self._level = level
+
+    def is_behind(self, runs: np.ndarray | None = None) -> np.ndarray:
+        """Whether each is surely worse than the leader, or would be after that many runs."""
+        lead = self._lead if runs is None else self._lead._replace(runs=runs)
+        evidence = evidence_above(lead, self._scale, self._scale.rounding)
+        is_infinitely_worse = np.isposinf(lead.mean)
+        return (evidence >= -np.log(self._level)) | is_infinitely_worse
+
+    def runs_needed(self) -> np.ndarray:
+        """To tell each from the leader, and the leader from all. NaN where that is done."""
+        is_open = ~self.is_behind()
+        is_open[self.leader] = False
+        needed = np.full(len(is_open), np.nan)
+        if is_open.any():
+            needed[is_open] = runs_needed(self.is_behind, int(np.max(self._lead.runs)))[is_open]
+            needed[self.leader] = needed[is_open].max()
+        return needed
+
+    def greatest_advantage(self) -> np.ndarray:
+        """By how much each may yet be better than the leader."""
+        return np.maximum(-mean_limits(self._lead, self._scale, self._level)[0], 0)
+
+
+def _side_by_side(estimates: Sequence[Estimate]) -> Estimate:
+    shown, tested, scales = zip(*estimates, strict=True)
+    return Estimate(*map(Moments.side_by_side, (shown, tested)), Scale.side_by_side(scales))  # type: ignore[call-arg]
