@@ -76,7 +76,7 @@ def law_of(name):
 
 
 class Draws:
-    """In place of a result and of the engine: runs of a law up to one horizon, and more on demand."""
+    """In place of a result and the engine: runs of a law, and more of them on demand."""
 
     data = None
 

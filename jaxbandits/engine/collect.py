@@ -14,9 +14,10 @@ from jaxbandits.engine.batching import Segment, with_rows
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.play.probes import Probes
-from jaxbandits.engine.runs import Outputs, Runs
+from jaxbandits.engine.runs import Outputs
 from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.sweep.families import Family, reveals_own_norm
+from jaxbandits.engine.workers import Stretch
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.conjectures import ends_of
@@ -29,15 +30,23 @@ if TYPE_CHECKING:
 # All that a result keeps of a finished batch, which a checkpoint saves too. An array's name is
 # "segment/kind/variable", and its kind is "runs", or for statistics "moments" and "sample".
 Kept = dict[str, np.ndarray]
+Constants = dict[Cell, dict[range, dict]]  # those of `Runs`, by cell and runs
 
 
 class Collector:
-    """An entry that does not exist, such as a round past a shorter horizon, is NaN, or -1."""
+    """An entry that does not exist, such as a round past a shorter horizon, is NaN, or -1.
+
+    Attributes:
+        constants: Those of the runs that were played. Where all start alike, one run's serve.
+        seconds: For each cell that was played, what a run takes when every worker is busy.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._positions = {axis: {x: i for i, x in enumerate(xs)} for axis, xs in plan.axes.items()}
         self._curves: dict[tuple[Cell, str], Running] = defaultdict(lambda: Running(plan.runs))
+        self.constants: Constants = defaultdict(dict)
+        self.seconds: dict[Cell, float] = {}
         self._backends: set[str] = set()
         self._played_on: dict[str, set[str]] = defaultdict(set)
         shape = (*map(len, plan.axes.values()), plan.runs, len(plan.rounds_by_run))
@@ -67,6 +76,15 @@ class Collector:
                 self._arrays[name][(*self._place(cell), *place)] = values
             elif kind == "moments":
                 self._curves[cell, name].add(runs, values, kept[f"{i}/sample/{name}"])
+
+    def note(self, segments: list[Segment], finished: Stretch) -> None:
+        """The constants and the pace of a batch that was played to its horizon."""
+        pace = finished.seconds / len(finished.broken) / self._plan.options.workers
+        for (cell, runs), rows in with_rows(segments):
+            self.seconds[cell] = min(self.seconds.get(cell, pace), pace)
+            if cell.family or cell not in self.constants:
+                own = constants_of(finished.constants, rows, len(runs))
+                self.constants[cell][runs if cell.family else range(1)] = own
 
     def credit(self, backend: str, played_on: dict[str, str]) -> None:
         """Note a back end, a kind of device and the libraries' versions that played some runs."""
@@ -105,16 +123,22 @@ class Collector:
         ]
 
 
-def cases_of(plan: Plan) -> dict[Cell, Case]:
-    """With their constants: one number where all runs agree, and otherwise one for each run."""
-    parts: dict[Cell, list[dict]] = defaultdict(list)
+def cases_of(plan: Plan, played: Constants) -> dict[Cell, Case]:
+    """With their constants: one number where all runs agree, and otherwise one for each run.
+
+    Runs that are not among those `played`, as they came from a checkpoint, are started again.
+    """
+    parts = defaultdict(dict, {cell: dict(by_runs) for cell, by_runs in played.items()})
     for group in plan.groups:
-        for (cell, runs), rows, started in plan.starts(group):
-            parts[cell].append(constants_of(started, rows, len(runs)))
+        for (cell, runs), rows, started in plan.starts(
+            group, {x: [*parts[x]] for x in group.cells}
+        ):
+            parts[cell][runs] = constants_of(started.constants, rows, len(runs))
     cases, sizes = {}, functools.cache(Family.greatest_sizes)
     for cell in plan.cells:
         case = dataclasses.replace(cell.case, family_max=sizes(cell.family) if cell.family else {})
-        case = completed(case, parts[cell], plan.options.probes, plan.rounds)
+        in_order = [parts[cell][runs] for runs in sorted(parts[cell], key=lambda x: x.start)]
+        case = completed(case, in_order, plan.options.probes, plan.rounds)
         if reveals_own_norm(case, cell.env, cell.policy):
             case.truth["policy_is_told_norm"] = True
             plan.options.warn_once(
@@ -126,8 +150,8 @@ def cases_of(plan: Plan) -> dict[Cell, Case]:
     return cases
 
 
-def constants_of(started: Runs, rows: slice, runs: int) -> dict:
-    return jax.tree.map(lambda x: _compact(x[rows], runs), started.constants)
+def constants_of(of_batch: dict | None, rows: slice, runs: int) -> dict:
+    return jax.tree.map(lambda x: _compact(x[rows], runs), of_batch)
 
 
 def completed(case: Case, constants: list[dict], probes: Probes, rounds: np.ndarray) -> Case:

@@ -1,4 +1,4 @@
-"""Further runs of a result's cases, which `settle` asks for. None is kept once it is handed over."""
+"""Further runs of a result's cases, for `settle`. None is kept once it is handed over."""
 
 import contextlib
 import dataclasses
@@ -114,15 +114,15 @@ class FurtherRuns:
         rounds = self._rounds[self._rounds <= origin.horizon]
         if cell.family:
             cell.family.check(numbers)
-            started = Runs(task.batch, self._options.context)
-            enforce_review(started, every, cell, self._options)
-            constants = constants_of(started, every, len(numbers))
+            if task.batch.program.code.is_reviewed:
+                enforce_review(Runs(task.batch, self._options.context), every, cell, self._options)
+            constants = constants_of(stretch.constants, every, len(numbers))
             case = completed(origin, [constants], self._options.probes, rounds)
         check_probes(case, rounds, stretch.outputs, every)
         return NewRuns(origin, case, numbers, rounds, stretch.outputs)
 
     def _check_unchanged(self) -> None:
-        """Play some of the result's own runs again. Another device may change a few, at near ties."""
+        """Play the result's first runs again. Another device may change a few, at near ties."""
         first = range(min(_RUNS_COMPARED, self._data.sizes["run"]))
         changed: Counter[Case] = Counter()
         for new in self.play([(case, first) for case in self._groups], 0):

@@ -91,9 +91,11 @@ class Plan:
         kinds = {(group.program, group.width) for group in self.groups}
         return max(batch_bytes(*kind, len(self.rounds)) for kind in kinds)
 
-    def starts(self, group: Group) -> Iterator[tuple[Segment, slice, Runs]]:
+    def starts(
+        self, group: Group, skipped: Mapping[Cell, list[range]] | None = None
+    ) -> Iterator[tuple[Segment, slice, Runs]]:
         """Its runs before round 1. They start alike unless each has its own instance."""
-        for segments in group.cut(self.runs if group.cells[0].family else 1):
+        for segments in group.cut(self.runs if group.cells[0].family else 1, skipped):
             runs = Runs(group.batch(segments, self.seed), self.options.context)
             yield from ((segment, rows, runs) for segment, rows in with_rows(segments))
 

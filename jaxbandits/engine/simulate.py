@@ -17,7 +17,6 @@ from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, plan_for
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.replay import Replayer
-from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.sweep.grid import Grid
 from jaxbandits.engine.workers import Stretch
 from jaxbandits.results.result import Result
@@ -114,16 +113,14 @@ def simulate(
 def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Result:
     """Play all the runs that the checkpoint in `folder` does not yet hold."""
     options, collector, checkpoint = plan.options, Collector(plan), None
-    seconds: dict[Cell, float] = {}  # that a run takes, with every worker busy
 
     def take_in(task: Task, stretch: Stretch) -> None:
         if stretch.broken.any():
             raise failure_of(task, stretch, options.context)
-        for (cell, _), rows in with_rows(task.place):
-            check_probes(cases[cell], plan.rounds, stretch.outputs, rows)
-            if not stretch.snapshot:
-                pace = stretch.seconds / len(task.batch.numbers) / options.workers
-                seconds[cell] = min(seconds.get(cell, pace), pace)
+        for (cell, _), rows in with_rows(task.place) if with_ranges else ():
+            check_probes(with_ranges[cell], plan.rounds, stretch.outputs, rows)
+        if not stretch.snapshot:
+            collector.note(task.place, stretch)
         collector.credit(task.batch.program.backend.name, stretch.played_on)
         kept = {} if stretch.snapshot else collector.kept_of(task.place, stretch.outputs)
         collector.add(task.place, kept)
@@ -139,7 +136,8 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
         dispatcher = stack.enter_context(Dispatcher(options, bar.update))
         if not done:
             dispatcher.compile_ahead(dict.fromkeys((x.program, x.width) for x in plan.groups))
-        cases, tasks = cases_of(plan), _tasks(plan, checkpoint)
+        with_ranges = cases_of(plan, {}) if any(x.within for _, x in options.probes) else {}
+        tasks = _tasks(plan, checkpoint)
         try:
             for returned in dispatcher.play(tasks, plan.rounds, in_stretches=bool(checkpoint)):
                 take_in(*returned)
@@ -147,7 +145,8 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
             for returned in dispatcher.halted() if checkpoint else ():
                 take_in(*returned)
             raise
-    source = Replayer(plan.original, options.probes, costs_of(plan, seconds))
+        cases = cases_of(plan, collector.constants)
+    source = Replayer(plan.original, options.probes, costs_of(plan, collector.seconds))
     return Result(collector.dataset(), collector.settings(), [*cases.values()], source)
 
 

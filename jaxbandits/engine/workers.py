@@ -43,6 +43,7 @@ class Stretch(NamedTuple):
     broken: np.ndarray
     played_on: dict[str, str]  # the kind of device, and each library's version
     seconds: float = 0.0  # that it took to play, without compiling
+    constants: dict | None = None  # as `Runs` has them
 
 
 def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda rounds: True) -> Stretch:
@@ -58,9 +59,8 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
     outputs = runs.advance(job.batch.horizon, job.record, has_more_to_do)
     snapshot = None if runs.done == job.batch.horizon else runs.snapshot()
     played_on = {"device": context.device.device_kind} | versions()
-    return Stretch(
-        runs.done, snapshot, outputs, runs.broken, played_on, time.perf_counter() - began
-    )
+    seconds = time.perf_counter() - began
+    return Stretch(runs.done, snapshot, outputs, runs.broken, played_on, seconds, runs.constants)
 
 
 def platform_of(executor: object) -> str:

@@ -47,8 +47,8 @@ def check_bound(
             axes, `horizon`, and the numbers in the case's `tuned`, `declared` and `truth`.
             Or a `Bound`, which brings its own `holds`, `delta`, `side` and preconditions.
         holds: "always", "expectation" or "probability". A function needs it.
-        delta: With "probability", the share of runs that may break it at any round looked at. It may
-            be a function that is filled in by name, such as `lambda horizon: 1 / horizon`.
+        delta: With "probability", the share of runs that may break it at any round looked at. It
+            may be a function, filled in by name, such as `lambda horizon: 1 / horizon`.
         variable: What it bounds.
         side: "upper", "lower" or "equal".
         rounds: The recorded rounds to look at; by default all.

@@ -235,7 +235,8 @@ class Result:
         """The lowest cell along `over`, by default the policies' axes, for each of the others.
 
         It is chosen on the even runs and scored on the odd ones, so its luck does not flatter it.
-        An axis that the winner does not have is left empty. `within` and `tails` are as in `summary`.
+        An axis that the winner does not have is left empty.
+        `within` and `tails` are as in `summary`.
         """
         from jaxbandits.results.tables import best
 

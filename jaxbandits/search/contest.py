@@ -75,9 +75,10 @@ class Contest:
         more = f" and {len(rivals) - _RIVALS_NAMED} more" * (len(rivals) > _RIVALS_NAMED)
         advantage = np.delete(standings.greatest_advantage(), standings.leader).max()
         reach = f"None is better by more than {advantage:.3g}, and more runs would narrow that."
+        advice = scale.remark if scale.is_unbounded else reach
         return (
             f"{self._runs:,} runs could not tell the winner {winner} apart from "
-            f"{', '.join(rivals[:_RIVALS_NAMED])}{more}. {scale.remark if scale.is_unbounded else reach}"
+            f"{', '.join(rivals[:_RIVALS_NAMED])}{more}. {advice}"
         )
 
     def rows(self, sign: int) -> list[Record]:

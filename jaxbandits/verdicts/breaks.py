@@ -139,8 +139,8 @@ class BreakTest(NamedTuple):
         evidence = verdict.evidence
         if verdict.status != self._status_of_counts(self.runs):
             evidence = (
-                f"A run is {self._excused:,.6g} past the bound, which rounding alone could explain: "
-                "use dtype='float64', or a shorter horizon."
+                f"A run is {self._excused:,.6g} past the bound, which rounding alone could "
+                "explain: use dtype='float64', or a shorter horizon."
             )
         elif verdict.status == "inconclusive" and not self.is_counted:
             evidence += " Only statistics of the curves were kept: settle() counts the runs anew."

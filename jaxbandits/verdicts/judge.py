@@ -213,7 +213,7 @@ class BoundTest:
             return False
         if not isinstance(self.found, BreakTest):
             return True
-        # A bound on single runs is vacuous only if each run's own is, and no noise can add to a gap.
+        # For single runs, each run's own bound must be vacuous, and no noise may add to a gap.
         own_gaps = np.reshape(case.truth.get("max_gap", gap), (-1, 1))
         return bool(
             np.all(self.limit >= t * own_gaps) and np.isfinite(self.found.scale.highest).all()

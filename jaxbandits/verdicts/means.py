@@ -171,7 +171,8 @@ class MeanTest(NamedTuple):
     def _what_may_be_hidden(self) -> str:
         level, size = self.significance.level, np.abs(self.limits.mean).max()
         if self._in_favour(0.0).min() >= -np.log(level):
-            return f" The mean is clear of the bound at all {counted(len(self.rounds), 'point')} tested."
+            points = counted(len(self.rounds), "point")
+            return f" The mean is clear of the bound at all {points} tested."
         # Of equal evidence, as where there is none, the last round has the most at stake.
         at = len(self.rounds) - 1 - int(self._in_favour(self._tolerance).min(axis=0)[::-1].argmin())
         low, high = self._limits_at(at, level)
@@ -179,7 +180,8 @@ class MeanTest(NamedTuple):
         if not 0 < most < np.inf:
             return ""
         share = f", or {most / size:.1%} of its largest value" if most < size else ""
-        return f" At {place(self.rounds[at])} the mean may yet be past the bound by {most:,.3g}{share}."
+        where = place(self.rounds[at])
+        return f" At {where} the mean may yet be past the bound by {most:,.3g}{share}."
 
 
 def _edge(holds: Callable[[float], bool]) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The test of an order of growth: the slope of the logarithm of the mean, against that of a size."""
+"""The test of an order of growth: the slope of the mean against a size, in logarithms."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -153,8 +153,9 @@ class OrderTest:
             short, past = (slope - low, high - slope)[::sign]
             reach = max(min(short, self.significance.margin - past), 0)
             evidence += (
-                f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} would "
-                f"have passed, or {claimed + sign * (slack + reach):.3f} with these runs' error."
+                f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} "
+                f"would have passed, or {claimed + sign * (slack + reach):.3f} with these runs' "
+                "error."
             )
         means, ratio = growth.shown.mean, slope / claimed if claimed > _ROUNDING else None
         limit = self.order * means[0] / self.order[0]

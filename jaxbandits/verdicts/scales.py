@@ -90,7 +90,7 @@ class Scale(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Variable:
-    """The arguments `variable`, `within` and `tails`: what is measured, and the user's word on it."""
+    """The arguments `variable`, `within` and `tails`: a name, and the user's word on it."""
 
     name: str
     within: Within | None = None
@@ -113,7 +113,7 @@ class Variable:
         """`least` and `greatest` are over the runs, at the rounds `t`, in their own precision."""
         rounding = rounding_of(case, self.name, t, least, greatest)
         lowest, highest = range_of(case, self.name, t)
-        # An environment of your own may declare "max_gap" wrongly. A run outside the range shows it.
+        # An environment of your own may declare "max_gap" wrongly, which a run then shows.
         if (least < lowest - rounding).any() or (greatest > highest + rounding).any():
             lowest, highest = -np.full(len(t), np.inf), np.full(len(t), np.inf)
         if self.within is not None:

@@ -76,9 +76,9 @@ class Verdict:
     def constant(self) -> tuple[float, float] | None:
         """An interval for the least C with which C times the bound holds, in all cells and rounds.
 
-        For a lower bound it is the greatest C. Each end is wrong with a chance of at most the level.
-        With "always", the runs show only one end. It is None for an order, an equality, and a bound
-        that is not positive.
+        For a lower bound it is the greatest C. Each end is wrong with a chance of at most the
+        level. With "always", the runs show only one end. It is None for an order, an equality, and
+        a bound that is not positive.
         """
         if not self.cells:
             return self._test.constant() if self._test else None

@@ -163,7 +163,7 @@ def test_a_range_that_is_given_serves_as_one_that_is_known(high, tmp_path):
 
 
 def test_a_run_outside_a_range_that_is_given_is_an_error():
-    with pytest.raises(ValueError, match="x lies from 0 to 9 at round .0, but a run has"):
+    with pytest.raises(ValueError, match=r"x lies from 0 to 9 at round .0, but a run has"):
         probed((0, 9))
     with pytest.raises(ValueError, match="but a run has 40"):
         probed().summary("x", within=(0, 39))

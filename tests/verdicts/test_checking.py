@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import scipy.stats
-from compiled import wide_but
+from compiled import wide
 from helpers import alternating, small_env
 
 import jaxbandits as jb
@@ -130,8 +130,12 @@ def test_lower_bounds_are_found_for_their_families():
 
 @pytest.mark.parametrize(
     "policy",
-    wide_but([], [jb.AdaHedge(), jb.MultiplicativeFPL(), jb.PerturbedBeTheLeader(0.05)])
-    + [jb.Hedge(), jb.FPL()],
+    [
+        jb.Hedge(),
+        *map(
+            wide, [jb.FPL(), jb.AdaHedge(), jb.MultiplicativeFPL(), jb.PerturbedBeTheLeader(0.05)]
+        ),
+    ],
     ids=lambda x: type(x).__name__,
 )
 def test_a_policy_that_draws_afresh_keeps_its_theorem_against_an_adaptive_adversary(policy):
@@ -140,7 +144,7 @@ def test_a_policy_that_draws_afresh_keeps_its_theorem_against_an_adaptive_advers
     assert (verdict.status, verdict.holds) == ("consistent", "expectation")
 
 
-@pytest.mark.parametrize("policy", wide_but([], [jb.LazyLeader(), jb.FPL(redraw=False)]))
+@pytest.mark.parametrize("policy", [wide(jb.LazyLeader()), wide(jb.FPL(redraw=False))])
 def test_a_policy_that_keeps_its_draw_loses_that_theorem(policy):
     env = jb.Adversarial(jb.Simplex(2), jb.Crowding(memory=0.9))
     result = jb.simulate(env, policy, horizon=20_000, runs=64, record=4)

@@ -44,7 +44,8 @@ def unlucky_seeds():
     ],
 )
 def test_runs_that_missed_the_rare_loss_decide_nothing_until_they_are_settled(limit, how, right):
-    assert len(seeds := unlucky_seeds()) > 5
+    seeds = unlucky_seeds()
+    assert len(seeds) > 5
     verdicts = [jb.check_bound(near_tie(seed), lambda t: limit, **how) for seed in seeds]
     assert {verdict.status for verdict in verdicts} == {"inconclusive"}
     assert "Call .settle(), which takes about" in repr(verdicts[0])
