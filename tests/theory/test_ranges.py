@@ -31,7 +31,7 @@ def adversarial(actions, costs):
 CASES = {
     "gaussian": stochastic(noise_std=3.0),
     "bounded": stochastic(noise="bounded"),
-    "delayed": stochastic(noise="bounded", noise_std=0.01, delay=jb.RandomDelay([0.5, 0, 0, 0.5])),
+    "delayed": stochastic(noise="bounded", noise_std=0.01, delay=jb.RandomDelay(2, 3)),
     "signs": adversarial(jb.Hypercube(2), jb.RandomSigns()),
     "narrow box": adversarial(jb.Simplex(3), jb.UniformCosts([0.5, 0.5, 0], [0.6, 0.6, 0.01])),
     "coins": adversarial(jb.Simplex(5), jb.BernoulliCosts(0.8)),

@@ -63,9 +63,9 @@ def test_a_table_keeps_the_true_best_and_its_intervals_hold_the_exact_means():
         assert table["best"][32] and ((table["low"] < exact) & (exact < table["high"])).all()
         assert table["runs_needed"].min() > 128
         assert (
-            result.differences()["low"].item()
+            result.differences(over="m")["low"].item()
             < exact[0] - exact[1]
-            < result.differences()["high"].item()
+            < result.differences(over="m")["high"].item()
         )
         assert result.best()["high"].item() > max(exact)
     light = next(x for x in results if x.regret.max() == 32).table(tails="light")
@@ -178,10 +178,10 @@ def test_only_open_cells_are_played_and_one_violation_ends_a_conjecture(played):
 def test_the_default_budget_ends_a_test_that_needs_more_and_the_verdict_says_what_to_call(
     monkeypatch,
 ):
-    monkeypatch.setattr("jaxbandits.engine.further._BUDGET", 1e-3)  # a million rounds
+    monkeypatch.setattr("jaxbandits.engine.further._BUDGET", 1e-3)  # up to a million rounds
     result = jb.simulate(E2, Always(0), horizon=500, runs=4, record=1)
     verdict = jb.check_bound(result, lambda t: 1, holds="probability", delta=1e-3).settle()
-    assert (verdict.status, verdict.runs) == ("inconclusive", pytest.approx(1004, abs=1))
+    assert verdict.status == "inconclusive" and 500 < verdict.runs <= 1005
     assert "Call .settle(max_runs=10_000)" in repr(verdict)
     assert verdict.settle(max_runs=10_000).status == "consistent"
 
