@@ -17,6 +17,7 @@ from jaxbandits import Result, Verdict, WorstCase
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.theory.bound import Formula, Holds, Side, Values
+from jaxbandits.theory.conjectures import Conjecture
 from jaxbandits.theory.lower_bounds import lower_bound
 from jaxbandits.theory.theorems import declared_bounds, same_bound
 from jaxbandits.verdicts.judge import judge_all, tally
@@ -151,7 +152,7 @@ def tested(
 
 
 def settled(
-    result: Result, bound: Formula | jb.Bound, holds: Holds | None, **options: Any
+    result: Result, bound: Conjecture | jb.Bound, holds: Holds | None, **options: Any
 ) -> Verdict:
     """The `options` are those of `check_bound`."""
     return jb.check_bound(result, bound, holds=holds, level=LEVEL, **options).settle(progress=False)
@@ -161,7 +162,7 @@ def at_horizons(result: Result, limit: Formula, side: Side = "upper", **options:
     """A bound on the mean at each horizon of a sweep, as one verdict along the horizons."""
     bound = jb.Bound("", "", "", "expectation", limit, side=side, every_round=False)
     verdict = settled(result, bound, None, **options)
-    curves = {
+    curves: dict[str, Any] = {
         name: np.concatenate([getattr(cell, name) for cell in verdict.cells])
         for name in ("rounds", "measured", "limit")
     }

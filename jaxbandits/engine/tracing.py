@@ -141,7 +141,8 @@ def work_of(jaxpr: Jaxpr, turns: int) -> int:
     for equation in jaxpr.eqns:
         inner = sum(work_of(x, turns) for x in _called_by(equation))
         repeats = turns if equation.primitive.name == "while" else equation.params.get("length", 1)
-        total += inner * repeats or sum(math.prod(x.aval.shape) for x in equation.outvars)  # type: ignore[attr-defined]
+        sizes = [math.prod(getattr(x.aval, "shape", ())) for x in equation.outvars]
+        total += inner * repeats or sum(sizes)
     return total
 
 

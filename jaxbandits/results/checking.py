@@ -154,7 +154,8 @@ def fit_exponent(
     from jaxbandits.results.tables import table_by_place
 
     check_level(level, is_coverage=True)
-    measured, rows = _checked(result, variable, "upper", within, tails), {}
+    measured = _checked(result, variable, "upper", within, tails)
+    rows: dict[tuple, Record] = {}
     series = _series(result, measured, over, size)
     has_note = any(growth.scale.remark for _, growth in series.values())
     for place, (_, growth) in series.items():

@@ -1,6 +1,7 @@
 """One run given back whole, and the check that it is the run that a result recorded."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
@@ -84,7 +85,15 @@ class Source(Protocol):
     def cost(self, case: Case) -> Cost: ...
 
     def player(
-        self, runs: "RecordedRuns", cases: Sequence[Case], rounds: np.ndarray, **options: Any
+        self,
+        runs: "RecordedRuns",
+        cases: Sequence[Case],
+        rounds: np.ndarray,
+        *,
+        original: object = None,
+        probes: object = None,
+        executor: Executor | None = None,
+        progress: bool | None = None,
     ) -> AbstractContextManager[Player]:
         """Play further runs of some cases of the result that `runs` are from."""
 
@@ -115,7 +124,7 @@ class RecordedRuns:
         )
 
     def player(
-        self, cases: Sequence[Case], rounds: np.ndarray, **options: object
+        self, cases: Sequence[Case], rounds: np.ndarray, **options: Any
     ) -> AbstractContextManager[Player]:
         return self._source.player(self, cases, rounds, **options)
 

@@ -26,6 +26,7 @@ from jaxbandits.results.tuned import Tuned
 from jaxbandits.search.candidates import Candidate, Candidates, by_name
 from jaxbandits.search.contest import FEWEST_RUNS, Contest
 from jaxbandits.search.trials import MOST_RUNS
+from jaxbandits.theory.case import Record
 from jaxbandits.theory.conjectures import Within
 from jaxbandits.verdicts.rivals import Finals
 from jaxbandits.verdicts.scales import Tails, Variable
@@ -102,7 +103,7 @@ def tune(
             warnings.warn(f"{name} won at the edge of its grid: {advice}", stacklevel=2)
         if doubt := contest.doubt():
             warnings.warn(f"{name}: {doubt}", stacklevel=2)
-        rows = [{"policy": name} | row for row in contest.rows(-1 if maximise else 1)]
+        rows: list[Record] = [{"policy": name} | row for row in contest.rows(-1 if maximise else 1)]
         tried += sorted(rows, key=lambda row: [*row["labels"].values()]) if source.ranges else rows
         winners[name] = contest.winner.policy
     return Tuned(winners, {"horizon": horizon, "variable": variable, "tried": tried})

@@ -43,13 +43,13 @@ def as_bound(
 def check_within(within: object) -> None:
     if within is None:
         return
-    is_pair = isinstance(within, tuple | list) and len(within) == 2
-    if not is_pair or not all(x is None or isinstance(x, Real) or callable(x) for x in within):  # type: ignore[attr-defined]
+    ends = within if isinstance(within, tuple | list) else ()
+    if len(ends) != 2 or not all(x is None or isinstance(x, Real) or callable(x) for x in ends):
         raise TypeError(
             f"within must be (low, high), each a number, a function or None; got {within!r:.60}"
         )
-    low, high = (x if isinstance(x, Real) else None for x in within)  # type: ignore[attr-defined]
-    if not (-np.inf if low is None else low) <= (np.inf if high is None else high):
+    numbers = [float(x) for x in ends if isinstance(x, Real)]
+    if np.isnan(numbers).any() or numbers != sorted(numbers):
         raise ValueError(f"within must have low <= high, got {within}")
 
 

@@ -68,6 +68,9 @@ class Moments(NamedTuple):
         ends = np.minimum(self.least, other.least), np.maximum(self.greatest, other.greatest)
         return Moments(runs, mean, variance, *ends)
 
+    def at(self, place: int) -> "Moments":
+        return Moments(self.runs, *(x[place] for x in self[1:]))
+
     def negated(self) -> "Moments":
         return Moments(self.runs, -self.mean, self.variance, -self.greatest, -self.least)
 

@@ -1,6 +1,5 @@
 """The test of a bound in expectation, at each of some rounds."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -104,9 +103,18 @@ class MeanTest(NamedTuple):
         elif low <= limit[at] <= high:
             evidence += " The rounds together refute it."
         ratio, *interval = tightness(np.array([measured[at], low, high]), limit[at]).tolist()
-        ratios = (ratio, tuple(interval)) if limit[at] > 0 else (None, None)
-        found = Verdict(status, "expectation", evidence, *ratios, rounds, measured, limit)  # type: ignore[arg-type]
-        return dataclasses.replace(found, round=rounds[at].item(), runs=self.runs)
+        return Verdict(
+            status,
+            "expectation",
+            evidence,
+            ratio if limit[at] > 0 else None,
+            tuple(interval) if limit[at] > 0 else None,
+            rounds,
+            measured,
+            limit,
+            round=rounds[at].item(),
+            runs=self.runs,
+        )
 
     @property
     def _is_infinite(self) -> np.ndarray:
@@ -150,11 +158,9 @@ class MeanTest(NamedTuple):
 
     def _limits_at(self, at: int, level: float) -> tuple[float, float]:
         """Those of the excess at one round."""
-        excess, scale = (
-            type(x)(*(y[at] if np.ndim(y) else y for y in x))
-            for x in (self.excess, self._scale_of_excess)
+        low, high = mean_limits(
+            self.excess.at(at), self._scale_of_excess.mapped(lambda x: x[at]), level
         )
-        low, high = mean_limits(excess, scale, level)  # type: ignore[arg-type]
         return float(low), float(high)
 
     def _tightest(self, status: Status, level: float) -> int:

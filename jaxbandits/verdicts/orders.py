@@ -1,15 +1,14 @@
 """The test of an order of growth: the slope of the mean against a size, in logarithms."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.limits import MOST_RUNS, Moments, mean_limits
-from jaxbandits.verdicts.rivals import Finals
+from jaxbandits.verdicts.rivals import Estimate, Finals
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Significance, Status
 from jaxbandits.verdicts.scales import Scale, Variable
 from jaxbandits.verdicts.settling import for_later_looks
@@ -18,19 +17,18 @@ from jaxbandits.verdicts.verdict import Verdict, concluded
 _ROUNDING = 1e-9  # of an exponent
 
 
-class Growth(NamedTuple):
+class Growth:
     """The means at some sizes, and the least-squares slope of their logarithms.
 
     Attributes:
-        shown, tested: The moments of the variable, and of what gives the limits on its mean.
+        shown, tested, scale: Those of the estimates, side by side.
         deviation: That of the runs' first-order effects on the slope, until more runs are added.
     """
 
-    sizes: np.ndarray
-    shown: Moments
-    tested: Moments
-    scale: Scale
-    deviation: float | None
+    def __init__(self, sizes: np.ndarray, estimates: list[Estimate]) -> None:
+        self.sizes, self._estimates = sizes, estimates
+        self.shown, self.tested, self.scale = Estimate.side_by_side(estimates)
+        self.deviation: float | None = None
 
     @classmethod
     def of(cls, sizes: np.ndarray, finals: Sequence[Finals]) -> "Growth":
@@ -38,10 +36,9 @@ class Growth(NamedTuple):
         if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
             means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
             raise ValueError(f"an exponent needs positive means, but they are {means}")
-        shown = Moments.side_by_side(Moments.of(x.values) for x in finals)
-        tested = Moments.side_by_side(Moments.of(x.tested) for x in finals)
-        growth = cls(sizes, shown, tested, Scale.side_by_side(x.scale for x in finals), None)
-        return growth._replace(deviation=float(np.std(values / shown.mean @ growth.weights)))
+        growth = cls(sizes, [x.estimate for x in finals])
+        growth.deviation = float(np.std(values / growth.shown.mean @ growth.weights))
+        return growth
 
     @property
     def weights(self) -> np.ndarray:
@@ -58,17 +55,9 @@ class Growth(NamedTuple):
 
     def plus(self, place: int, finals: Finals) -> "Growth":
         """With more runs at one size."""
-
-        def updated(whole: tuple, change: Callable) -> Any:
-            parts = [type(whole)(*(x[i] if np.ndim(x) else x for x in whole)) for i in places]
-            parts[place] = change(parts[place])
-            return type(whole).side_by_side(parts)  # type: ignore[attr-defined]
-
-        places = range(len(self.sizes))
-        shown = updated(self.shown, lambda x: x.merged(Moments.of(finals.values)))
-        tested = updated(self.tested, lambda x: x.merged(Moments.of(finals.tested)))
-        scale = updated(self.scale, lambda x: x.widened(finals.scale))
-        return Growth(self.sizes, shown, tested, scale, None)
+        estimates = [*self._estimates]
+        estimates[place] = estimates[place].merged(finals.estimate)
+        return Growth(self.sizes, estimates)
 
     def limits(self, level: float, runs: int | None = None) -> tuple[float, float]:
         """The flattest and the steepest slope that the means' limits allow, each at `level`."""

@@ -27,6 +27,17 @@ class Estimate(NamedTuple):
         scale = stand_in.scale(runs.case, tested.rounds, *tested.extremes)
         return cls(shown.moments, tested.moments, scale)
 
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Estimate"]) -> "Estimate":
+        shown, tested, scales = zip(*parts, strict=True)
+        return cls(
+            Moments.side_by_side(shown), Moments.side_by_side(tested), Scale.side_by_side(scales)
+        )
+
+    def merged(self, later: "Estimate") -> "Estimate":
+        shown, tested = self.shown.merged(later.shown), self.tested.merged(later.tested)
+        return Estimate(shown, tested, self.scale.widened(later.scale))
+
 
 class Finals(NamedTuple):
     """Each run's value at the horizon: of a variable, and of what gives the limits on its mean."""
@@ -60,8 +71,7 @@ class Finals(NamedTuple):
     def averaged(cls, parts: Sequence["Finals"]) -> "Finals":
         """Run by run, over several cases."""
         values, tested, scales = zip(*parts, strict=True)
-        *numbers, is_light = Scale.side_by_side(scales)
-        scale = Scale(*(np.mean(x, keepdims=True) for x in numbers), is_light)  # type: ignore[call-arg,arg-type]
+        scale = Scale.side_by_side(scales).mapped(np.mean)
         return cls(np.mean(values, axis=0), np.mean(tested, axis=0), scale)
 
     @np.errstate(invalid="ignore")  # a metric may be infinite
@@ -74,7 +84,7 @@ class Finals(NamedTuple):
 
 def intervals(estimates: Sequence[Estimate], coverage: float) -> dict[str, np.ndarray]:
     """The columns of a table: each mean, its standard error, and the ends of its interval."""
-    shown, tested, scale = _side_by_side(estimates)
+    shown, tested, scale = Estimate.side_by_side(estimates)
     low, high = mean_limits(tested, scale, (1 - coverage) / 2)
     # A noisy mean may lie outside the limits that its stand-in gives.
     low, high = np.fmin(low, shown.mean), np.fmax(high, shown.mean)
@@ -92,7 +102,7 @@ class Standings:
         """Each comparison wrongly puts a rival behind with a chance of at most `level`."""
         self.leader = int(np.argmin([x.values.mean() for x in rivals]))
         leads = [x.minus(rivals[self.leader]).estimate for x in rivals]
-        _, self._lead, self._scale = _side_by_side(leads)
+        _, self._lead, self._scale = Estimate.side_by_side(leads)
         self._level = level
 
     def is_behind(self, runs: np.ndarray | None = None) -> np.ndarray:
@@ -115,8 +125,3 @@ class Standings:
     def greatest_advantage(self) -> np.ndarray:
         """By how much each may yet be better than the leader."""
         return np.maximum(-mean_limits(self._lead, self._scale, self._level)[0], 0)
-
-
-def _side_by_side(estimates: Sequence[Estimate]) -> Estimate:
-    shown, tested, scales = zip(*estimates, strict=True)
-    return Estimate(*map(Moments.side_by_side, (shown, tested)), Scale.side_by_side(scales))  # type: ignore[call-arg]

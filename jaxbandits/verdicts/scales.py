@@ -5,7 +5,7 @@ always playing the worst action.
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,8 +44,13 @@ class Scale(NamedTuple):
     @classmethod
     def side_by_side(cls, parts: Iterable["Scale"]) -> "Scale":
         """Each part is of one round."""
-        *arrays, is_light = map(np.hstack, zip(*parts, strict=True))
-        return cls(*arrays, bool(is_light.all()))  # type: ignore[call-arg,arg-type]
+        lowest, highest, rounding, step, offset, is_light = map(np.hstack, zip(*parts, strict=True))
+        return cls(lowest, highest, rounding, step, offset, bool(is_light.all()))
+
+    def mapped(self, change: Callable[[np.ndarray], Values]) -> "Scale":
+        """With that done to each of its numbers, as arrays of one length."""
+        lowest, highest, rounding, step, offset = map(change, np.broadcast_arrays(*self[:5]))
+        return Scale(lowest, highest, rounding, step, offset, self.is_light)
 
     @property
     def negligible(self) -> Values:
