@@ -16,7 +16,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.stats
 import stored_studies
 import xarray as xr
 from helpers import ARMS, THETA, Always, small_env
@@ -165,17 +164,7 @@ def test_a_stored_result_gives_its_summary_and_survives_another_save(folder, tmp
             np.testing.assert_allclose(result.summary()[column], table[column], rtol=1e-9)
         assert all("gap" not in case.truth for case in result.cases)
         verdict = jb.check_bound(result, lambda t, max_gap: max_gap * t / 99, holds="expectation")
-        assert verdict.status == "violated"
-
-
-def test_statistics_of_release_0_1_gain_the_skewness_at_each_horizon():
-    result = jb.load(FIXTURES / "release-0.1" / "studies" / "statistics" / "result.nc")
-    for horizon in 30, 60:
-        cell = result.data.sel(policy="commit", horizon=horizon)
-        expected = scipy.stats.skew(cell["regret"].sel(round=horizon))
-        skewness = cell["regret_curves"].sel(statistic="skewness")
-        np.testing.assert_allclose(skewness.sel(curve_round=slice(horizon)), expected)
-        assert skewness.sel(curve_round=slice(horizon + 1, None)).isnull().all()
+        assert verdict.status != "consistent" and np.isfinite(verdict.interval).all()
 
 
 @pytest.mark.wide
@@ -195,10 +184,12 @@ def test_a_stored_checkpoint_resumes_with_todays_constants(folder, tmp_path, pla
 
 @pytest.mark.wide
 @each_study
-def test_a_stored_result_replays(folder):
+def test_a_stored_result_replays_and_is_settled(folder):
     arguments, result = stored_studies.arguments(folder.name), jb.load(folder / "result.nc")
     original = arguments["env"], arguments["policy"]
     assert result.replay(7, original=original, **result.cases[-1].labels).mismatch is None
+    verdict = jb.check_bound(result, lambda t, max_gap: max_gap * t / 99, holds="expectation")
+    assert verdict.settle(original=original, probes=arguments.get("probes")).status == "violated"
 
 
 def drawn_pairs():

@@ -4,6 +4,8 @@ An argument's labels follow it into a `LabelledArray`, and from there into the `
 that holds it. They are used where two objects meet: in a constructor, and as a run starts.
 """
 
+import contextlib
+import contextvars
 import dataclasses
 import sys
 import warnings
@@ -20,6 +22,7 @@ from jaxbandits.core.arrays import is_traced
 T = TypeVar("T")
 Labels = Any  # a pandas Index, or None
 Axes = Sequence[Labels]  # one for each axis, or empty
+_FRESH_TRACE: contextvars.ContextVar[object] = contextvars.ContextVar("trace", default=None)
 
 
 class LabelledArray(np.ndarray):
@@ -49,7 +52,7 @@ class _ModuleLabels:
     """
 
     own: Axes = dataclasses.field(default=(), compare=False)
-    by_field: Mapping[str, Axes] = dataclasses.field(default_factory=dict, compare=False)
+    by_field: Mapping[str, LabelledArray] = dataclasses.field(default_factory=dict, compare=False)
 
     def tree_flatten(self) -> tuple[tuple[()], Self]:
         return (), self
@@ -57,7 +60,7 @@ class _ModuleLabels:
     @classmethod
     def tree_unflatten(cls, labels: Self, _: object) -> Self:
         """A trace is reused for modules with other labels, so it must not be shown these."""
-        return cls() if (labels.own or labels.by_field) and _is_tracing() else labels
+        return cls() if (labels.own or labels.by_field) and _may_be_reused() else labels
 
 
 class _LabelsHidden(type(eqx.Module)):  # type: ignore[misc]
@@ -119,10 +122,16 @@ def labels_of(*values: object, axis: int = -1) -> Labels:
 
 
 def labelled_fields(module: Labelled) -> dict[str, Any]:
-    """A module's fields. An array that lost its labels in a copy has them again."""
+    """A module's fields. An array that lost its labels in a copy has them again.
+
+    One with other numbers, as `equinox.tree_at` may put in its place, is not that array.
+    """
     fields = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-    for name, axes in module._axis_labels.by_field.items():
-        fields[name] = labelled(fields[name], axes_of(fields[name]) or axes)
+    for name, original in module._axis_labels.by_field.items():
+        array = fields[name]
+        is_bare = eqx.is_array(array) and not is_traced(array) and not axes_of(array)
+        if is_bare and array.shape == original.shape and np.allclose(array, original, 1e-6, 0):
+            fields[name] = labelled(array, original.axes)
     return fields
 
 
@@ -217,21 +226,36 @@ def _shown(labels: Labels) -> str:
     return f"({', '.join(map(str, labels[:6]))}{', ...' * (len(labels) > 6)})"
 
 
-def _remember(module: Labelled, own: Axes, by_field: Mapping[str, Axes]) -> None:
+def _remember(module: Labelled, own: Axes, by_field: Mapping[str, LabelledArray]) -> None:
     object.__setattr__(module, "_axis_labels", _ModuleLabels(own, by_field))
 
 
-def _labels_in(fields: Mapping[str, object]) -> dict[str, Axes]:
-    return {name: x.axes for name, x in fields.items() if isinstance(x, LabelledArray) and x.axes}
+def _labels_in(fields: Mapping[str, object]) -> dict[str, LabelledArray]:
+    return {name: x for name, x in fields.items() if isinstance(x, LabelledArray) and x.axes}
 
 
 def _is_module(value: object) -> bool:
     return isinstance(value, Labelled)
 
 
-def _is_tracing() -> bool:
-    """Whether this runs inside `jit`, `vmap` or another of JAX's transformations."""
-    home: Any = jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
+@contextlib.contextmanager
+def keeping_labels() -> Iterator[None]:
+    """For code that is traced anew in every call, in which tree operations may keep labels."""
+    token = _FRESH_TRACE.set(_trace_state())
+    try:
+        yield
+    finally:
+        _FRESH_TRACE.reset(token)
+
+
+def _may_be_reused() -> bool:
+    """Whether this runs inside `jit`, or another of JAX's transformations that keeps its traces."""
     with jax.core.eval_context():
-        outside = home.get_opaque_trace_state()
-    return home.get_opaque_trace_state() != outside
+        outside = _trace_state()
+    state, fresh = _trace_state(), _FRESH_TRACE.get()
+    return state != outside and (fresh is None or state != fresh)
+
+
+def _trace_state() -> object:
+    home: Any = jax.extend.core if hasattr(jax.extend.core, "get_opaque_trace_state") else jax.core
+    return home.get_opaque_trace_state()

@@ -22,7 +22,7 @@ def simulate(**options):
 
 def test_differences_are_paired():
     result = simulate(horizon=[100, 200])
-    row = result.differences(NAMES[1]).loc[NAMES[0], NAMES[1], 0.1, 1, 100]
+    row = result.differences(NAMES[1], tails="light").loc[NAMES[0], NAMES[1], 0.1, 1, 100]
     first, second, _ = result.regret.sel(reg=0.1, multiplier=1, horizon=100, round=100).values
     interval = scipy.stats.ttest_rel(first, second).confidence_interval()
     assert (row["low"], row["high"]) == pytest.approx(interval)

@@ -16,7 +16,7 @@ def result():
 
 
 def test_summary_agrees_with_scipy(result):
-    table = result.summary(level=0.9, quantiles=[0.25])
+    table = result.summary(level=0.9, quantiles=[0.25], tails="light")
     assert table.index.names == ["policy", "reg", "horizon"] and len(table) == 8
     values = result.regret.sel(policy="ucb", reg=1, horizon=50, round=50).values
     interval = scipy.stats.ttest_1samp(values, 0).confidence_interval(0.9)

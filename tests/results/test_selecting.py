@@ -24,7 +24,7 @@ def result(request):
 
 
 def test_tables_have_a_row_for_each_configuration_played(result):
-    table = result.table()
+    table = result.table(tails="light")
     assert len(table) == 24 == result._repr_html_().count("<tr>")
     rows = table.reset_index().query("environment == 'loud' and horizon == 200")
     assert rows["reg"].fillna(0).tolist() == [0.1, 1, 30, 1, 5, 0]
@@ -125,7 +125,7 @@ def test_a_far_bound_is_named_and_sets_no_scale_and_no_legend_covers_data(result
         ]
         line = curves_of(ax)["c"]
         assert (line.get_color(), line.get_linewidth()) == ((0, 0, 1), 3)
-    assert "90% interval" in axes[0].get_legend().get_title().get_text()
+    assert "two standard errors" in axes[0].get_legend().get_title().get_text()
     assert "middle 90%" in part.plot(band="runs").get_legend().get_title().get_text()
     worst = part.regret.sel(policy="c", round=200).max() / row["bound"]
     assert curves_of(part.plot_tightness())["c: Theorem 12"].get_ydata()[-1] == pytest.approx(worst)

@@ -39,17 +39,14 @@ def test_by_default_rare_failures_do_not_fool_it(seeds):
 
 
 def test_a_perfect_looking_leader_drops_no_rival_and_the_doubt_is_said():
-    with pytest.warns(
-        UserWarning, match=r"128 runs could not tell the winner \(m=16\) apart from \(m=32\)"
-    ):
-        table = jb.tune(
-            TWO_ARMS, jb.grid(commit, m=[16, 32, 9000]), horizon=20_000, runs=128
-        ).table()
-    assert table["runs"].tolist() == [128, 128, 64] and table["best"].tolist() == [
-        True,
-        True,
-        False,
-    ]
+    policies, fooled = jb.grid(commit, m=[16, 32, 9000]), 0
+    for seed in range(5):
+        with pytest.warns(UserWarning, match=r"128 runs could not tell the winner \(m=..\) apart"):
+            table = jb.tune(TWO_ARMS, policies, horizon=20_000, runs=128, seed=seed).table()
+        assert table["runs"].tolist() == [128, 128, 64]
+        assert table["best"].tolist() == [True, True, False]
+        fooled += table["mean"].iloc[0] == 16  # its true mean is 63, and that of the next is 33
+    assert fooled
 
 
 def test_a_sole_survivor_gets_the_full_runs_and_a_checkpoint_takes_more(tmp_path, played):

@@ -98,6 +98,26 @@ def test_each_option_leads_to_the_known_instance(options, gap, status):
     assert found.verdict.status == status
 
 
+@pytest.mark.parametrize("seed", [wide(0), wide(1)])
+def test_a_bound_that_only_rare_runs_break_is_violated(seed):
+    def two_arms(gap):
+        return jb.StochasticLinear(np.eye(2), jnp.array([gap, 0]))
+
+    found = jb.worst_case(
+        two_arms,
+        jb.ExploreThenCommit(20),
+        over={"gap": jb.Range(0.9, 2)},
+        horizon=200,
+        bound=lambda t, max_gap: 0.5 * max_gap * t,
+        rounds=[200],
+        holds="probability",
+        delta=lambda horizon: 0.02 / horizon,
+        seed=seed,
+    )
+    assert found.verdict.status == "violated" and found.verdict.bound.delta == 1e-4
+    assert found.result.data.sizes["run"] == 256 < found.verdict.runs
+
+
 def test_a_bound_with_probability_is_broken_by_many_runs_and_not_by_much():
     options = {"bound": lambda t, gap: 5 * gap + 1, "holds": "probability", "delta": 0.1}
     found = jb.worst_case(two_arms, jb.ExploreThenCommit(5), **GAP | {"budget": 10**6}, **options)

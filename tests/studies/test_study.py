@@ -37,6 +37,24 @@ def run(tmp_path, capsys):
     return run
 
 
+def test_a_study_settles_its_verdicts_if_asked(tmp_path, capsys):
+    text = (
+        "horizon = 200\nruns = 2\nsettle = {}\n[policy]\ntype = 'FPL'\neta = 0.1\n[environment]\n"
+    )
+    text += (
+        "type = 'Adversarial'\nactions = [[-1], [1]]\ncosts = {{ type = 'Zigzag', lead = 10 }}\n"
+    )
+    for value, status in ("20", "inconclusive"), ("true", "consistent"):
+        (study := tmp_path / "s.toml").write_text(text.format(value))
+        assert main(["run", str(study), "--out", str(tmp_path)]) == 0
+        [row] = pd.read_csv(tmp_path / "verdicts.csv").itertuples()
+        assert row.status == status and (row.runs == 20) == (value == "20")
+        assert f"FPL: {status}" in capsys.readouterr().out
+        assert f"<td>{status}</td>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    study.write_text(text.format("'yes'"))
+    assert main(["run", str(study)]) == 1 and "settle, unless" in capsys.readouterr().err
+
+
 def test_a_study_is_its_call_to_simulate_and_resumes(run, tmp_path):
     out = tmp_path / "out"
     assert "3 cells of 16 runs, 9,600 rounds" in run(STUDY, "--dry-run")[1] and not out.exists()

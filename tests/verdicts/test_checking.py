@@ -1,5 +1,6 @@
 import math
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.stats
@@ -128,6 +129,24 @@ def test_lower_bounds_are_found_for_their_families():
     assert verdict.limit[:4] == pytest.approx([3, 3, 4.5, 4.5])
 
 
+class LearnsTheDraw(jb.Adversary):
+    """It charges the arm that a leader would play, if the leader's perturbation never changed."""
+
+    def init(self, dim, key):
+        return jnp.zeros(()), jnp.array(jnp.inf)  # arm 0's excess cost, and the least that lost it
+
+    def costs(self, state, t, noise):
+        return jnp.where(state[0] >= state[1], jnp.array([0.0, 1]), jnp.array([1.0, 0]))
+
+    def observe(self, state, action):
+        (excess, edge), costs = state, self.costs(state, None, None)
+        edge = jnp.where(action.vector[1] > 0, jnp.minimum(edge, excess), edge)
+        return excess + costs[0] - costs[1], edge
+
+    def box(self):
+        return 0, 1
+
+
 @pytest.mark.parametrize(
     "policy",
     [
@@ -139,15 +158,15 @@ def test_lower_bounds_are_found_for_their_families():
     ids=lambda x: type(x).__name__,
 )
 def test_a_policy_that_draws_afresh_keeps_its_theorem_against_an_adaptive_adversary(policy):
-    env = jb.Adversarial(jb.Simplex(2), jb.Crowding(memory=0))
+    env = jb.Adversarial(jb.Simplex(2), LearnsTheDraw())
     [verdict] = jb.simulate(env, policy, horizon=2000, runs=16, record=4).check().settle()
     assert (verdict.status, verdict.holds) == ("consistent", "expectation")
 
 
 @pytest.mark.parametrize("policy", [wide(jb.LazyLeader()), wide(jb.FPL(redraw=False))])
 def test_a_policy_that_keeps_its_draw_loses_that_theorem(policy):
-    env = jb.Adversarial(jb.Simplex(2), jb.Crowding(memory=0.9))
-    result = jb.simulate(env, policy, horizon=20_000, runs=64, record=4)
+    env = jb.Adversarial(jb.Simplex(2), LearnsTheDraw())
+    result = jb.simulate(env, policy, horizon=2000, runs=16, record=4)
     assert result.check().status == "inapplicable"
     assert result.check(preconditions=False).settle().status == "violated"
 

@@ -116,8 +116,8 @@ def test_a_settled_verdict_is_that_of_a_simulation_of_as_many_runs(feature, how,
 
     few = jb.simulate(**arguments, runs=3)
     few.save(tmp_path / "few.nc")
-    settled = verdict(few).settle(max_runs=3000)
-    assert verdict(few).status == "inconclusive" and 3 < settled.runs <= 3000
+    settled = verdict(few).settle(max_runs=9000)
+    assert verdict(few).status == "inconclusive" and 3 < settled.runs <= 9000
     whole = verdict(jb.simulate(**arguments | {"keep": "runs"}, runs=settled.runs))
     [same] = [x for x in whole.cells if x.cell == settled.cell]
     assert (settled.status, settled.run) == (
@@ -136,7 +136,7 @@ def test_a_settled_verdict_is_that_of_a_simulation_of_as_many_runs(feature, how,
     original = arguments["env"], arguments["policy"]
     with ThreadPoolExecutor(2) as executor:
         again = loaded.settle(
-            max_runs=3000, original=original, probes=arguments.get("probes"), executor=executor
+            max_runs=9000, original=original, probes=arguments.get("probes"), executor=executor
         )
     assert again.evidence == settled.evidence
 

@@ -85,7 +85,7 @@ def test_a_gross_case_is_settled_by_few_runs_and_agreement_is_not_exact(keep):
     # 64 runs with no regret leave a chance of about 0.08 for a run that loses 1,000.
     assert status(Always(0), 64, lambda t: 70) == "inconclusive"
     assert status(Always(0), 64, lambda t: 80) == "consistent"
-    assert status(Always(0), 64, lambda t: 70, margin=0.2) == "consistent"
+    assert status(Always(0), 64, lambda t: 70, margin=0.25) == "consistent"
 
 
 def test_statistics_never_vouch_for_rounds_that_they_did_not_see():

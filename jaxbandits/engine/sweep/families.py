@@ -12,6 +12,7 @@ from jaxbandits import compiler
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import Condition, all_conditions, is_number
+from jaxbandits.core.labels import keeping_labels
 from jaxbandits.engine.backends import Backend
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.options import Options
@@ -79,7 +80,7 @@ class InstanceFactory:
 
     def _leaves_and_conditions(self, *inputs: jax.Array) -> tuple[list, list]:
         # What the inputs do not reach is computed at once, so it may fix a shape or a branch.
-        with jax.ensure_compile_time_eval():
+        with jax.ensure_compile_time_eval(), keeping_labels():
             env = self._build(*inputs)
             conditions = list(all_conditions(env))
         leaves, self._structure = jax.tree.flatten(env)
@@ -133,7 +134,7 @@ class Family(InstanceFactory):
         """
 
         def sizes(seed: jax.Array, run: jax.Array) -> dict[str, jax.Array]:
-            with jax.ensure_compile_time_eval():
+            with jax.ensure_compile_time_eval(), keeping_labels():
                 env = self._drawn(seed, run)
             truth = on_device(env).truth(jnp.asarray(self._horizon))
             return {name: jnp.asarray(truth[name], float) for name in SIZES if name in truth}
