@@ -154,13 +154,13 @@ class BoundTest:
             verdict = Verdict("inapplicable", bound.holds, found)
         else:
             verdict = found.verdict()
-        if self.status() == "vacuous":
+        if (status := self.status()) == "vacuous":
             verdict = self._as_vacuous(verdict)
         evidence = verdict.evidence
         if bound.unmet and not self.preconditions:
             evidence += f" Its preconditions were ignored: it needs {' and '.join(bound.unmet)}."
         named = {
-            "status": self.status(),
+            "status": status,
             "bound": bound,
             "variable": self.variable.name,
             "cell": case.name,

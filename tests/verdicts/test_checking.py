@@ -163,10 +163,13 @@ def test_a_policy_that_draws_afresh_keeps_its_theorem_against_an_adaptive_advers
     assert (verdict.status, verdict.holds) == ("consistent", "expectation")
 
 
-@pytest.mark.parametrize("policy", [wide(jb.LazyLeader()), wide(jb.FPL(redraw=False))])
-def test_a_policy_that_keeps_its_draw_loses_that_theorem(policy):
-    env = jb.Adversarial(jb.Simplex(2), LearnsTheDraw())
-    result = jb.simulate(env, policy, horizon=2000, runs=16, record=4)
+@pytest.mark.parametrize(
+    ("policy", "adversary"),
+    [wide(jb.LazyLeader(), jb.Crowding(memory=0.9)), wide(jb.FPL(redraw=False), LearnsTheDraw())],
+)
+def test_a_policy_that_keeps_its_draw_loses_that_theorem(policy, adversary):
+    env = jb.Adversarial(jb.Simplex(2), adversary)
+    result = jb.simulate(env, policy, horizon=20_000, runs=16, record=4)
     assert result.check().status == "inapplicable"
     assert result.check(preconditions=False).settle().status == "violated"
 
