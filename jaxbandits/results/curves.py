@@ -118,19 +118,19 @@ def finals_to_compare(
     data: "xr.Dataset", cases: list[Case], variable: Variable
 ) -> dict[Case, Finals]:
     """The same, with what limits on their means need."""
+    # All cases are read at once, since xarray is too slow to ask for each cell of a large sweep.
     ends = functools.cache(lambda name: finals_by_case(data[name], cases))
 
     def sample(case: Case, name: str, rounds: ArrayLike | None) -> Sample:
         return Sample(np.array([case.horizon]), ends(name)[case][:, None])
 
     return {
-        x: Finals.of(_AtHorizon(x, functools.partial(sample, x)), variable)
-        for x in ends(variable.name)
+        x: Finals.of(Reader(x, functools.partial(sample, x)), variable) for x in ends(variable.name)
     }
 
 
-class _AtHorizon(NamedTuple):
-    """A case's runs, read without xarray, which is too slow for a sweep of many cells."""
+class Reader(NamedTuple):
+    """A case's runs as `Sampled`, read through a function of the variable and the rounds."""
 
     case: Case
     sample: Any

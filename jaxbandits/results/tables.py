@@ -4,6 +4,7 @@ All cells meet the same noise, so they are compared run by run. A result repeats
 axes that it lacks, and most tables leave those repeats out.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -15,12 +16,12 @@ import xarray as xr
 from jaxbandits.core.checks import check_level, one_of
 from jaxbandits.results.curves import (
     Curves,
+    Reader,
     cases_by_place,
     check_request,
     finals_to_compare,
     grid_of,
 )
-from jaxbandits.results.replay import RecordedRuns
 from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.bound import IN_WORDS, Bound
 from jaxbandits.theory.case import Case, Record
@@ -50,13 +51,15 @@ def summarise(
         raise ValueError(f"round {round} was not recorded; the nearest that was is {nearest}")
 
     rounds = {case: round or case.horizon for case in cases if case.horizon >= (round or 0)}
-    estimates = {
-        x: Estimate.of(RecordedRuns(data, {}, x, None), variable, t) for x, t in rounds.items()
-    }
+    curves = functools.cache(lambda case, name: Curves.of(data, name, case).at([rounds[case]]))
+    estimates = {}
+    for case, t in rounds.items():
+        reader = Reader(case, lambda name, _, case=case: curves(case, name).sample())
+        estimates[case] = Estimate.of(reader, variable, t)
     rows: dict[Case, Record] = {}
     for case, columns in _with_intervals(estimates, level).items():
-        curves, t = Curves.of(data, name, case).at([rounds[case]]), rounds[case]
-        columns |= {quantile_name(q): curves.quantile(q)[0] for q in quantiles}
+        t = rounds[case]
+        columns |= {quantile_name(q): curves(case, name).quantile(q)[0] for q in quantiles}
         rows[case] = (
             {"round": t, "runs": data.sizes["run"]} | columns | _bound_columns(case, name, t)
         )
