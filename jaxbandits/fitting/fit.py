@@ -105,7 +105,7 @@ def fit(
 
     Args:
         actions: A DataFrame or an array, with a column for each channel and a row for each round.
-            If its index holds dates, the rows are put in their order.
+            If its index holds dates, the rows are put in their order, and none may be missing.
         rewards: One for each row. All pandas objects are matched by their labels.
         covariates: Further columns, such as the season, that add to the reward of their own round.
             A text or categorical column gives each of its values a level.
@@ -161,7 +161,7 @@ def fit(
         logs, logs.in_original_units(np.asarray(chosen.h)), covariance, effective_dof, level
     )
     ranked = estimate.candidates(splits)
-    caveats = [*given.notes, *_caveats(logs, np.array(ranked.index[0]), left_out)]
+    caveats = [*_caveats(logs, np.array(ranked.index[0]), left_out)]
     for caveat in caveats:
         warnings.warn(caveat, UserWarning, stacklevel=2)
     system = _system(logs, chosen, order, dof, playable)

@@ -10,6 +10,8 @@ from jaxbandits.fitting.logs import align
 
 WEEKS = pd.date_range("2023-01-02", periods=60, freq="7D", name="week")
 MONTHS = pd.date_range("2020-01-01", periods=60, freq="MS", name="month")
+QUARTERS = pd.period_range("2010Q1", periods=60, freq="Q")
+HOURS = pd.date_range("2023-01-02", periods=60, freq="h")
 
 
 def logs(seed, baseline=5.0, state=0.0):
@@ -25,7 +27,7 @@ def fitted(table, **options):
 
 def sales_as_arranged(table, groups=None):
     rows = align({"actions": table[["search", "video"]], "rewards": table.sales}, groups)
-    return rows.tables["rewards"]["sales"].tolist(), rows.notes
+    return rows.tables["rewards"]["sales"].tolist()
 
 
 def test_rows_and_columns_are_matched_by_label():
@@ -41,6 +43,10 @@ def test_rows_and_columns_are_matched_by_label():
     assert found.candidates["chance"].to_dict() == {(0, 1): 1, (1, 0): 0}
     limits = jb.BudgetPolytope(2, 1, high=pd.Series({"video": 0.75, "search": 0.5}))
     assert fitted(table, candidates=limits).candidates.index[0] == (0.25, 0.75)
+
+
+def levels(**named):
+    return pd.MultiIndex.from_arrays([*named.values()], names=[*named])
 
 
 @pytest.mark.parametrize(
@@ -61,29 +67,42 @@ def test_rows_and_columns_are_matched_by_label():
         *(WEEKS.strftime(x).astype(int) for x in ("%Y%m%d", "%m%d%Y")),
         *(MONTHS.strftime(x) for x in ("%b-%y", "%m/%Y", "%YM%m", "%Y-%m")),
         pd.Index([f"Week {i}" for i in range(1, 61)], name="week"),
-        pd.MultiIndex.from_arrays(
-            [WEEKS.day, WEEKS.month, WEEKS.year], names=["day", "month", "year"]
-        ),
-        pd.MultiIndex.from_arrays([MONTHS.year, MONTHS.month_name()], names=["year", "month"]),
-        pd.MultiIndex.from_product([WEEKS[:5], range(12)], names=["date", "hour"]),
+        QUARTERS.astype(str),
+        levels(day=WEEKS.day, month=WEEKS.month, year=WEEKS.year),
+        levels(year=MONTHS.year, month=MONTHS.month_name()),
+        levels(year=MONTHS.year, quarter=MONTHS.quarter, month=MONTHS.month),
+        levels(year=QUARTERS.year, quarter=QUARTERS.quarter),
+        levels(date=HOURS.date, hour=HOURS.hour),
+        levels(year=WEEKS.year, date=WEEKS, day=WEEKS.day_name()),
+        levels(year=WEEKS.year, week=range(1, 61)),
+        levels(year=2020 + np.arange(60) // 52, week=1 + np.arange(60) % 52),  # ISO's 2020 has 53
         pd.MultiIndex.from_frame(WEEKS.isocalendar()[["week", "year"]]),
     ],
     ids=lambda x: str(x[1]),
 )
-def test_dates_put_the_rows_in_order(index):
+def test_dates_put_the_rows_in_order_and_show_which_are_missing(index):
     table = logs(0).set_axis(index)
-    assert sales_as_arranged(table.sample(frac=1, random_state=0)) == (table.sales.tolist(), [])
+    assert sales_as_arranged(table.sample(frac=1, random_state=0)) == table.sales.tolist()
+    with pytest.raises(ValueError, match="rounds are missing"):
+        sales_as_arranged(table[np.arange(60) % 4 != 2])
 
 
 def test_labels_that_are_no_times_leave_the_order_alone():
     for index in np.random.default_rng(0).permutation(60), [f"r{-i}" for i in range(60)]:
-        assert sales_as_arranged(logs(0).set_axis(index)) == (logs(0).sales.tolist(), [])
+        assert sales_as_arranged(logs(0).set_axis(index)) == logs(0).sales.tolist()
 
 
-def test_times_that_cannot_be_read_leave_it_alone_and_say_so():
-    index = pd.Index(np.random.default_rng(0).exponential(size=60), name="response_time")
-    sales, [note] = sales_as_arranged(logs(0).set_axis(index))
-    assert sales == logs(0).sales.tolist() and "must be oldest first" in note
+def test_times_that_cannot_be_read_are_refused():
+    index = pd.Index([f"{i}. Woche" for i in range(60, 0, -1)], name="week")
+    with pytest.raises(ValueError, match=r"'60\. Woche', .* cannot be read as times"):
+        sales_as_arranged(logs(0).set_axis(index))
+
+
+def test_a_year_from_july_to_june_is_not_ordered_by_its_weeks_alone():
+    table = logs(0)[:52].set_axis(levels(year=[2023] * 26 + [2024] * 26, week=np.r_[27:53, 1:27]))
+    assert sales_as_arranged(table[::-1]) == table.sales.tolist()
+    with pytest.raises(ValueError, match="rounds are missing"):
+        sales_as_arranged(table.drop((2024, 1)))
 
 
 def test_row_numbers_that_were_shuffled_are_matched_and_an_array_is_not():
@@ -96,9 +115,40 @@ def test_row_numbers_that_were_shuffled_are_matched_and_an_array_is_not():
     assert rows.tables["rewards"]["sales"].tolist() == shuffled.tolist()
 
 
-def test_missing_and_repeated_dates_are_reported():
-    [note] = sales_as_arranged(logs(0).drop(WEEKS[[7, 30]]))[1]
-    assert "in 2 places, first between 2023-02-13" in note
+def test_every_fourth_week_missing_is_refused_with_the_dates():
+    dates = "14 place.*between 2023-01-16 and 2023-01-30, between 2023-02-13 and 2023-02-27"
+    with pytest.raises(ValueError, match=dates):
+        fitted(logs(0).drop(WEEKS[3::4]))
+
+
+@pytest.mark.parametrize(
+    ("table", "groups"),
+    [
+        (logs(0).drop(WEEKS[2::3])[:39], None),  # as many steps of two weeks as of one
+        (pd.concat([logs(0), logs(1)[::2]]), ["weekly"] * 60 + ["fortnightly"] * 30),
+        (logs(0).reset_index(drop=True).query("search > 0.1"), None),
+    ],
+    ids=["every third", "a sparser group", "rows dropped"],
+)
+def test_other_holes_are_refused(table, groups):
+    with pytest.raises(ValueError, match="rounds are missing"):
+        sales_as_arranged(table, groups)
+
+
+def test_regions_picked_from_a_longer_table_have_no_holes():
+    table, regions = logs(0).reset_index(drop=True), np.tile([*"abc"], 20)
+    found = sales_as_arranged(table[regions != "c"], regions[regions != "c"])
+    assert found == [*table.sales[::3], *table.sales[1::3]]
+
+
+@pytest.mark.wide
+def test_unbroken_stretches_as_groups_give_the_true_effects():
+    table = logs(0).drop(WEEKS[[19, 39]])
+    found = fitted(table, groups=WEEKS[[19, 39]].searchsorted(table.index))
+    np.testing.assert_allclose(found.h, [0.6, 1], atol=0.05)
+
+
+def test_repeated_dates_are_refused():
     with pytest.raises(ValueError, match=r"2023-01-02 .* in 6 rows\. .* with groups"):
         fitted(pd.concat(map(logs, range(6))))
 
