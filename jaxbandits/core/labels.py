@@ -190,36 +190,36 @@ def order_for(name: str, own: Labels, wanted: Labels) -> np.ndarray | None:
     """Where in `own` each wanted label is, or None if the two are to be matched by position."""
     if own is None or wanted is None or len(own) != len(wanted) or own.equals(wanted):
         return None  # a wrong length is for the caller to report, as a wrong shape
+    own_counts, wanted_counts = _only_counts(own), _only_counts(wanted)
     if not (own.is_unique and wanted.is_unique and own.isin(wanted).all()):
         own, wanted = _plain(own), _plain(wanted)
         if own.equals(wanted):
             return None
-    shared = own.isin(wanted)
-    if shared.all() and own.is_unique and wanted.is_unique:
-        if _only_counts(own) != _only_counts(wanted):  # as after a reset_index of one of them
+    if own.is_unique and wanted.is_unique and own.isin(wanted).all():
+        if own_counts != wanted_counts:  # as after a reset_index of one of them
             message = f"{name} is reordered by its labels; pass .to_numpy() to keep its order"
             warnings.warn(message, UserWarning, stacklevel=4)
         return own.get_indexer(wanted)
-    if _only_counts(own) or _only_counts(wanted):
+    if own_counts or wanted_counts:
         return None
-    conflict = f"{name} is labelled {_shown(own)}, but must match {_shown(wanted)}"
-    cure = "give both the same labels, or pass .to_numpy() to match by position"
-    if (shared & (own.to_numpy() != wanted.to_numpy())).any():
-        raise ValueError(f"{conflict}: {cure}")
-    warnings.warn(f"{conflict}, and is taken in the order given: {cure}", UserWarning, stacklevel=4)
-    return None
+    raise ValueError(
+        f"{name} is labelled {_shown(own)}, but must match {_shown(wanted)}: "
+        "give both the same labels, or pass .to_numpy() to match by position"
+    )
 
 
 def _plain(labels: Labels) -> Labels:
     """As text, so that "TV " is "tv", and 2024 is "2024"."""
-    text = labels.to_flat_index().astype(str).str.strip().str.casefold()
-    return labels if _only_counts(labels) else text.rename(None)
+    return labels.to_flat_index().astype(str).str.strip().str.casefold()
 
 
 def _only_counts(labels: Labels) -> bool:
-    """Whether they are pandas' default 0, 1, 2, ..., or the row numbers that `read_table` gives."""
-    is_whole = labels.dtype.kind in "iu"
-    return is_whole and (labels.name == "row" or np.array_equal(labels, np.arange(len(labels))))
+    """Whether they are pandas' 0, 1, 2, ..., R's 1, 2, 3, ..., or `read_table`'s row numbers."""
+    firsts = (0, 1) if labels.name is None else (0,)
+    if labels.dtype.kind not in "iu":  # a file's header is text
+        return any(all(x == str(i) for i, x in enumerate(labels, first)) for first in firsts)
+    counts = (np.array_equal(labels, first + np.arange(len(labels))) for first in firsts)
+    return labels.name == "row" or any(counts)
 
 
 def _shown(labels: Labels) -> str:

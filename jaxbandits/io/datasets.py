@@ -17,7 +17,7 @@ def backbone(name: str = "topozoo/Abilene") -> "nx.Graph":
     import networkx as nx
 
     try:
-        topology = _from_extra("topohub").get(name, use_names=True)
+        topology = from_extra("topohub").get(name, use_names=True)
     except KeyError:
         raise ValueError(f"name {name!r} is not in TopoHub; one that is: topozoo/Abilene") from None
     return nx.node_link_graph(topology, edges="edges")
@@ -25,10 +25,10 @@ def backbone(name: str = "topozoo/Abilene") -> "nx.Graph":
 
 def digits() -> "pd.DataFrame":
     """scikit-learn's 1,797 handwritten digits (Alpaydin and Kaynak, 1998), labelled by "target"."""
-    return _from_extra("sklearn.datasets").load_digits(as_frame=True).frame
+    return from_extra("sklearn.datasets").load_digits(as_frame=True).frame
 
 
-def _from_extra(module: str) -> ModuleType:
+def from_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -9,7 +9,7 @@ import networkx as nx
 import pandas as pd
 
 from jaxbandits.io.files import decoded, warn
-from jaxbandits.io.layout import read_cells
+from jaxbandits.io.layout import read_cells, unnamed_first
 from jaxbandits.io.numerals import Notation, bad_cell, refuse_unreadable, typed
 from jaxbandits.io.tables import Names, picked
 
@@ -24,20 +24,27 @@ def from_table(
     path: Path,
     directed: bool | None,
     ends: tuple,
+    encoding: str,
     header: bool | None = None,
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     missing: Names = (),
 ) -> nx.Graph:
-    text = "" if path.suffix.lower() == ".xlsx" else decoded(path)
+    text = "" if path.suffix.lower() == ".xlsx" else decoded(path, encoding)
     lines = re.findall(r"(?m)^[^\s#].*", text)
     if lines and all(re.search(r"[\s,]\{.*\}\s*$", line) for line in lines):
         return _from_networkx(path, lines, bool(directed))
     if text and not separator and not re.search(r"[\t;|,]", text):
         separator = " "
-    notation, known = Notation.given(separator, decimal, missing), (*_TAILS[:3], *_HEADS[:3])
+    notation = Notation.given(separator, decimal, missing, encoding)
+    known = (*_TAILS[:3], *_HEADS[:3])
     cells, notation = read_cells(path, notation, header, sheet, known_names=known)
+    if unnamed := unnamed_first([*cells]):
+        if {*cells.iloc[:, 0].map(str)} == {*cells.columns[1:]}:
+            raise ValueError(f"{path} is a matrix of nodes by nodes, and must have a row an edge")
+        warn(path, "the first column has no name, and is left out")
+        cells = cells.drop(columns=unnamed)
     if ends.count(None) == 1:
         raise ValueError("source and target must be given together")
     names = _ends(path, cells) if None in ends else picked(path, [*cells], ends)
@@ -53,27 +60,42 @@ def from_table(
         directed = True in kinds if directed is None else directed
         if kinds != {directed}:
             warn(path, f"directed={directed} overrides what the file declares")
-    attributes = [row.dropna().to_dict() for _, row in rest.astype(object).iterrows()]
-    return _graph(path, cells[names].map(lambda x: str(x).strip()), attributes, bool(directed))
+    nodes = cells[names].map(lambda x: str(x).strip())
+    return _graph(path, nodes, _attributes(rest), bool(directed))
 
 
-def from_tntp(path: Path) -> nx.Graph:
+def _attributes(table: pd.DataFrame) -> list[dict]:
+    """An edge has no attribute for a missing cell."""
+    return [row.dropna().to_dict() for _, row in table.astype(object).iterrows()]
+
+
+def from_tntp(path: Path, encoding: str) -> nx.Graph:
     """The format of Transportation Networks for Research: directed links, and a "~" header."""
-    about, _, body = decoded(path).partition("<END OF METADATA>")
+    about, _, body = decoded(path, encoding).partition("<END OF METADATA>")
     declared = dict(re.findall(r"<(NUMBER OF LINKS|FIRST THRU NODE)>\s*(\d+)", about))
-    rows = [line.replace(";", " ").split() for line in re.findall(r"(?m)^\s*(\d.*)", body)]
+    lines = re.findall(r"(?m)^\s*(\d.*?)(?:\t? *;\s*)?$", body)
     header = "".join(re.findall(r"(?m)^\s*~(.*?)[;\s]*$\s*\d", body)[:1]).strip()
     names = [
         x.strip().lower().replace(" ", "_") for x in header.split("\t" if "\t" in header else None)
     ]
     links = int(declared["NUMBER OF LINKS"])
-    if links != len(rows) or {*map(len, rows)} != {len(names)}:
-        raise ValueError(f"it declares {links} links with the columns {names}, which its rows lack")
-    if int(first := declared.get("FIRST THRU NODE", 1)) > 1:
-        warn(path, f"nodes below {first} are zones that no route may cross: remove those unused")
-    cells = pd.DataFrame(rows, range(1, links + 1), names, dtype=object)
-    attributes = typed(path, cells.iloc[:, 2:], Notation.given(None, ".")).to_dict("records")
-    return _graph(path, cells.iloc[:, :2], attributes, True)
+    if links != len(lines):
+        raise ValueError(f"it declares {links} links, and has {len(lines)}")
+    if all(len(line.split()) > len(names) for line in lines):
+        names.append("link_type" if len(names) == 9 else "unnamed")  # the format's tenth column
+    rows = [line.split() if len(line.split()) >= len(names) else line.split("\t") for line in lines]
+    for row in (row for row in rows if len(row) != len(names)):
+        raise ValueError(f"the link {row} must have a cell for each of {names}")
+    cells = pd.DataFrame(rows, range(1, links + 1), names, dtype=object).map(str.strip)
+    numbers = cells.iloc[:, 2:].apply(pd.to_numeric)  # some are infinite
+    graph = _graph(path, cells.iloc[:, :2], _attributes(numbers), True)
+    zones = [node for node in graph if int(node) < int(declared.get("FIRST THRU NODE", 1))]
+    nx.set_node_attributes(graph, dict.fromkeys(zones, True), "zone")
+    if any(len({*nx.all_neighbors(graph, zone)}) > 1 for zone in zones):
+        warn(
+            path, f"nodes up to {max(zones)} are zones that no route may cross: remove those unused"
+        )
+    return graph
 
 
 def _from_networkx(path: Path, lines: list[str], directed: bool) -> nx.Graph:

@@ -50,11 +50,10 @@ def existing(path: str | os.PathLike[str], most_bytes: int | None = None) -> Pat
     return path
 
 
-def check_size(path: Path, size: int, most_bytes: int) -> None:
+def check_size(path: Path, size: int, most_bytes: int, how: str = "") -> None:
     if size > most_bytes:
-        raise ValueError(
-            f"{path} holds {size / 2**20:,.1f} MiB, and the limit is {most_bytes // 2**20:,} MiB"
-        )
+        held = f"{size / 2**20:,.1f} MiB {how}".strip()
+        raise ValueError(f"{path} holds {held}, and the limit is {most_bytes // 2**20:,} MiB")
 
 
 def check_version(path: Path, found: object, known: int) -> None:
@@ -67,16 +66,24 @@ def check_version(path: Path, found: object, known: int) -> None:
 
 
 @contextlib.contextmanager
-def decoding(path: Path) -> Iterator[None]:
+def decoding(path: Path, encoding: str | None) -> Iterator[None]:
+    """`encoding` is None for a format that is always UTF-8."""
     try:
         yield
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8 ({error.reason})") from None
+    except UnicodeError as error:
+        tried = "UTF-8" if encoding in (None, ENCODING) else encoding
+        cure = ", or name its encoding, as in encoding='latin-1'" if encoding else ""
+        raise ValueError(f"{path} is not {tried} text: save it as UTF-8{cure} ({error})") from None
 
 
-def decoded(path: Path) -> str:
-    with decoding(path):
-        return path.read_text(ENCODING)
+def decoded(path: Path, encoding: str | None = None) -> str:
+    with decoding(path, encoding):
+        return path.read_text(encoding or ENCODING)
+
+
+def lines_of(path: Path, encoding: str) -> Iterator[str]:
+    with decoding(path, encoding), path.open(encoding=encoding) as file:
+        yield from file
 
 
 def warn(path: Path, message: str) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxbandits.core.checks import unknown
-from jaxbandits.io.files import MAX_BYTES, decoded, existing, warn
-from jaxbandits.io.tables import TABLE_SUFFIXES
+from jaxbandits.io.files import ENCODING, MAX_BYTES, decoded, existing
+from jaxbandits.io.tables import SHEET_SUFFIXES
 
 if TYPE_CHECKING:
     import networkx as nx
 
-_LISTS = (*TABLE_SUFFIXES, ".edgelist", ".edges")
+_LISTS = (*SHEET_SUFFIXES, ".edgelist", ".edges")
 GRAPH_SUFFIXES = (".graphml", ".gml", ".json", ".tntp", *_LISTS)
 
 
@@ -24,6 +24,7 @@ def read_graph(
     directed: bool | None = None,
     source: str | int | None = None,
     target: str | int | None = None,
+    encoding: str = ENCODING,
     **table: Any,
 ) -> "nx.Graph":
     """A networkx graph from GraphML, GML, node-link JSON, TNTP or an edge list, up to 256 MiB.
@@ -32,12 +33,14 @@ def read_graph(
     if all of them are. Parallel edges are kept, in a multigraph.
 
     Args:
-        path: A file ending in .graphml, .gml, .json, .tntp, .edgelist, .edges or as a table does.
+        path: A file ending in .graphml, .gml, .json, .tntp, .edgelist, .edges, .csv, .tsv, .txt,
+            .data or .xlsx.
         names: The node attribute to call nodes by, such as "label"; by default their ids, or in
             GML their labels if no two are alike.
         directed: Whether a list's edges are directed; by default only if the file says so.
         source, target: A table's columns for the two ends; by default those with names such as
             from and to, or else the first two, after any that numbers the links.
+        encoding: That of a text file, as `open` names it. GraphML declares its own.
         table: For a table, `read_table`'s `header`, `sheet`, `separator`, `decimal` and `missing`.
     """
     import networkx as nx
@@ -48,11 +51,11 @@ def read_graph(
     if path.suffix.lower() not in GRAPH_SUFFIXES:
         raise ValueError(f"{path} must end in one of {GRAPH_SUFFIXES}")
     if path.suffix.lower() in _LISTS:
-        graph = from_table(path, directed, (source, target), **table)
+        graph = from_table(path, directed, (source, target), encoding, **table)
     elif (directed, source, target) != (None, None, None) or table:
-        raise ValueError(f"{path} is not a table, so only names can be set")
+        raise ValueError(f"{path} is not a table, so only names and encoding can be set")
     else:
-        graph = _from_format(path)
+        graph = _from_format(path, encoding)
     if not graph.number_of_edges():
         raise ValueError(f"{path} has no edges")
     if names is None:
@@ -66,7 +69,7 @@ def read_graph(
     return nx.relabel_nodes(graph, labels)
 
 
-def _from_format(path: Path) -> "nx.Graph":
+def _from_format(path: Path, encoding: str) -> "nx.Graph":
     import networkx as nx
 
     from jaxbandits.io.edges import from_tntp
@@ -78,14 +81,14 @@ def _from_format(path: Path) -> "nx.Graph":
         ".tntp": from_tntp,
     }
     try:
-        return readers[path.suffix.lower()](path)
+        return readers[path.suffix.lower()](path, encoding)
     except KeyError as error:
         raise ValueError(f"{path} is not a graph: it lacks the entry {error}") from None
     except (nx.NetworkXError, SyntaxError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not a {path.suffix} graph: {error}") from None
 
 
-def _from_graphml(path: Path) -> "nx.Graph":
+def _from_graphml(path: Path, encoding: str) -> "nx.Graph":
     import networkx as nx
 
     graph = nx.read_graphml(path)
@@ -107,12 +110,12 @@ def _with_numbers(graph: "nx.Graph") -> "nx.Graph":
     return graph
 
 
-def _from_gml(path: Path) -> "nx.Graph":
+def _from_gml(path: Path, encoding: str) -> "nx.Graph":
     import networkx as nx
 
     # networkx ends a number such as 5e-05 at the "e". The first branch passes over quoted text.
     exponent = r'"[^"]*"|(?<=\s)([-+]?\d+)([eE][-+]?\d+)\b'
-    text = re.sub(exponent, lambda x: f"{x[1]}.0{x[2]}" if x[1] else x[0], decoded(path))
+    text = re.sub(exponent, lambda x: f"{x[1]}.0{x[2]}" if x[1] else x[0], decoded(path, encoding))
     try:
         graph = nx.parse_gml(text, label=None)
     except nx.NetworkXError:  # it refuses parallel edges unless they are declared
@@ -122,13 +125,15 @@ def _from_gml(path: Path) -> "nx.Graph":
     return nx.relabel_nodes(graph, labels) if len(set(labels.values())) == len(graph) else graph
 
 
-def _from_json(path: Path) -> "nx.Graph":
+def _from_json(path: Path, encoding: str) -> "nx.Graph":
     import networkx as nx
 
-    data = json.loads(decoded(path))
+    data = json.loads(decoded(path, encoding))
     graph = nx.node_link_graph(data, edges=(key := "links" if "links" in data else "edges"))
     if len(graph) != len(data["nodes"]):
         raise ValueError("a node is listed twice, or an edge names one that is not listed")
     if graph.number_of_edges() < len(data[key]):
-        warn(path, 'parallel edges are merged, as "multigraph" is false')
+        # networkx merges parallel edges unless they are declared, and have different keys.
+        apart = [edge | {"key": None} for edge in data[key]]
+        graph = nx.node_link_graph(data | {"multigraph": True, key: apart}, edges=key)
     return _with_numbers(graph)

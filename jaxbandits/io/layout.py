@@ -1,4 +1,4 @@
-"""Telling a table's title, header and totals from its data. A warning reports each guess."""
+"""Telling a table's title, header and totals from its data. What is left out is said."""
 
 import itertools
 import re
@@ -31,7 +31,6 @@ def read_cells(
     header: bool | None = None,
     sheet: str | None = None,
     *,
-    keeps_index: bool = False,
     known_names: Collection[str] = (),
     as_text: Callable[[list], list] = list,
 ) -> tuple[pd.DataFrame, Notation]:
@@ -46,8 +45,9 @@ def read_cells(
     if is_workbook:
         rows, notation = sheets.workbook_rows(path, sheet), notation._replace(separator="")
     else:
-        notation = notation._replace(separator=notation.separator or sheets.separator_of(path))
-        rows = sheets.first_rows(path, notation.separator, _ROWS_SAMPLED)
+        separator = notation.separator or sheets.separator_of(path, notation.encoding)
+        notation = notation._replace(separator=separator)
+        rows = sheets.first_rows(path, notation, _ROWS_SAMPLED)
     width = _without_title(path, rows)
     kept = dict(sheets.filled(path, rows.items(), width))
     cells = pd.DataFrame([*kept.values()], pd.Index([*kept], name="row"), dtype=object)
@@ -55,7 +55,8 @@ def read_cells(
     sample = cells.head(_ROWS_SAMPLED).map(str).astype(object)
     top, first = sample.index[0], sample.iloc[0].tolist()
     if header is None:
-        header = any(x.lower() in known_names for x in first) or _is_header(path, sample)
+        is_known = any(x.lower() in known_names for x in first)
+        header = is_known or _is_header(path, sample, notation.separator, bool(known_names))
     cells = cells.iloc[1:] if header else cells
     if cells.empty:
         raise ValueError(f"{path} has a header and no data")
@@ -73,13 +74,14 @@ def read_cells(
         warn(path, f"blank rows are left out: {str(blank)[1:-1]:.80}")
     names = names_of(cells)
     cells = cells[[*names]].set_axis([*names.values()] if header else range(len(names)), axis=1)
-    is_unnamed = len(names) > 1 and str(cells.columns[0]).lower() in ("", "unnamed: 0")
-    if is_unnamed and not keeps_index:
-        warn(path, "the first column has no name, and is left out; index=0 labels the rows with it")
-        cells = cells.iloc[:, 1:]
     if cells.columns.has_duplicates:
         raise ValueError(f"{path} has two columns named {cells.columns.value_counts().idxmax()!r}")
     return cells, notation
+
+
+def unnamed_first(names: list) -> list:
+    """The first of the names, if it stands for none, as where pandas or R saved row labels."""
+    return names[:1] if len(names) > 1 and str(names[0]).lower() in ("", "unnamed: 0") else []
 
 
 def _without_title(path: Path, rows: Rows) -> int:
@@ -113,7 +115,7 @@ def _is_title(row: list[str], width: int) -> bool:
     return (is_short or is_comment) and not (row[0].lower() in MISSING_NUMBER or is_numeral(row[0]))
 
 
-def _is_header(path: Path, sample: pd.DataFrame) -> bool:
+def _is_header(path: Path, sample: pd.DataFrame, separator: str, is_edges: bool) -> bool:
     sample = sample.loc[:, sample.any()]
     row, first, rest = sample.index[0], sample.iloc[0].tolist(), sample.iloc[1:].to_numpy()
     numeric = [i for i, column in enumerate(rest.T) if holds_numbers(column)]
@@ -130,17 +132,33 @@ def _is_header(path: Path, sample: pd.DataFrame) -> bool:
         raise bad_cell(path, row, named[0], first[named[0]], problem)
     if named or first == ["", *map(str, range(len(first) - 1))]:  # as pandas saves an array
         return True
-    if len(numeric) < len(first) or (all(map(str.isdecimal, first)) and _may_be_names(first, rest)):
+    if _may_be_names(sample, separator, is_edges):
+        raise ValueError(
+            f"{path}, row {row}: {', '.join(first):.60} may name the columns, or be data. "
+            "Set header=True or header=False"
+        )
+    texts = [i for i in range(len(first)) if i not in numeric]
+    if texts and not any(first[i] in rest[:, i] for i in texts):
         warn(path, f"row {row} is taken as data; set header=True if it names the columns")
     return False
 
 
-def _may_be_names(first: list[str], rest: np.ndarray) -> bool:
-    """Whether whole numbers count the columns, are years, or stand above fractions alone."""
-    numbers = np.array(first, float)
-    counts = (np.diff(numbers) == 1).all() if len(first) > 1 else numbers[0] == 0
-    above_fractions = not any(x.lstrip("-").isdecimal() for x in rest.ravel())
-    return bool(counts or above_fractions or (abs(numbers - 2000) <= 200).all())
+def _may_be_names(sample: pd.DataFrame, separator: str, is_edges: bool) -> bool:
+    """Whether the first row's numbers count the columns, are years, or are ids above fractions."""
+    columns = [x.tolist() for _, x in sample.items() if x.iloc[0] and len(x) > 1]
+    numeric = [x for x in columns if is_numeral(x[0])]
+    names = [int(x[0]) for x in numeric if x[0].isdecimal()]
+    if not 0 < len({*names}) == len(numeric):
+        return False
+    if any(x[0] in x[1:] for x in columns if x not in numeric):  # a class, such as "yes"
+        return False
+    is_from_pandas = names == [*range(len(names))]
+    if is_edges:  # "0 1" and "1,2" begin many a list
+        return is_from_pandas and separator not in (" ", "\t")
+    counts = is_from_pandas or (len(names) > 1 and names == [*range(1, len(names) + 1)])
+    above_fractions = not any(y.lstrip("-").isdecimal() for x in numeric for y in x[1:])
+    are_ids = above_fractions and len(names) > 1 and max(names) > 1
+    return counts or are_ids or all(1800 <= x <= 2200 for x in names)
 
 
 def label_of_total(cells: pd.DataFrame) -> str | None:

@@ -8,8 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null"})
-MISSING_NUMBER = MISSING | {"?"}
+# Among text only the spellings that programs write count, since "na" or "Nan" may be a name.
+MISSING_TEXT = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
+MISSING_NUMBER = frozenset({"", "?", *map(str.lower, MISSING_TEXT)})
+QUOTED = "\x1e"  # follows one of those spellings if it stood in quotes. `str.strip` removes it
 _UNITS = "$€£¥₹% \u00a0"
 _GROUPING = {mark: f"{other}' \u00a0\u202f\u2019" for mark, other in (".,", ",.")}
 _PATTERNS = {
@@ -27,13 +29,18 @@ class Notation(NamedTuple):
     separator: str
     decimal: str
     missing: frozenset[str]
+    encoding: str
 
     @classmethod
-    def given(cls, separator: str | None, decimal: str | None, missing: object = ()) -> Self:
+    def given(
+        cls, separator: str | None, decimal: str | None, missing: object, encoding: str
+    ) -> Self:
         if decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', got {decimal!r}")
+        if len(separator or "") > 1:
+            raise ValueError(f"separator must be one character, got {separator!r}")
         marks = frozenset(map(str, np.ravel(np.array(missing, object))))
-        return cls(separator or "", decimal or "", marks)
+        return cls(separator or "", decimal or "", marks, encoding)
 
 
 class Unreadable(ValueError):
@@ -79,7 +86,7 @@ def _likelier_mark(cells: pd.DataFrame) -> str:
 def as_labels(column: pd.Series, notation: Notation) -> pd.Index:
     """Numbers where that loses nothing, and otherwise the text, so "007" is not 7."""
     texts, mark = column.astype(str).str.strip(), notation.decimal or "."
-    if texts.str.fullmatch(rf"-?(0|[1-9]\d{{,14}})([{mark}]\d+)?").all():
+    if texts.str.fullmatch(rf"-?(0|[1-9]\d{{0,14}})([{mark}]\d+)?").all():
         numbers = pd.to_numeric(texts.str.replace(mark, "."))
         if numbers.nunique() == texts.nunique():  # or 2024.1 and 2024.10 would be one month
             return pd.Index(numbers)
@@ -107,14 +114,17 @@ def typed(path: Path, cells: pd.DataFrame, notation: Notation) -> pd.DataFrame:
         is_clear = pattern.fullmatch(cell) and doubtful.isdisjoint(cell)
         return float(cell.translate(plain)) if is_clear else np.inf
 
+    def text(cell: str) -> str | float:
+        bare = cell.strip().replace("\r\n", "\n")
+        is_missing = not bare or bare in missing or (bare in MISSING_TEXT and QUOTED not in cell)
+        return np.nan if is_missing else bare
+
     def converted(column: pd.Series) -> np.ndarray:
         values = column.to_numpy()
         if values.dtype == object:
             codes, distinct = pd.factorize(values, use_na_sentinel=False)
             if not holds_numbers(distinct, missing):
-                texts = (str(x).strip().replace("\r\n", "\n") for x in distinct)
-                kept = [np.nan if x.lower() in MISSING or x in missing else x for x in texts]
-                return np.array(kept, object)[codes]
+                return np.array([*map(text, map(str, distinct))], object)[codes]
             values = np.array([*map(number, distinct)], float)[codes]
         if np.isinf(values).any():
             cell = str(column[row := column.index[np.isinf(values).argmax()]]).strip()

@@ -1,6 +1,8 @@
 """The cells of a text file or of a workbook, by their row number as a spreadsheet shows it."""
 
+import contextlib
 import csv
+import io
 import itertools
 import re
 import warnings
@@ -8,17 +10,30 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 
 from jaxbandits.core.checks import one_of
-from jaxbandits.io.files import ENCODING, MAX_BYTES, check_size, decoding, warn
-from jaxbandits.io.numerals import MISSING_NUMBER, Notation, Unreadable, holds_numbers, only_mark
+from jaxbandits.io.files import MAX_BYTES, check_size, decoded, decoding, lines_of, warn
+from jaxbandits.io.numerals import (
+    MISSING_NUMBER,
+    MISSING_TEXT,
+    QUOTED,
+    Notation,
+    Unreadable,
+    holds_numbers,
+    is_numeral,
+    only_mark,
+)
 
 Rows = dict[int, list[Any]]
 # Before version 3.1, pandas may miss a number's last digits unless it is asked not to.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _NO_MARK = "\x1f"  # as the decimal mark, it makes pandas leave every fraction as text
+_NOT_COMPUTED = "is a formula that was not computed: recalculate the workbook, and save it"
+_NUMBERS_APART = re.compile(r"\d {2,}-?\.?\d")
+_QUOTED_MARK = re.compile(rf'"(?<!"")({"|".join(MISSING_TEXT)})(?="(?!"))')
 
 
 def is_blank(row: list) -> bool:
@@ -38,9 +53,11 @@ def filled(path: Path, rows: Iterable[tuple[int, list]], width: int) -> Iterator
         yield number, row[:width]
 
 
-def separator_of(path: Path) -> str:
+def separator_of(path: Path, encoding: str) -> str:
     """The separator in most lines. `csv.Sniffer` is misled by titles and by decimal commas."""
-    lines = [*itertools.islice((line.rstrip("\n") for line in _lines(path) if line.strip()), 200)]
+    lines = [
+        *itertools.islice((x.rstrip("\n") for x in lines_of(path, encoding) if x.strip()), 200)
+    ]
     for separator in "\t;|,":  # commas last, since they may be decimal
         splits = [len(row) > 1 for row in _split(path, lines, separator, strict=False)]
         if 2 * sum(splits) >= max(len(splits), 1):
@@ -50,14 +67,27 @@ def separator_of(path: Path) -> str:
                     f"{path}: {lines[-1]!r} may be one number or two. "
                     "Set separator=';' for decimal commas, or separator=',' for two columns"
                 )
-            return separator
-    words = [bool(re.fullmatch(r"[-+.\deE]+", x)) for x in "".join(lines[-1:]).split()]
-    return " " if len(words) > 1 and (words[-1] or 2 * sum(words) > len(words)) else "\t"
+            # A table that is aligned with spaces may use a tab here and there.
+            is_aligned = separator == "\t" and all(_NUMBERS_APART.search(x) for x in lines[-2:])
+            return " " if is_aligned else separator
+    return " " if _is_split_by_spaces(path, lines) else "\t"
 
 
-def first_rows(path: Path, separator: str, count: int) -> Rows:
+def _is_split_by_spaces(path: Path, lines: list[str]) -> bool:
+    """And so is not one column of text, such as addresses."""
+    rows = [*_split(path, lines, " ", strict=False)]
+    words = [bool(re.fullmatch(r"[-+.\deE]+", x)) for row in rows[-1:] for x in row]
+    if len(words) > 1 and (words[-1] or 2 * sum(words) > len(words)):
+        return True
+    is_padded = 2 * sum("  " in line.strip() for line in lines) > len(lines)
+    return is_padded or (len(words) > 1 and any(words) and len({*map(len, rows)}) == 1)
+
+
+def first_rows(path: Path, notation: Notation, count: int) -> Rows:
     """Each with its own number of cells, which tells a title from a header. pandas pads them."""
-    rows = itertools.islice(_split(path, _lines(path), separator), count)
+    rows = itertools.islice(
+        _split(path, lines_of(path, notation.encoding), notation.separator), count
+    )
     return {number: [cell.strip() for cell in row] for number, row in enumerate(rows, 1)}
 
 
@@ -68,16 +98,20 @@ def text_cells(
 
     Where the sample has a column of numbers, plain ones are parsed. All else stays text.
     """
-    numeric = [i for i, x in sample.items() if x.any() and holds_numbers(x, notation.missing)]
+    numeric = [i for i, x in sample.items() if holds_numbers(x, notation.missing)]
+    numeric = [i for i in numeric if any(map(is_numeral, sample[i]))]  # names may follow "na"
     notation = notation._replace(decimal=notation.decimal or only_mark(sample[numeric]))
     numeric = [i for i in numeric if not sample[i].str.match(r"0\d|\d{16,}$").any()]  # may be ids
-    first, separator = sample.index[0], notation.separator
+    first, separator, encoding = sample.index[0], notation.separator, notation.encoding
+    # pandas does not say which cells stood in quotes, by which R tells the name "NA" from a gap.
+    text = decoded(path, encoding) if len(numeric) < sample.shape[1] else ""
+    text = _QUOTED_MARK.sub(rf"\g<0>{QUOTED}", text) if _QUOTED_MARK.search(text) else ""
 
     def parsed(columns: int) -> pd.DataFrame:
-        with decoding(path), warnings.catch_warnings(action="ignore"):  # of mixed types
+        with decoding(path, encoding), warnings.catch_warnings(action="ignore"):  # of mixed types
             return pd.read_csv(
-                path,
-                encoding=ENCODING,
+                io.StringIO(text) if text else path,
+                encoding=encoding,
                 sep=r"\s+" if separator == " " else separator,
                 skipinitialspace=True,
                 skiprows=first - 1,
@@ -91,33 +125,28 @@ def text_cells(
             )
 
     try:
-        cells = parsed(max(width, len(first_rows(path, separator, first)[first])))
+        cells = parsed(max(width, len(first_rows(path, notation, first)[first])))
     except pd.errors.ParserError:  # a row is longer than the first, perhaps by empty cells alone
-        cells = parsed(max(map(len, _split(path, _lines(path), separator))))
+        cells = parsed(max(map(len, _split(path, lines_of(path, encoding), separator))))
     cells.index = pd.RangeIndex(first, first + len(cells), name="row")
 
     # pandas reads a short row, the blank ",," and the data "NA,NA,NA" alike, so the text decides.
     last, beyond = cells[width - 1], cells.iloc[:, width:]
     doubtful = cells.index[last.isna() | last.eq("") | beyond.ne("").any(axis=1)].tolist()
-    rows = _rows_numbered(path, separator, doubtful, cells.index[-1])
+    rows = _rows_numbered(path, notation, doubtful, cells.index[-1])
     blank = {*doubtful} - {number for number, _ in filled(path, rows, width)}
     return (cells.drop(index=blank) if blank else cells).iloc[:, :width], notation
 
 
 def _rows_numbered(
-    path: Path, separator: str, numbers: list[int], last: int
+    path: Path, notation: Notation, numbers: list[int], last: int
 ) -> Iterable[tuple[int, list]]:
     if not numbers:
         return ()
-    lines, wanted = [*_lines(path)], {*numbers}
+    lines, separator, wanted = [*lines_of(path, notation.encoding)], notation.separator, {*numbers}
     if len(lines) == last:  # no cell holds a line break, so the other lines need no splitting
         return zip(numbers, _split(path, [lines[n - 1] for n in numbers], separator), strict=True)
     return ((n, row) for n, row in enumerate(_split(path, lines, separator), 1) if n in wanted)
-
-
-def _lines(path: Path) -> Iterator[str]:
-    with decoding(path), path.open(encoding=ENCODING) as file:
-        yield from file
 
 
 def _split(path: Path, lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[list]:
@@ -132,10 +161,12 @@ def _split(path: Path, lines: Iterable[str], separator: str, strict: bool = True
 def workbook_rows(path: Path, sheet: str | None) -> Rows:
     """A cell that is stored as a number stays one, and any other becomes text."""
     import openpyxl
+    from openpyxl.worksheet.cell_range import CellRange
 
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(part.file_size for part in archive.infolist()), MAX_BYTES)
+            is_computed = _is_computed(archive)
         book, formulas = (openpyxl.load_workbook(path, data_only=x) for x in (True, False))
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
         raise ValueError(f"{path} is not an xlsx workbook, or is damaged: {error}") from None
@@ -146,7 +177,14 @@ def workbook_rows(path: Path, sheet: str | None) -> Rows:
     page = book[one_of("sheet", sheet or (numeric or names)[0], names)]
     if sheet is None and len(names) > 1:
         warn(path, f"of the sheets {names}, only {page.title!r} holds numbers, and is read")
-    rows = [[*map(_value, *pair)] for pair in zip(page.rows, formulas[page.title].values)]  # noqa: B905
+    rows = [[*map(_value, row)] for row in page.values]
+    for written in (x for row in formulas[page.title].rows for x in row if x.data_type == "f"):
+        saved = page[written.coordinate]
+        if not is_computed or (saved.value is None and saved.data_type == "n"):
+            area = CellRange(getattr(written.value, "ref", written.coordinate))  # it may fill many
+            for row, column in area.cells:
+                with contextlib.suppress(IndexError):  # past the last cell that is stored
+                    rows[row - 1][column - 1] = Unreadable(_NOT_COMPUTED)
     for area in page.merged_cells.ranges:
         top = rows[area.min_row - 1]
         value, is_title = top[area.min_col - 1], top.count("") >= len(top) - 1
@@ -157,8 +195,16 @@ def workbook_rows(path: Path, sheet: str | None) -> Rows:
     return dict(enumerate(rows, 1))
 
 
-def _value(cell: Any, written: object) -> object:
-    if cell.value is None and written is not None and cell.data_type == "n":
-        return Unreadable("is a formula with no saved value: open the file, and save it")
-    is_number = type(cell.value) in (int, float)
-    return cell.value if is_number else "" if cell.value is None else str(cell.value).strip()
+def _is_computed(archive: zipfile.ZipFile) -> bool:
+    """Programs that cannot compute save a 0, and say so. openpyxl says so of every workbook."""
+    parts = (archive.read(x) for x in archive.namelist() if x.endswith("workbook.xml"))
+    for settings in (x for part in parts for x in ElementTree.XML(part).findall("{*}calcPr")):
+        is_manual = settings.get("calcMode") == "manual"
+        is_stale = is_manual and settings.get("calcOnSave") in ("0", "false")
+        if is_stale or settings.get("fullCalcOnLoad") in ("1", "true"):
+            return False
+    return True
+
+
+def _value(cell: object) -> object:
+    return cell if type(cell) in (int, float) else "" if cell is None else str(cell).strip()

@@ -1,4 +1,4 @@
-"""`read_table`: a CSV, TSV or xlsx file as a DataFrame."""
+"""`read_table`: a file as a DataFrame."""
 
 import os
 from collections.abc import Sequence
@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxbandits.core.checks import unknown
-from jaxbandits.io.files import MAX_BYTES, existing, warn
+from jaxbandits.io.files import ENCODING, MAX_BYTES, existing, warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+    from jaxbandits.io.numerals import Notation
+
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".xlsx")
+TABLE_SUFFIXES = (*SHEET_SUFFIXES, ".parquet", ".arff", ".libsvm", ".svm")
 Names = str | int | Sequence[str | int]
 
 
@@ -28,22 +31,25 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     missing: Names = (),
+    encoding: str = ENCODING,
 ) -> "pd.DataFrame":
-    """Read a CSV, TSV or xlsx file, of at most 256 MiB.
+    """Read a CSV, TSV, xlsx, Parquet, ARFF or LIBSVM file, of at most 256 MiB.
 
-    The separator, the decimal mark and the header are found from the file. A title, a blank row, an
-    unnamed index column and a row that is labelled as a total are left out, each with a warning. A
-    column that is mostly numbers must be all numbers, or missing.
+    The separator, the decimal mark and the header are found from the file. A title, a blank row and
+    a row that is labelled as a total are left out, each with a warning. A column that is mostly
+    numbers must be all numbers, or missing.
 
     Args:
-        path: A file in UTF-8, or a workbook.
+        path: The file. Parquet and LIBSVM need the extra `data`.
         columns: The columns to keep, by name in any letter case, or by position from 0.
-        index: Likewise, those that label the rows, such as a date; by default the row's number.
+        index: Likewise, those that label the rows, such as a date; by default a first column with
+            no name, or else the row's number.
         header: Whether the first row names the columns, which are otherwise 0, 1, ....
         footer: Whether the last row sums up the others, and so is left out.
         sheet: The workbook's sheet to read, if several hold data.
         separator, decimal: The characters to assume, if the file could be read in two ways.
         missing: Marks of a missing value, beyond nothing, NA, N/A, NaN, null and, among numbers, ?.
+        encoding: That of a text file, as `open` names it, such as "latin-1".
 
     Examples:
         >>> import jaxbandits as jb
@@ -52,25 +58,49 @@ def read_table(
         >>> jb.read_table("spend.csv").to_dict("list")
         {'tv': [0.5, 1.25], 'web': [1, 2]}
     """
+    from jaxbandits.io import numerals, typed_formats
+
+    path = existing(path, MAX_BYTES)
+    notation = numerals.Notation.given(separator, decimal, missing, encoding)
+    has_layout = (header, sheet, separator, decimal) != (None,) * 4
+    if not (reader := typed_formats.reader_for(path, encoding, has_layout)):
+        return _from_cells(path, notation, columns, index, header, footer, sheet)
+    if has_layout:
+        raise ValueError(f"{path} has its own layout: set no header, sheet, separator or decimal")
+    table = reader(path, encoding).iloc[: -1 if footer else None]
+    if table.empty:
+        raise ValueError(f"{path} has no data")
+    if notation.missing:
+        table = table.mask(table.isin(np.ravel(np.array(missing, object))))
+    labels = [] if index is None else picked(path, [*table], index)
+    wanted = _wanted(path, [*table], columns, labels)
+    return (table.set_index(labels) if labels else table)[wanted]
+
+
+def _from_cells(
+    path: Path,
+    notation: "Notation",
+    columns: Names | None,
+    index: Names | None,
+    header: bool | None,
+    footer: bool | None,
+    sheet: str | None,
+) -> "pd.DataFrame":
     from jaxbandits.io import layout, numerals
 
-    path, notation = existing(path, MAX_BYTES), numerals.Notation.given(separator, decimal, missing)
-
     def label_columns(names: list) -> list:
-        return [] if index is None else picked(path, names, index)
+        return layout.unnamed_first(names) if index is None else picked(path, names, index)
 
-    cells, notation = layout.read_cells(
-        path, notation, header, sheet, keeps_index=index is not None, as_text=label_columns
-    )
+    cells, notation = layout.read_cells(path, notation, header, sheet, as_text=label_columns)
     cells = cells.iloc[:-1] if footer else cells
     while footer is None and (label := layout.label_of_total(cells)):
         warn(path, f"row {cells.index[-1]}, {label!r}, is left out; footer=False keeps it")
         cells = cells.iloc[:-1]
-    labels = label_columns([*cells])
-    wanted = [*cells] if columns is None else picked(path, [*cells], columns)
-    if not (wanted := [x for x in wanted if x not in labels]):
-        raise ValueError(f"{path} has no column left, beside its index")
-    table = numerals.typed(path, cells[wanted], notation)
+    labels, unnamed = label_columns([*cells]), layout.unnamed_first([*cells])
+    if columns is None and unnamed and unnamed[0] not in labels:
+        warn(path, "the first column has no name, and is left out")
+    names = [*cells][len(unnamed) if index is None or columns is None else 0 :]
+    table = numerals.typed(path, cells[_wanted(path, names, columns, labels)], notation)
     if footer is None and layout.sums_up(table):
         raise ValueError(
             f"{path}, row {table.index[-1]}: this looks like a row of totals or of means. "
@@ -78,7 +108,17 @@ def read_table(
         )
     numerals.refuse_unreadable(path, cells[labels])
     levels = [numerals.as_labels(cells[x], notation) for x in labels]
+    if index is None and levels and levels[0].dtype.kind == "f":
+        raise ValueError(f"{path}: the first column has no name: give it one, or set index=0")
+    levels = [x.rename(None) if x.name in unnamed else x for x in levels]
     return table.set_index(levels) if levels else table
+
+
+def _wanted(path: Path, names: list, columns: Names | None, labels: list) -> list:
+    wanted = names if columns is None else picked(path, names, columns)
+    if not (wanted := [x for x in wanted if x not in labels]):
+        raise ValueError(f"{path} has no column left, beside its index")
+    return wanted
 
 
 def picked(path: Path, names: list, columns: Names) -> list:

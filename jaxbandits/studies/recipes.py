@@ -1,5 +1,6 @@
 """Building an environment or a policy from its table in a study file."""
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -20,7 +21,7 @@ from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.sweep.grid import Range, grid
 from jaxbandits.fitting.fit import Fit
 from jaxbandits.io.graphs import GRAPH_SUFFIXES, read_graph
-from jaxbandits.io.tables import read_table
+from jaxbandits.io.tables import TABLE_SUFFIXES, read_table
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -58,7 +59,7 @@ class Recipes:
         return grid(cell, **axes) if axes else cell()
 
     def _value(self, where: str, key: str, value: object, choices: Table) -> object:
-        if isinstance(value, str) and value.lower().endswith(GRAPH_SUFFIXES):
+        if isinstance(value, str) and value.lower().endswith((*GRAPH_SUFFIXES, *TABLE_SUFFIXES)):
             value = {"file": value}
         if not isinstance(value, dict):
             return value
@@ -114,7 +115,7 @@ class Recipes:
     def _read(self, where: str, key: str, file: str, **options: Any) -> object:
         path = self._folder / Path(str(file)).expanduser()
         if key == "graph":
-            table = "header", "sheet", "separator", "decimal", "missing"
+            table = "header", "sheet", "separator", "decimal", "missing", "encoding"
             for option in options:
                 one_of(
                     f"{where}: the key", option, ("names", "directed", "source", "target", *table)
@@ -122,6 +123,8 @@ class Recipes:
             return read_graph(path, **options)
         _check_keys(where, read_table, {"path": path} | options)
         frame = read_table(path, **options)
+        if "index" not in options:
+            frame = _with_row_labels(path, frame, options, may_hold_text=key in _FRAMES)
         if key in _FRAMES:
             return frame.iloc[:, 0] if key == "label" else frame
         return _array_of(path, frame, key in _MATRICES, is_picked="columns" in options)
@@ -168,6 +171,24 @@ def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
             yield from _sweeps(f"{where}.{key}", value)
 
 
+def _with_row_labels(
+    path: Path, table: "pd.DataFrame", options: Table, may_hold_text: bool
+) -> "pd.DataFrame":
+    """A first column of names or dates that is no data labels the rows, so they can be matched."""
+    from jaxbandits.fitting.dates import is_time
+
+    if table.index.name != "row":
+        return table
+    with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):  # said already
+        indexed = read_table(path, **options, index=0)
+        is_text = indexed.index.dtype.kind == "O"
+        if indexed.shape == table.shape:  # `columns` left it out
+            return indexed if is_text or is_time(indexed.index) else table
+        if is_text and not may_hold_text and table.dtypes.iloc[0].kind == "O":
+            return indexed
+    return table
+
+
 def _array_of(path: Path, table: "pd.DataFrame", is_matrix: bool, is_picked: bool) -> np.ndarray:
     """A file's table as numbers. It keeps its labels, to be matched with other files by name."""
     from jaxbandits.io.numerals import bad_cell
@@ -182,8 +203,10 @@ def _array_of(path: Path, table: "pd.DataFrame", is_matrix: bool, is_picked: boo
     numbers, first = np.array(table, float), table.iloc[:, 0].to_numpy()
     counts_rows = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
     if counts_rows and not is_picked and numbers.shape[1] > 1:
-        message = f"{path}: the first column counts the rows, and is used as data all the same"
-        warnings.warn(f"{message}; pick the others with columns", UserWarning, stacklevel=1)
+        raise ValueError(
+            f"{path}: the first column counts the rows. Set index = 0 if it labels them, or else "
+            "list it in columns"
+        )
     if is_matrix or 1 not in numbers.shape:
         return labelled(numbers, table.axes)
     return labelled(numbers.ravel(), [table.index if numbers.shape[1] == 1 else table.columns])

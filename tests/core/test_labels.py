@@ -70,8 +70,9 @@ def test_labels_that_disagree_are_reported():
         return jb.StochasticLinear(ARMS, pd.Series([1, 2], names)).theta.tolist()
 
     assert theta_for(["Web ", "TV"]) == [2, 1] and theta_for([0, 1]) == [1, 2]
-    with pytest.warns(UserWarning, match=r"theta is labelled \(a, b\), but must match \(tv, web\)"):
-        assert theta_for(["a", "b"]) == [1, 2]
+    assert theta_for([1, 2]) == theta_for(["0", "1"]) == [1, 2]
+    with pytest.raises(ValueError, match=r"labelled \(b_web, b_tv\), but must match \(tv, web\)"):
+        theta_for(["b_web", "b_tv"])
     with pytest.raises(ValueError, match="give both the same labels"):
         theta_for(["web", "radio"])
 

@@ -2,6 +2,7 @@ import json
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import shared_file
 
@@ -122,8 +123,57 @@ def test_tntp(saved, header):
     assert graph.is_directed() and sorted(graph.edges(data="length")) == LINKS
     with pytest.raises(ValueError, match="declares 7 links"):
         jb.read_graph(saved(text.replace("> 6", "> 7"), "net.tntp"))
-    with pytest.warns(UserWarning, match="nodes below 2 are zones"):
-        jb.read_graph(saved(text.replace("> 1", "> 2"), "net.tntp"))
+    with pytest.warns(UserWarning, match="nodes up to 1 are zones"):
+        graph = jb.read_graph(saved(text.replace("> 1", "> 2"), "net.tntp"))
+    assert nx.get_node_attributes(graph, "zone") == {1: True}
+
+
+def tntp(names, *rows):
+    about = f"<NUMBER OF LINKS> {len(rows)}\n<END OF METADATA> \n\n"
+    return about + "\n".join(["~\t" + "\t".join(names), *(f"\t{row}" for row in rows)])
+
+
+def test_tntp_whose_last_column_has_no_name(saved):
+    names = ["Init node", "Term node", *"abcdefg", ""]
+    graph = jb.read_graph(saved(tntp(names, "1\t2\t" + "0.5\t" * 7 + "3;"), "net.tntp"))
+    assert graph[1][2] == dict.fromkeys("abcdefg", 0.5) | {"link_type": 3}
+
+
+def test_tntp_with_empty_and_infinite_cells(saved):
+    names, rows = (
+        ["from", "to", "time", "toll", ";"],
+        ["1\t2\t\t4\t;", "2\t3\tinf\t\t;", "3 1 2 5 ;"],
+    )
+    graph = jb.read_graph(saved(tntp(names, *rows), "net.tntp"))
+    expected = [{"toll": 4}, {"time": np.inf}, {"time": 2, "toll": 5}]
+    assert [x for *_, x in graph.edges(data=True)] == expected
+    with pytest.raises(ValueError, match="must have a cell for each"):
+        jb.read_graph(saved(tntp(names, *rows, "3\t2\t5\t;"), "net.tntp"))
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("from,to\nKöln,Bonn\n", "a.csv"),
+        (
+            '{"nodes":[{"id":"Köln"},{"id":"Bonn"}],"edges":[{"source":"Köln","target":"Bonn"}]}',
+            "a.json",
+        ),
+    ],
+)
+def test_another_encoding_is_asked_for_and_then_used(saved, text, name):
+    path = saved(text.encode("latin-1"), name)
+    with pytest.raises(ValueError, match="encoding='latin-1'"):
+        jb.read_graph(path)
+    assert list(jb.read_graph(path, encoding="latin-1")) == ["Köln", "Bonn"]
+
+
+def test_what_pandas_saves_gives_no_false_edges(saved):
+    with pytest.raises(ValueError, match="Set header=True or header=False"):
+        jb.read_graph(saved(pd.DataFrame([(5, 6), (6, 7)]).to_csv(index=False)))
+    assert list(jb.read_graph(saved("0 1\n1 2\n")).edges) == [(0, 1), (1, 2)]
+    with pytest.raises(ValueError, match="matrix of nodes by nodes"):
+        jb.read_graph(saved(nx.to_pandas_adjacency(nx.path_graph("abc")).to_csv()))
 
 
 def test_gml_with_parallel_links_and_bare_exponents(saved):
@@ -143,10 +193,10 @@ def test_graphml_with_numbers_typed_as_strings_and_a_default(tmp_path):
     ]
 
 
-def test_json_that_hides_a_parallel_edge_warns(saved):
-    data = nx.node_link_data(nx.MultiGraph([(0, 1), (0, 1)]), edges="edges") | {"multigraph": False}
-    with pytest.warns(UserWarning, match="parallel edges are merged"):
-        jb.read_graph(saved(json.dumps(data), "a.json"))
+def test_json_keeps_parallel_edges_that_it_does_not_declare(saved):
+    graph = nx.MultiGraph([(0, 1, {"km": 1}), (0, 1, {"km": 9})])
+    data = nx.node_link_data(graph, edges="edges") | {"multigraph": False}
+    assert jb.read_graph(saved(json.dumps(data), "a.json")).adj == graph.adj
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,9 +1,13 @@
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 from helpers import shared_file
 from openpyxl.chart import BarChart
+from openpyxl.worksheet.formula import ArrayFormula
 
 import jaxbandits as jb
 from jaxbandits.io import files
@@ -23,6 +27,7 @@ VALUES = [[0.5, 1], [-0.25, 2], [1500.75, 3]]
         CLEAN.replace(",", "   "),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("\n", ",\n"),
+        ",tv,web\n0,0.5,1\n1,-0.25,2\n2,1500.75,3\n",
         "tv;web\n0,5;1\n\u22120,25;2\n1.500,75;3",
         'tv,web\n0.5,1\n-2.5e-1,2\n"1,500.75",3',
     ],
@@ -38,10 +43,8 @@ def test_other_spellings_of_a_table_read_alike(saved, text):
         ("Spend in 2024\n\n" + CLEAN, "title"),
         ("Spend in 2024,\n" + CLEAN, "title"),
         (CLEAN.replace("2\n", "2\n\n"), "blank rows are left out: 4"),
-        (",tv,web\n0,0.5,1\n1,-0.25,2\n2,1500.75,3\n", "index"),
         (CLEAN + "Total,6\n", "row 5, 'Total', is left out"),
         (CLEAN + "Grand Total,6\nAverage,2\n", "is left out; footer=False keeps it"),
-        (",0,1\n0,0.5,1\n1,-0.25,2\n2,1500.75,3\n", "index"),
     ],
 )
 def test_what_is_left_out_is_said(saved, text, word):
@@ -52,8 +55,7 @@ def test_what_is_left_out_is_said(saved, text, word):
 def test_a_header_is_told_from_data(saved):
     assert jb.read_table(saved(CLEAN[7:])).to_numpy().tolist() == VALUES
     years = saved(CLEAN.replace("tv,web", "2023,2024"))
-    with pytest.warns(UserWarning, match="row 1 is taken as data"):
-        assert len(jb.read_table(years)) == 4
+    assert len(jb.read_table(years, header=False)) == 4
     assert jb.read_table(years, header=True, columns=["2024"])["2024"].tolist() == [1, 2, 3]
 
 
@@ -151,10 +153,27 @@ def test_marks_of_a_missing_value(saved):
         jb.read_table(saved("a,b\n1,2\n3,-\n"))
 
 
-@pytest.mark.parametrize("text", ["0\n0.5\n0.4\n0.3\n", "2019,2021,2023\n1,5,2\n7,3,1\n"])
-def test_numbers_that_may_be_a_header_are_pointed_out(saved, text):
-    with pytest.warns(UserWarning, match="set header=True"):
-        assert len(jb.read_table(saved(text))) == 1 + len(jb.read_table(saved(text), header=True))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0\n0.5\n0.4\n0.3\n",
+        pd.DataFrame(np.eye(3)).to_csv(index=False),
+        "2019,2021,2023\n1,5,2\n7,3,1\n",
+        "region,2023,2024\nnorth,5,2\nsouth,3,1\n",
+        "0,50,100\n0.1,0.4,0.5\n",
+    ],
+)
+def test_numbers_that_may_be_a_header_are_refused_until_header_settles_it(saved, text):
+    with pytest.raises(ValueError, match=r"row 1: .* Set header=True or header=False"):
+        jb.read_table(saved(text))
+    rows = [len(jb.read_table(saved(text), header=x)) for x in (False, True)]
+    assert rows == [text.count("\n"), text.count("\n") - 1]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("text", ["1,0\n0.6,0.8\n", "2,2\n0.5,0.5\n", "1,2,yes\n3,4,yes\n"])
+def test_numbers_that_cannot_be_a_header_are_data(saved, text):
+    assert len(jb.read_table(saved(text))) == 2
 
 
 @pytest.mark.filterwarnings("error")
@@ -276,5 +295,92 @@ def test_a_cell_with_no_value_of_its_own_is_filled_or_refused_by_name(tmp_path):
         assert table.to_numpy().tolist() == [["N", 2], ["N", 4]]
         with pytest.raises(ValueError, match=r"row 4, column 'a': .* merged cells B3:B4"):
             jb.read_table(path, columns="a")
-        with pytest.raises(ValueError, match=r"row 3, column 'c': .* formula with no saved value"):
+        with pytest.raises(
+            ValueError, match=r"row 3, column 'c': .* formula that was not computed"
+        ):
             jb.read_table(path, columns="c")
+
+
+def with_saved_values(path, value, settings):
+    """The workbook with that value for every formula, and those settings of its calculation."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, text in parts.items():
+            text = re.sub(r"</f><v ?(/>|></v>)", f"</f><v>{value}</v>", text)
+            archive.writestr(name, re.sub(r"<calcPr [^>]*>", f"<calcPr {settings}/>", text))
+    return path
+
+
+@pytest.mark.parametrize("settings", ['fullCalcOnLoad="1"', 'calcMode="manual" calcOnSave="0"'])
+def test_formulas_that_were_never_computed_are_refused(tmp_path, settings):
+    rows = [["a", "b", "c", "d"], [3, "=A2*2", ArrayFormula("C2:D2", "=A2:B2"), 0]]
+    path = with_saved_values(workbook(tmp_path / "a.xlsx", rows), 0, settings)
+    assert jb.read_table(path, columns="a")["a"].tolist() == [3]
+    for column in "bcd":
+        with pytest.raises(ValueError, match=f"row 2, column '{column}': .* not computed"):
+            jb.read_table(path, columns=column)
+
+
+@pytest.mark.parametrize("value", [0, 6])
+def test_formulas_that_were_computed_are_read(tmp_path, value):
+    path = workbook(tmp_path / "a.xlsx", [["a", "b"], [value / 2, "=A2*2"]])
+    assert jb.read_table(with_saved_values(path, value, 'calcId="191029"'))["b"].item() == value
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("labels", [["web", "tv"], [7, 3], [0, 1], ["2024-01-08", "2024-01-01"]])
+def test_the_labels_that_pandas_saves_come_back(tmp_path, labels):
+    table = pd.DataFrame({"a": [0.5, 1.5], "b": [2.5, 0.25]}, labels)
+    table.to_csv(tmp_path / "a.csv")
+    table.to_excel(tmp_path / "a.xlsx")
+    for path in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(jb.read_table(path), table)
+        assert list(jb.read_table(path, columns=0)) == ["a"]
+
+
+def test_an_unnamed_first_column_is_never_data(saved):
+    path = saved('"","day","x"\n"1",2024-01-01,0.5\n"2",2024-01-02,1.5\n')
+    with pytest.warns(UserWarning, match="no name, and is left out"):
+        assert list(jb.read_table(path, index="day")) == ["x"]
+    with pytest.raises(ValueError, match="no name: give it one"):
+        jb.read_table(saved(",web\n0.5,1\n0.25,2\n"))
+
+
+@pytest.mark.parametrize("rows_above", [0, 600])
+def test_text_stays_text(saved, rows_above):
+    cells = ['"na"', "na", "Nan", '"NA"', '"a ""NA"" b"', "NA", " NaN ", '""', '"sale"']
+    lines = ["event,x", *['"na",1'] * rows_above, *(f'{x},"NA"' for x in cells), "sale,1"]
+    table = jb.read_table(saved("\n".join(lines)))
+    names = ["na", "na", "Nan", "NA", 'a "NA" b', "-", "-", "-", "sale", "sale"]
+    assert table["event"].fillna("-").tolist() == ["na"] * rows_above + names
+    assert table["x"].isna().sum() == len(cells)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("AB_1   0.49  cp\nLONG_2  0.07  cp\n", ["LONG_2", 0.07, "cp"]),
+        ("name x y kind\na 1 2 cp\nb 3 4 im\n", ["b", 3, 4, "im"]),
+        ("red   small  1   ?  yes\nblue  large  2   ?  yes\n", ["blue", "large", 2, "-", "yes"]),
+        ('18.0   8   3.5\t"old car"\n15.0   6   ?  \t"old car"\n', [15, 6, "-", "old car"]),
+        ("place\n12 High Street\n3 Low Road\n", ["3 Low Road"]),
+    ],
+)
+def test_columns_aligned_by_spaces(saved, text, last):
+    table = jb.read_table(
+        saved(text, "uci.data"), header=text.startswith(("name", "place")) or None
+    )
+    assert table.astype(object).fillna("-").iloc[-1].tolist() == last and len(table) == 2
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_asked_for_and_then_used(saved, encoding):
+    path = saved("id|année\n1|Misérables, Les\n2|Léon\n3|\n".encode(encoding), "u.item")
+    with pytest.raises(ValueError, match=r"not UTF-8 text: .* encoding='latin-1'"):
+        jb.read_table(path)
+    assert jb.read_table(path, encoding=encoding)["année"].tolist()[:2] == [
+        "Misérables, Les",
+        "Léon",
+    ]
