@@ -115,9 +115,9 @@ def axes_of(value: object) -> Axes:
 def labels_of(*values: object, axis: int = -1) -> Labels:
     """Those of the first value that has any, unless they only count and a later one's say more."""
     found = [axes[axis] for axes in map(axes_of, values) if axes and axes[axis] is not None]
-    if not found or not _only_counts(found[0]):
+    if not found or not only_counts(found[0]):
         return found[0] if found else None
-    others = (x for x in found if not (_only_counts(x) or x.isin(found[0]).all()))
+    others = (x for x in found if not (only_counts(x) or x.isin(found[0]).all()))
     return next(others, found[0])
 
 
@@ -190,7 +190,7 @@ def order_for(name: str, own: Labels, wanted: Labels) -> np.ndarray | None:
     """Where in `own` each wanted label is, or None if the two are to be matched by position."""
     if own is None or wanted is None or len(own) != len(wanted) or own.equals(wanted):
         return None  # a wrong length is for the caller to report, as a wrong shape
-    own_counts, wanted_counts = _only_counts(own), _only_counts(wanted)
+    own_counts, wanted_counts = only_counts(own), only_counts(wanted)
     if not (own.is_unique and wanted.is_unique and own.isin(wanted).all()):
         own, wanted = _plain(own), _plain(wanted)
         if own.equals(wanted):
@@ -213,7 +213,7 @@ def _plain(labels: Labels) -> Labels:
     return labels.to_flat_index().astype(str).str.strip().str.casefold()
 
 
-def _only_counts(labels: Labels) -> bool:
+def only_counts(labels: Labels) -> bool:
     """Whether they are pandas' 0, 1, 2, ..., R's 1, 2, 3, ..., or `read_table`'s row numbers."""
     firsts = (0, 1) if labels.name is None else (0,)
     if labels.dtype.kind not in "iu":  # a file's header is text

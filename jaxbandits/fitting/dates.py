@@ -143,6 +143,6 @@ def _refuse_holes(holes: np.ndarray, labels: pd.Index) -> None:
         raise ValueError(
             f"rounds are missing, or unevenly spaced, in {len(holes):,} place(s) of the logs: "
             f"{', '.join(f'between {a} and {b}' for a, b in pairs)}"
-            f"{', ...' * (len(holes) > _HOLES_SHOWN)}. Fill them in, or name each unbroken stretch "
+            f"{' and others' * (len(holes) > _HOLES_SHOWN)}. Fill them in, or name each unbroken stretch "
             f"with groups. {_IF_CONSECUTIVE}"
         )

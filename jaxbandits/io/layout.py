@@ -127,6 +127,9 @@ def _is_header(path: Path, sample: pd.DataFrame, separator: str, is_edges: bool)
             f"row {row} is taken as {'the header' if is_header else 'data'}; header says which",
         )
         return is_header
+    labels = {*rest[:, 0]} - {""}
+    if first.count("") == 1 and not first[0] and 0 not in numeric and len(labels) == len(rest):
+        return True  # an empty corner, above the rows' labels
     if named and any(map(is_numeral, first)):
         problem = "is text among numbers: correct it, or set header=True if it names a column"
         raise bad_cell(path, row, named[0], first[named[0]], problem)

@@ -48,7 +48,7 @@ def read_table(
         footer: Whether the last row sums up the others, and so is left out.
         sheet: The workbook's sheet to read, if several hold data.
         separator, decimal: The characters to assume, if the file could be read in two ways.
-        missing: Marks of a missing value, beyond nothing, NA, N/A, NaN, null and, among numbers, ?.
+        missing: Marks of a missing value, beyond nothing, NA, NaN, null and the like.
         encoding: That of a text file, as `open` names it, such as "latin-1".
 
     Examples:

@@ -16,7 +16,7 @@ import numpy as np
 
 import jaxbandits
 from jaxbandits.core.checks import one_of, unknown
-from jaxbandits.core.labels import labelled
+from jaxbandits.core.labels import labelled, only_counts
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.sweep.grid import Range, grid
 from jaxbandits.fitting.fit import Fit
@@ -123,7 +123,7 @@ class Recipes:
             return read_graph(path, **options)
         _check_keys(where, read_table, {"path": path} | options)
         frame = read_table(path, **options)
-        if "index" not in options:
+        if "index" not in options and only_counts(frame.index):
             frame = _with_row_labels(path, frame, options, may_hold_text=key in _FRAMES)
         if key in _FRAMES:
             return frame.iloc[:, 0] if key == "label" else frame
@@ -175,17 +175,16 @@ def _with_row_labels(
     path: Path, table: "pd.DataFrame", options: Table, may_hold_text: bool
 ) -> "pd.DataFrame":
     """A first column of names or dates that is no data labels the rows, so they can be matched."""
+    import pandas as pd
+
     from jaxbandits.fitting.dates import is_time
 
-    if table.index.name != "row":
-        return table
     with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):  # said already
-        indexed = read_table(path, **options, index=0)
-        is_text = indexed.index.dtype.kind == "O"
-        if indexed.shape == table.shape:  # `columns` left it out
-            return indexed if is_text or is_time(indexed.index) else table
-        if is_text and not may_hold_text and table.dtypes.iloc[0].kind == "O":
-            return indexed
+        first = pd.Index(read_table(path, **options | {"columns": 0}).iloc[:, 0])
+        is_text = first.dtype.kind in "OM"
+        is_data = first.name in table and (may_hold_text or not is_text or table.shape[1] == 1)
+        if not is_data and (is_time(first) or (is_text and first.is_unique)):
+            return table.drop(columns=first.name, errors="ignore").set_axis(first)
     return table
 
 

@@ -28,6 +28,8 @@ def built(tmp_path):
         (THETA.to_csv(), {}),
         (THETA.rename("theta").rename_axis("feature").to_csv(), {}),
         (THETA.to_csv(header=False), {}),
+        (THETA.rename(0.5).to_csv(), {}),
+        (THETA.rename("theta").reset_index().to_csv(), {}),
         (THETA.to_frame("mean").assign(se=0.5).to_csv(index_label="term"), {"columns": "mean"}),
         ('"","x"\n"1",0.1\n"2",0.9\n', {}),  # R numbers a vector that has no names
     ],
