@@ -9,7 +9,10 @@ import pandas as pd
 
 # The words that name a time, coarsest first.
 _UNITS = "year", "quarter", "month", "week", "date", "day", "hour", "time", "period", "round", "t"
-_LOOKS_DATED = r"\d{1,4}[-/. ]\w+[-/. ]\d.*|\d{4}[-/]?[MQW]\d+|\d{4}[-/]\d+|[A-Za-z]{3,}.*\d{4}.*"
+_LOOKS_DATED = (
+    r"\d{1,4}[-/. ]\w+[-/. ]\d.*|\d{4}[-/ ]?[MQW]\d+|\d{4}[-/]\d+"
+    r"|([A-Za-z]{3,}|[QW]\d).*(19|20)\d\d(\D.*)?"
+)
 _FORMATS = "%y-%m-%d", "%m/%Y", "%b-%y", "%YM%m", "%Y%m", "%Y%m%d", "%m%d%Y", "%d%m%Y", "%b", "%B"
 _STEP_TOLERANCE = 0.4  # of the usual step. Months and summer time are within it
 _HOLES_SHOWN = 3
@@ -72,6 +75,10 @@ def _joint_readings(levels: list[pd.Index]) -> Iterator[pd.Index]:
     if len(levels) == 1:
         yield from _readings(levels[0])
         return
+    is_counted = len(levels) == 2 and all(level.dtype.kind in "iu" for level in levels)
+    if is_counted and _coarseness(levels[0]) >= _UNITS.index("week"):  # such as days in weeks
+        coarse, fine = (level.astype(int) for level in levels)
+        yield coarse * (np.ptp(fine) + 1) + fine
     is_hour = [x.dtype.kind in "iu" and _coarseness(x) == _UNITS.index("hour") for x in levels]
     texts = [x.astype(str) + ":00" * hour for x, hour in zip(levels, is_hour, strict=True)]
     yield from _readings(texts[0].str.cat(texts[1:], " "))
@@ -99,7 +106,7 @@ def _readings(labels: pd.Index) -> Iterator[pd.Index]:
 
 def _parsed(labels: pd.Index) -> Iterator[pd.Index]:
     """Where a format does not fit, the time is missing."""
-    text = labels.astype(str).str.strip()
+    text = labels.astype(str).str.strip().str.replace(r"^([QW]\d+)\W(\d{4})$", r"\2 \1", regex=True)
     yield pd.to_numeric(text.str.replace(r"^[A-Za-z]+ ?", "", regex=True), errors="coerce")
     parts = text.str.extract(r"^(\d{4})[-./ ]?Q?(\d\d?)$").astype(float)
     for per_year in (n for n in (4, 12, 52) if parts[1].max() <= n):  # quarters, months or weeks
@@ -140,9 +147,9 @@ def _refuse_holes(holes: np.ndarray, labels: pd.Index) -> None:
     """What was spent in a missing round acts on the later ones, and cannot be known."""
     if len(holes):
         pairs = (labels[i : i + 2].to_flat_index().astype(str) for i in holes[:_HOLES_SHOWN])
+        shown = ", ".join(f"between {a} and {b}" for a, b in pairs)
         raise ValueError(
-            f"rounds are missing, or unevenly spaced, in {len(holes):,} place(s) of the logs: "
-            f"{', '.join(f'between {a} and {b}' for a, b in pairs)}"
-            f"{' and others' * (len(holes) > _HOLES_SHOWN)}. Fill them in, or name each unbroken stretch "
-            f"with groups. {_IF_CONSECUTIVE}"
+            f"rounds are missing, or unevenly spaced, in {len(holes):,} place(s) of the logs, such "
+            f"as {shown}. Fill them in, or name each unbroken stretch with groups. "
+            f"{_IF_CONSECUTIVE}"
         )

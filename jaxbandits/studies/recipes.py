@@ -179,8 +179,9 @@ def _with_row_labels(
 
     from jaxbandits.fitting.dates import is_time
 
+    options = options | {"columns": 0}
     with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):  # said already
-        first = pd.Index(read_table(path, **options | {"columns": 0}).iloc[:, 0])
+        first = pd.Index(read_table(path, **options).iloc[:, 0])
         is_text = first.dtype.kind in "OM"
         is_data = first.name in table and (may_hold_text or not is_text or table.shape[1] == 1)
         if not is_data and (is_time(first) or (is_text and first.is_unique)):

@@ -68,6 +68,8 @@ def levels(**named):
         *(MONTHS.strftime(x) for x in ("%b-%y", "%m/%Y", "%YM%m", "%Y-%m")),
         pd.Index([f"Week {i}" for i in range(1, 61)], name="week"),
         QUARTERS.astype(str),
+        QUARTERS.strftime("Q%q %Y"),
+        levels(week=np.arange(60) // 7, day=np.arange(60) % 7),
         levels(day=WEEKS.day, month=WEEKS.month, year=WEEKS.year),
         levels(year=MONTHS.year, month=MONTHS.month_name()),
         levels(year=MONTHS.year, quarter=MONTHS.quarter, month=MONTHS.month),
@@ -88,7 +90,10 @@ def test_dates_put_the_rows_in_order_and_show_which_are_missing(index):
 
 
 def test_labels_that_are_no_times_leave_the_order_alone():
-    for index in np.random.default_rng(0).permutation(60), [f"r{-i}" for i in range(60)]:
+    for index in (
+        np.random.default_rng(0).permutation(60),
+        [f"order-{9000 - i * i}" for i in range(60)],
+    ):
         assert sales_as_arranged(logs(0).set_axis(index)) == logs(0).sales.tolist()
 
 
@@ -143,9 +148,14 @@ def test_regions_picked_from_a_longer_table_have_no_holes():
 
 @pytest.mark.wide
 def test_unbroken_stretches_as_groups_give_the_true_effects():
-    table = logs(0).drop(WEEKS[[19, 39]])
-    found = fitted(table, groups=WEEKS[[19, 39]].searchsorted(table.index))
-    np.testing.assert_allclose(found.h, [0.6, 1], atol=0.05)
+    rng, weeks = np.random.default_rng(0), pd.date_range("2020-01-06", periods=179, freq="7D")
+    table = pd.DataFrame(rng.uniform(size=(179, 2)), weeks, ["search", "video"])
+    afterglow = lfilter([0, 0.3], [1, -0.7], table.video)
+    table["sales"] = 5 + 0.6 * table.search + afterglow + rng.normal(0, 0.02, 179)
+    table = table.drop(holes := weeks[[60, 120]])
+    effects = fitted(table, groups=holes.searchsorted(table.index)).effects
+    assert (effects.low < [0.6, 1]).all() and (effects.high > [0.6, 1]).all()
+    assert (effects.high - effects.low < 0.15).all()
 
 
 def test_repeated_dates_are_refused():
