@@ -16,7 +16,10 @@ _LOOKS_DATED = (
 _FORMATS = "%y-%m-%d", "%m/%Y", "%b-%y", "%YM%m", "%Y%m", "%Y%m%d", "%m%d%Y", "%d%m%Y", "%b", "%B"
 _STEP_TOLERANCE = 0.4  # of the usual step. Months and summer time are within it
 _HOLES_SHOWN = 3
-_IF_CONSECUTIVE = "If the rows are consecutive rounds, oldest first, call reset_index(drop=True)"
+_IF_CONSECUTIVE = (
+    "If the rows are consecutive rounds, oldest first, call reset_index(drop=True), "
+    "or in a study file set index = false"
+)
 
 
 def chronological(index: pd.Index, groups: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Writing a file atomically, and checking one before it is read."""
 
+import codecs
 import contextlib
 import os
 import platform
@@ -68,6 +69,10 @@ def check_version(path: Path, found: object, known: int) -> None:
 @contextlib.contextmanager
 def decoding(path: Path, encoding: str | None) -> Iterator[None]:
     """`encoding` is None for a format that is always UTF-8."""
+    try:
+        codecs.lookup(encoding or ENCODING)
+    except LookupError as error:
+        raise ValueError(f"{path}: {error}") from None
     try:
         yield
     except UnicodeError as error:

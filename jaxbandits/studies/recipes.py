@@ -122,8 +122,11 @@ class Recipes:
                 )
             return read_graph(path, **options)
         _check_keys(where, read_table, {"path": path} | options)
-        frame = read_table(path, **options)
-        if "index" not in options and only_counts(frame.index):
+        is_unlabelled = options.get("index") is False
+        frame = read_table(path, **({**options, "index": None} if is_unlabelled else options))
+        if is_unlabelled:
+            frame = frame.reset_index(drop=True)
+        elif "index" not in options and only_counts(frame.index):
             frame = _with_row_labels(path, frame, options, may_hold_text=key in _FRAMES)
         if key in _FRAMES:
             return frame.iloc[:, 0] if key == "label" else frame

@@ -380,6 +380,8 @@ def test_another_encoding_is_asked_for_and_then_used(saved, encoding):
     path = saved("id|année\n1|Misérables, Les\n2|Léon\n3|\n".encode(encoding), "u.item")
     with pytest.raises(ValueError, match=r"not UTF-8 text: .* encoding='latin-1'"):
         jb.read_table(path)
+    with pytest.raises(ValueError, match="unknown encoding: latni"):
+        jb.read_table(path, encoding="latni")
     assert jb.read_table(path, encoding=encoding)["année"].tolist()[:2] == [
         "Misérables, Les",
         "Léon",

@@ -39,7 +39,14 @@ def test_theta_is_matched_by_the_labels_that_were_saved(built, tmp_path, text, o
     assert built(theta={"file": "theta.csv"} | options).theta.tolist() == [0.1, 0.9]
 
 
-def test_so_are_the_arms_noise_levels_and_a_parquet_file(built, tmp_path):
+def test_labels_that_do_not_match_are_refused_unless_they_are_turned_off(built, tmp_path):
+    THETA.add_prefix("b_").to_csv(tmp_path / "theta.csv")
+    with pytest.raises(ValueError, match=r"labelled \(b_quality, b_price\), but must match"):
+        built(theta="theta.csv")
+    assert built(theta={"file": "theta.csv", "index": False}).theta.tolist() == [0.9, 0.1]
+
+
+def test_the_labels_of_noise_levels_and_of_parquet_are_matched_too(built, tmp_path):
     pd.Series({"z": 0.3, "x": 0.1, "y": 0.2}).to_csv(tmp_path / "noise.csv")
     THETA.to_frame("theta").to_parquet(tmp_path / "theta.parquet")
     env = built(noise_std="noise.csv", theta="theta.parquet")
