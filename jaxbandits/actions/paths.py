@@ -72,6 +72,7 @@ class Paths(ByVertices):
         _check_nodes(graph, source=source, target=target)
         if source == target:
             raise ValueError(f"source and target must differ, but both are {source!r}")
+        _refuse_crossed_zones(graph, source, target)
         hops = len(graph) - 1 if max_hops is None else as_integer("max_hops", max_hops, 1, 10**9)
         self.network = Network(tuple(graph.edges()), graph.is_directed(), source, target, hops)
         table_of(self.network)  # refuses a graph with no route
@@ -115,6 +116,7 @@ def dag_towards(graph: "nx.Graph", target: Hashable, weight: str | None = None) 
 
     It has no cycle, and keeps a shortest route from every node that has one. Distance is the sum
     of the edge attribute `weight`, or the number of hops. Between equal distances, hops decide.
+    No route crosses a node whose attribute "zone" is True, as in a TNTP network.
     """
     import networkx as nx
 
@@ -126,6 +128,9 @@ def dag_towards(graph: "nx.Graph", target: Hashable, weight: str | None = None) 
                 f"but edge {(u, v)} has {length!r}"
             )
     dag = graph.to_directed()
+    dag.remove_edges_from(
+        [e for e in dag.edges if dag.nodes[e[1]].get("zone") is True and e[1] != target]
+    )
     routes = nx.single_source_dijkstra(dag.reverse(copy=False), target, weight=weight)
     distance = {node: (routes[0][node], len(route)) for node, route in routes[1].items()}
     far = math.inf, 0
@@ -133,6 +138,16 @@ def dag_towards(graph: "nx.Graph", target: Hashable, weight: str | None = None) 
         [e for e in dag.edges if not distance.get(e[1], far) < distance.get(e[0], far)]
     )
     return dag
+
+
+def _refuse_crossed_zones(graph: "nx.Graph", *ends: Hashable) -> None:
+    links = graph.to_directed(as_view=True)
+    for node in (x for x, is_zone in graph.nodes(data="zone") if is_zone is True and x not in ends):
+        if any(u != v for u in links.pred[node] for v in links.succ[node]):
+            raise ValueError(
+                f"node {node!r} is a zone, which no route may cross: remove the zones other than "
+                "the source and the target, or use dag_towards"
+            )
 
 
 def _check_nodes(graph: "nx.Graph", **nodes: Hashable) -> None:

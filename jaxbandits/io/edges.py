@@ -91,10 +91,6 @@ def from_tntp(path: Path, encoding: str) -> nx.Graph:
     graph = _graph(path, cells.iloc[:, :2], _attributes(numbers), True)
     zones = [node for node in graph if int(node) < int(declared.get("FIRST THRU NODE", 1))]
     nx.set_node_attributes(graph, dict.fromkeys(zones, True), "zone")
-    if any(len({*nx.all_neighbors(graph, zone)}) > 1 for zone in zones):
-        warn(
-            path, f"nodes up to {max(zones)} are zones that no route may cross: remove those unused"
-        )
     return graph
 
 

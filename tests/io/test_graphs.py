@@ -123,9 +123,14 @@ def test_tntp(saved, header):
     assert graph.is_directed() and sorted(graph.edges(data="length")) == LINKS
     with pytest.raises(ValueError, match="declares 7 links"):
         jb.read_graph(saved(text.replace("> 6", "> 7"), "net.tntp"))
-    with pytest.warns(UserWarning, match="nodes up to 1 are zones"):
-        graph = jb.read_graph(saved(text.replace("> 1", "> 2"), "net.tntp"))
-    assert nx.get_node_attributes(graph, "zone") == {1: True}
+
+
+def test_no_route_crosses_a_zone(saved):
+    links = tntp(["from", "to", "km"], "1 2 1", "2 3 1", "1 4 2", "4 3 2")
+    graph = jb.read_graph(saved(f"<FIRST THRU NODE> 4\n{links}", "net.tntp"))
+    assert jb.routing_instance(graph, 1, 3, "km").actions.edges == [(1, 4), (4, 3)]
+    with pytest.raises(ValueError, match="node 2 is a zone"):
+        jb.Paths(graph, 1, 3)
 
 
 def tntp(names, *rows):
