@@ -156,12 +156,12 @@ def _may_be_names(sample: pd.DataFrame, separator: str, is_edges: bool) -> bool:
     if any(x[0] in x[1:] for x in columns if x not in numeric):  # a class, such as "yes"
         return False
     is_from_pandas = names == [*range(len(names))]
-    if is_edges:  # "0 1" and "1,2" begin many a list
-        return is_from_pandas and separator not in (" ", "\t")
-    counts = is_from_pandas or (len(names) > 1 and names == [*range(1, len(names) + 1)])
+    if is_edges:  # "0,1" begins many a list, whose other edges then meet those nodes
+        are_nodes = any(x[0] in y[1:] for x in numeric[:2] for y in numeric[:2])
+        return is_from_pandas and separator not in (" ", "\t") and not are_nodes
     above_fractions = not any(y.lstrip("-").isdecimal() for x in numeric for y in x[1:])
     are_ids = above_fractions and len(names) > 1 and max(names) > 1
-    return counts or are_ids or all(1800 <= x <= 2200 for x in names)
+    return is_from_pandas or are_ids or all(1800 <= x <= 2200 for x in names)
 
 
 def label_of_total(cells: pd.DataFrame) -> str | None:

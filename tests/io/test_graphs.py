@@ -176,7 +176,8 @@ def test_another_encoding_is_asked_for_and_then_used(saved, text, name):
 def test_what_pandas_saves_gives_no_false_edges(saved):
     with pytest.raises(ValueError, match="Set header=True or header=False"):
         jb.read_graph(saved(pd.DataFrame([(5, 6), (6, 7)]).to_csv(index=False)))
-    assert list(jb.read_graph(saved("0 1\n1 2\n")).edges) == [(0, 1), (1, 2)]
+    for text in "0 1\n1 2\n", "0,1\n1,2\n":
+        assert list(jb.read_graph(saved(text)).edges) == [(0, 1), (1, 2)]
     with pytest.raises(ValueError, match="matrix of nodes by nodes"):
         jb.read_graph(saved(nx.to_pandas_adjacency(nx.path_graph("abc")).to_csv()))
 
