@@ -121,7 +121,7 @@ def order_test(law, runs, rng, order):
     if min(x.values.mean() for x in finals) <= 0:
         return None
     return OrderTest(
-        Growth.of(ROUNDS, finals), order, "upper", SLACK, SIGNIFICANCE, sources, X, "", ""
+        Growth.of(ROUNDS, finals, ""), order, "upper", SLACK, SIGNIFICANCE, sources, X, "", ""
     )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -76,9 +76,11 @@ class FurtherRuns:
     def share(self, case: Case) -> float:
         return share_of(case.horizon, self._groups[case].program.footprint)
 
-    def play(self, wanted: Sequence[tuple[Case, range]], expected: int) -> Iterator[NewRuns]:
+    def play(
+        self, wanted: Sequence[tuple[Case, range]], expected: Callable[[], int] = int
+    ) -> Iterator[NewRuns]:
         rounds = sum(len(runs) * case.horizon for case, runs in wanted)
-        self._bar.total = self._bar.n + max(expected, rounds)
+        self._bar.total = self._bar.n + max(0 if self._bar.disable else expected(), rounds)
         early: dict[int, NewRuns] = {}
         origins: list[Case] = []  # of each task sent
 
@@ -125,7 +127,7 @@ class FurtherRuns:
         """Play the result's first runs again. Another device may change a few, at near ties."""
         first = range(min(_RUNS_COMPARED, self._data.sizes["run"]))
         changed: Counter[Case] = Counter()
-        for new in self.play([(case, first) for case in self._groups], 0):
+        for new in self.play([(case, first) for case in self._groups]):
             differs, case = np.zeros(len(new.numbers), bool), new.origin
             for name, now in new.outputs.items():
                 if now.ndim == 2 and name in self._data:

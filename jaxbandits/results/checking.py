@@ -227,7 +227,7 @@ def _series(
         along = cases_by_place(there, {over: labels})
         if len(cases := [case for [case] in along.values()]) > 1:
             own = sizes[[(label,) in along for label in labels]]
-            series[place] = cases, Growth.of(own, [ends[case] for case in cases])
+            series[place] = cases, Growth.of(own, [ends[case] for case in cases], cases[0].name)
     if not series:
         raise ValueError(f"no cell has {variable.name} at two values of {over!r}")
     return series

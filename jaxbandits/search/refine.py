@@ -58,7 +58,7 @@ def refine(
         old, new = np.where(is_late, duel.at_end.reshape(2, -1), duel.value.reshape(2, -1))
         wins = (new >= old) & (new > -np.inf)  # a tie wins, so that a chain drifts over a plateau
         parents[wins], values = challengers[wins], np.choose(wins, duel.value.reshape(2, -1))
-        weakest, is_noisy = int(values.argmin()), bool(duel.is_noisy.any()) or duel_runs == 1
+        weakest, is_noisy = int(values.argmin()), trials.has_noise or duel_runs == 1
         trials.lead("refine", space.values(parents[values.argmax()]), values.max())
         if generation >= generations // 2:
             retired.append(np.vstack([parents, *strategy.means()]))

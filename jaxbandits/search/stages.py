@@ -83,7 +83,9 @@ def search(trials: Trials, policy: Policy, runs: int, candidates: int, seed: int
     first_places = np.sort(np.unique(entrants, axis=0, return_index=True)[1])
     finalists = space.values(entrants[first_places][: min(_FINALISTS, max(share["race"] // 16, 2))])
     glance = min(_RUNS_IF_EXACT, share["race"] // 4 // len(finalists))
-    if glance > 1 and not trials.score(finalists, glance).is_noisy.any():
+    if glance > 1:
+        trials.score(finalists, glance)
+    if glance > 1 and not trials.has_noise:
         share["race"] = min(share["race"], 8 * _RUNS_IF_EXACT * len(finalists))
         share["shrink"] = min(share["shrink"], 16 * _RUNS_IF_EXACT * (space.size + 1))
     _race(trials, finalists, share["race"] - glance * len(finalists))

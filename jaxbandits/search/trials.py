@@ -35,6 +35,8 @@ class Trials:
         skipped: For each reason, how many candidates it kept from being scored.
         breaks: How many candidates had a run that broke a bound that should hold on every run.
         first_broken: The first point that gave a NaN, if any did.
+        has_noise: Whether any candidate's runs have differed. If so, runs that agree on another
+            may only have missed a rare one.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class Trials:
         self.skipped: Counter[str] = Counter()
         self.history: list[Milestone] = []
         self.runs_played = self.candidates = self.breaks = 0
+        self.has_noise = False
         self._next_run = FIRST_PRIVATE_RUN
 
     def fresh_runs(self, count: int) -> range:
@@ -87,6 +90,7 @@ class Trials:
         self.count(len(rows) * len(runs))
         for whole, part in zip(scores, scores_of(values, thresholds), strict=True):
             whole[rows[~broken]] = part[~broken]
+        self.has_noise |= bool(scores.is_noisy.any())
         if broken.any():
             self.skipped[BROKEN] += int(broken.sum())
             if self.first_broken is None:

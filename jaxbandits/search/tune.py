@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from jax import Array
+
 from jaxbandits.core import Policy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, check_memory, plan_for
-from jaxbandits.engine.play.diagnostics import TRACES
+from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Step
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
@@ -28,6 +30,7 @@ from jaxbandits.search.contest import FEWEST_RUNS, Contest
 from jaxbandits.search.trials import MOST_RUNS
 from jaxbandits.theory.case import Record
 from jaxbandits.theory.conjectures import Within
+from jaxbandits.theory.ranges import TOTAL_REWARD
 from jaxbandits.verdicts.rivals import Finals
 from jaxbandits.verdicts.scales import Tails, Variable
 
@@ -68,7 +71,8 @@ def tune(
         runs: What the winner gets, and the most that any candidate does. By default it is at
             least 256, and 50 times the variable's range over the leader's mean, as far as 65,536
             runs and a budget of 10**9 rounds for each name allow; less as a run's state grows.
-        maximise: Whether the highest mean wins, as for a reward.
+        maximise: Whether the highest mean wins, as for the `variable` "reward", which is here
+            summed over the rounds.
 
     Returns:
         A dict of one policy for each name. Its `table()` has a row for each candidate: the "runs"
@@ -83,9 +87,11 @@ def tune(
         >>> best.table()["chosen"].tolist()
         [False, True, False]
     """
+    if variable == "reward":
+        if not maximise:
+            raise ValueError("the lowest mean wins, so give maximise=True with variable='reward'")
+        variable, probes = TOTAL_REWARD, {TOTAL_REWARD: Probe(_reward_of, "sum")}
     sources, measured = by_name(policies), Variable(variable, within, tails)
-    if variable in ("reward", "earned") and not maximise:
-        raise ValueError(f"the lowest mean wins, so give maximise=True with variable={variable!r}")
     horizon = as_integer("horizon", horizon, 1, MAX_HORIZON)
     runs = None if runs is None else as_integer("runs", runs, 2, MOST_RUNS)
     options = Options.of(dtype, backend, jump, probes, executor, progress)
@@ -107,6 +113,10 @@ def tune(
         tried += sorted(rows, key=lambda row: [*row["labels"].values()]) if source.ranges else rows
         winners[name] = contest.winner.policy
     return Tuned(winners, {"horizon": horizon, "variable": variable, "tried": tried})
+
+
+def _reward_of(step: Step) -> Array:
+    return step.feedback.reward
 
 
 @dataclass(frozen=True)
@@ -144,7 +154,7 @@ class _Heats:
             runs=len(runs),
             seed=self.seed,
             record=1,
-            trace=[name] if name in TRACES else [],
+            trace=[name] if name in DIAGNOSTICS else [],
             first_run=FIRST_PRIVATE_RUN + runs.start,
         )
         if any(name not in group.program.code.outputs for group in plan.groups):

@@ -6,6 +6,7 @@ from jaxbandits.theory.bound import Values
 from jaxbandits.theory.case import Case, Record
 
 STEADY = "steady_state_regret"
+TOTAL_REWARD = "total reward"  # which `tune` sums
 REGRETS = "regret", STEADY
 # The constants that ranges grow with. `Case.family_max` has their greatest values in a family.
 SIZES = "max_gap", "max_norm", "theta_norm", "noise_std", "cost"
@@ -47,6 +48,9 @@ def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
         delay = np.max(case.truth.get("delay", 0)) if variable == "reward" else 0
         # With a delay, a round may be shown no reward, or the sum of several.
         return ((delay + 1) * min(low, 0), (delay + 1) * max(high, 0)) if delay else (low, high)
+    if variable == TOTAL_REWARD and not is_dynamical:
+        low, high = _rewards(case)
+        return t * min(low, 0), t * max(high, 0)  # with a delay, some have yet to come
     if variable in ("log_det", "potential"):
         dim, reg = case.declared["dim"], np.min(case.tuned.get("reg", 1.0))
         with np.errstate(divide="ignore"):
@@ -71,7 +75,8 @@ def _greatest_lead(case: Case) -> float:
     A sum of gaps never falls. An adversarial regret is at least that against any one mix of
     actions: the centre of a symmetric set, or the best action for the centre of the costs' box.
     """
-    if "theta_norm" in case.truth or case.environment["type"] == "Classification":
+    is_stochastic = case.truth.keys() & {"subgaussian", "state_reach"}
+    if is_stochastic or case.environment["type"] == "Classification":
         return 0.0
     gap, given = _greatest(case, "max_gap"), case.environment.get("arguments")
     if case.environment["type"] != "Adversarial" or not given or np.isinf(gap):
@@ -87,7 +92,7 @@ def _rewards(case: Case) -> tuple[float, float]:
     truth, given = case.truth, case.environment.get("arguments", {})
     if case.environment["type"] == "Classification" or given.get("noise") == "bernoulli":
         return 0, 1
-    if "cost" in truth:
+    if case.environment["type"] == "Adversarial" and "cost" in truth:
         most = _greatest(case, "cost")
         return (-truth["cost_high"], -truth["cost_low"]) if given else (-most, most)
     if case.environment["type"] != "StochasticLinear" or not np.all(truth["subgaussian"]):

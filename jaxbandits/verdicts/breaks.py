@@ -28,7 +28,7 @@ class Breaks(NamedTuple):
     Attributes:
         measured, limit: At each round, those of the run that is nearest to breaking it.
         ratios, counts: The runs' tightnesses where they come closest, in order, and how many
-            runs have each.
+            runs have each. Statistics give only the quantiles' tightnesses, with shares for counts.
     """
 
     runs: int
@@ -87,7 +87,7 @@ class BreakTest(NamedTuple):
         if statistics is None:
             breaks = _breaks_of_runs(values, limit, side, scale.rounding)
         else:
-            breaks = _breaks_of_statistics(statistics, values, limit, side, scale, bool(delta))
+            breaks = _breaks_of_statistics(statistics, values, limit, side, scale)
         return cls(rounds, breaks, side, significance, scale, delta)
 
     @property
@@ -236,7 +236,6 @@ def _breaks_of_statistics(
     limit: np.ndarray,
     side: Side,
     scale: Scale,
-    is_share: bool,
 ) -> Breaks:
     """What the quantiles' curves show, and each run's value at the horizon, in `finals`."""
     runs, quantiles, rounding = len(finals), statistics.quantiles, np.asarray(scale.rounding)
@@ -248,7 +247,7 @@ def _breaks_of_statistics(
     fewest = max(int(counts[sign][sure[sign].any(axis=1)].max(initial=0)) for sign in SIGNS[side])
     possible = np.fmax(excess(quantiles, lowest, side), excess(quantiles, highest, side))
     is_in_doubt = (possible > rounding).any(axis=0)
-    first, most, tally = None, runs * bool(is_in_doubt.any()), (np.zeros(0), np.zeros(0))
+    first, most = None, runs * bool(is_in_doubt.any())
     if fewest:
         at = int(np.any([sure[sign] for sign in SIGNS[side]], axis=(0, 1)).argmax())
         first = FirstBreak(None, at, found.measured[at], found.limit[at])
@@ -256,8 +255,9 @@ def _breaks_of_statistics(
         exact, last = _breaks_of_runs(finals, limit[:, -1:], side, rounding[-1]), len(rounding) - 1
         if exact.first and (first is None or first.column == last):
             first = exact.first._replace(column=last)
-        fewest, tally = max(fewest, exact.fewest), (exact.ratios, exact.counts)
+        fewest = max(fewest, exact.fewest)
         most = runs if is_in_doubt[:-1].any() else fewest
-    # The tightness of a share of runs can be read only from single runs.
-    tally = tally if is_share else (found.ratios, found.counts)
+    ratios = tightest(tightness(quantiles, lowest if side == "lower" else highest), side, axis=1)
+    shares, is_known = np.diff(statistics.below, prepend=0) / (runs + 1), ~np.isnan(ratios)
+    tally = ratios[is_known], np.maximum(shares, 0)[is_known]
     return Breaks(runs, fewest, most, found.measured, found.limit, *tally, first)

@@ -9,11 +9,10 @@ from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
 from jaxbandits.theory.case import Case, is_family
 from jaxbandits.theory.conjectures import largest_of
 from jaxbandits.verdicts.breaks import BreakTest
-from jaxbandits.verdicts.limits import MOST_RUNS
 from jaxbandits.verdicts.means import MeanTest
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Sample, Sampled, Significance, Status
 from jaxbandits.verdicts.scales import Scale, Variable, first_useful_horizon, is_vacuous, worst_gap
-from jaxbandits.verdicts.settling import for_later_looks
+from jaxbandits.verdicts.settling import Outlook, for_later_looks
 from jaxbandits.verdicts.verdict import Verdict, Verdicts, concluded, place
 
 # It is asked again for each new batch of a family's instances. None if the claim is silent there.
@@ -114,10 +113,12 @@ class BoundTest:
         return self.found.runs if is_counted and not isinstance(self.found, str) else 0
 
     @property
-    def is_hopeless(self) -> bool:
-        if not isinstance(self.found, MeanTest):
-            return isinstance(self.found, str) or self.found.is_lost_in_rounding
-        return self.found.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
+    def outlook(self) -> Outlook:
+        if isinstance(self.found, MeanTest):
+            return self.found.outlook
+        return (
+            "nothing" if isinstance(self.found, str) or self.found.is_lost_in_rounding else "settle"
+        )
 
     def next_run(self, case: Case) -> int:
         return self.runs

@@ -22,8 +22,8 @@ from jaxbandits.verdicts.scales import Scale
 _STAKES = np.r_[0.999, 0.9, 0.7, 0.5 ** np.arange(1, 31)]
 _WEIGHTS = 1 / np.arange(1, len(_STAKES) + 1)
 _WEIGHTS /= _WEIGHTS.sum()
-_BISECTIONS = 36
-_TINY = 1e-150
+_BITS, _FEW_MEANS = 36, 8  # a limit is found to 2^-36 of its distance from the end of the range
+_TINY = 1e-140
 MOST_RUNS = 2**32
 SHARE = Scale(0.0, 1.0)
 
@@ -106,11 +106,14 @@ def lower_limit(x: Moments, scale: Scale, level: float) -> np.ndarray:
             margin = -scipy.special.stdtrit(x.runs - 1, level) * x.sem
             return np.where(x.runs > 1, x.mean - margin, -np.inf) - scale.offset
         gambler = _Gambler(x, scale.lowest)
-        refuted, standing = gambler.floor, x.mean
-        for _ in range(_BISECTIONS):
-            middle = (refuted + standing) / 2
-            wins = gambler.log_wealth(middle) >= -np.log(level)
-            refuted, standing = np.where(wins, middle, refuted), np.where(wins, standing, middle)
+        refuted, step = gambler.floor, x.mean - gambler.floor
+        # For a few means, trying many claims at once costs hardly more than trying one.
+        bits = 3 if np.size(step) <= _FEW_MEANS else 1
+        counts = np.arange(1, 2**bits).reshape(-1, *[1] * np.ndim(step))
+        for _ in range(_BITS // bits):
+            step = step / 2**bits
+            wins = (gambler.log_wealth(refuted + counts * step) >= -np.log(level)).sum(axis=0)
+            refuted = np.where(wins, refuted + wins * step, refuted)
         return refuted - scale.offset
 
 
@@ -150,14 +153,14 @@ class _Gambler:
     def __init__(self, x: Moments, lowest: Values) -> None:
         self.floor = np.minimum(lowest, x.least)  # rounding may leave a run just outside the range
         spread = np.maximum(x.mean - x.least, _TINY)
-        self._points = np.stack(np.broadcast_arrays(x.least, x.mean + x.variance / spread))
-        shares = np.stack(np.broadcast_arrays(x.variance, spread**2)) / (x.variance + spread**2)
-        self._counts = (x.runs * shares)[..., None]
+        self._points = np.stack([x.least, x.mean + x.variance / spread], axis=-1)
+        each = x.runs / (x.variance + spread**2)
+        self._counts = np.stack([each * x.variance, each * spread**2], axis=-1)[..., None]
 
     def log_wealth(self, claimed: Values) -> np.ndarray:
-        room = claimed - self.floor
-        gains = np.maximum((self._points - claimed) / np.maximum(room, _TINY), -1)
-        logs = (self._counts * np.log1p(gains[..., None] * _STAKES)).sum(axis=0)
+        claimed, room = np.asarray(claimed)[..., None], claimed - self.floor
+        gains = np.maximum((self._points - claimed) / np.maximum(room, _TINY)[..., None], -1)
+        logs = (self._counts * np.log1p(gains[..., None] * _STAKES)).sum(axis=-2)
         top = logs.max(axis=-1)
         wealth = top + np.log(np.exp(logs - top[..., None]) @ _WEIGHTS)
         return np.where(room < 0, np.inf, np.where(np.isnan(wealth), 0, wealth))

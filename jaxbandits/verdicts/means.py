@@ -7,9 +7,10 @@ import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side, Values
 from jaxbandits.verdicts.closeness import tightness
-from jaxbandits.verdicts.limits import Moments, evidence_above, mean_limits, pooled
+from jaxbandits.verdicts.limits import MOST_RUNS, Moments, evidence_above, mean_limits, pooled
 from jaxbandits.verdicts.samples import Sample, Significance, Status
 from jaxbandits.verdicts.scales import Scale
+from jaxbandits.verdicts.settling import Outlook
 from jaxbandits.verdicts.verdict import Verdict, counted, place
 
 _OCTAVES, _BISECTIONS = 40, 32  # a constant is looked for from 2^-40 to 2^40
@@ -66,15 +67,24 @@ class MeanTest(NamedTuple):
 
     def status(self, runs: int | None = None) -> Status:
         if self._is_infinite.any():
-            return "inapplicable"
+            return "violated" if self._is_infinitely_past.any() else "inapplicable"
         test = self._replace(excess=self.excess._replace(runs=runs or self.runs))
         against = pooled(test._against(), self.scale)
         return self.significance.status(against, test._in_favour(self._tolerance).min())
+
+    @property
+    def outlook(self) -> Outlook:
+        if not self._scale_of_excess.is_lacking or self.status(MOST_RUNS) != "inconclusive":
+            return "settle"
+        ends = [self._past(sign)[1].lowest for sign in SIGNS[self.side]]
+        return "refute" if np.isfinite(ends).any() else "nothing"
 
     def constant(self) -> tuple[float, float] | None:
         """The factors that the same test can neither refute nor, with no margin, confirm."""
         bound = self.limits
         if self.side == "equal" or (bound.least < 0).any() or not bound.greatest.any():
+            return None
+        if self._is_infinite.any():
             return None
 
         def status(factor: float) -> Status:
@@ -87,10 +97,24 @@ class MeanTest(NamedTuple):
 
     def verdict(self) -> Verdict:
         rounds, status, significance = self.rounds, self.status(), self.significance
-        if status == "inapplicable":
-            first = place(rounds[self._is_infinite][0])
-            reason = f"A run is infinite at {first}, so there is no mean to test."
-            return Verdict(status, "expectation", reason, runs=self.runs)
+        if self._is_infinite.any():
+            first = rounds[self._is_infinitely_past if status == "violated" else self._is_infinite][
+                0
+            ]
+            outcome = "so is the mean" if status == "violated" else "there is no mean to test"
+            evidence = f"A run is infinite at {place(first)}, and {outcome}."
+            curves = rounds, self.shown.mean, self.limits.mean
+            return Verdict(
+                status,
+                "expectation",
+                evidence,
+                None,
+                None,
+                *curves,
+                None,
+                first.item(),
+                runs=self.runs,
+            )
         level = significance.level / significance.tests / len(rounds) / len(SIGNS[self.side])
         limit, measured, at = self.limits.mean, self.shown.mean, self._tightest(status, level)
         low, high = (limit[at] + x for x in self._limits_at(at, level))
@@ -119,6 +143,10 @@ class MeanTest(NamedTuple):
     @property
     def _is_infinite(self) -> np.ndarray:
         return np.isinf(self.values.least) | np.isinf(self.values.greatest)
+
+    @property
+    def _is_infinitely_past(self) -> np.ndarray:
+        return np.any([sign * self.values.mean == np.inf for sign in SIGNS[self.side]], axis=0)
 
     @property
     def _tolerance(self) -> Values:

@@ -11,7 +11,7 @@ from jaxbandits.verdicts.limits import MOST_RUNS, Moments, mean_limits
 from jaxbandits.verdicts.rivals import Estimate, Finals
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Significance, Status
 from jaxbandits.verdicts.scales import Scale, Variable
-from jaxbandits.verdicts.settling import for_later_looks
+from jaxbandits.verdicts.settling import Outlook, for_later_looks
 from jaxbandits.verdicts.verdict import Verdict, concluded
 
 _ROUNDING = 1e-9  # of an exponent
@@ -31,11 +31,11 @@ class Growth:
         self.deviation: float | None = None
 
     @classmethod
-    def of(cls, sizes: np.ndarray, finals: Sequence[Finals]) -> "Growth":
+    def of(cls, sizes: np.ndarray, finals: Sequence[Finals], name: str) -> "Growth":
         values = np.column_stack([x.values for x in finals])
         if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
             means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
-            raise ValueError(f"an exponent needs positive means, but they are {means}")
+            raise ValueError(f"an exponent needs positive means, but those of {name} are {means}")
         growth = cls(sizes, [x.estimate for x in finals])
         growth.deviation = float(np.std(values / growth.shown.mean @ growth.weights))
         return growth
@@ -53,11 +53,12 @@ class Growth:
     def slope(self) -> float:
         return float(np.log(np.maximum(self.shown.mean, 1e-300)) @ self.weights)
 
-    def plus(self, place: int, finals: Finals) -> "Growth":
-        """With more runs at one size."""
-        estimates = [*self._estimates]
-        estimates[place] = estimates[place].merged(finals.estimate)
-        return Growth(self.sizes, estimates)
+    def plus(self, places: list[int], finals: Finals) -> "Growth":
+        """With more runs at those sizes."""
+        estimates = enumerate(self._estimates)
+        return Growth(
+            self.sizes, [x.merged(finals.estimate) if i in places else x for i, x in estimates]
+        )
 
     def limits(self, level: float, runs: int | None = None) -> tuple[float, float]:
         """The flattest and the steepest slope that the means' limits allow, each at `level`."""
@@ -111,14 +112,16 @@ class OrderTest:
         return self.growth.runs
 
     @property
-    def is_hopeless(self) -> bool:
-        return self.growth.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
+    def outlook(self) -> Outlook:
+        """A slope needs both limits of a mean, whichever way it is tested."""
+        is_stuck = self.growth.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
+        return "nothing" if is_stuck else "settle"
 
     def next_run(self, case: Case) -> int:
-        return int(np.asarray(self.growth.tested.runs)[self._place(case)])
+        return int(np.asarray(self.growth.tested.runs)[self._places(case)[0]])
 
     def plus(self, new: NewRuns) -> "OrderTest":
-        growth = self.growth.plus(self._place(new.origin), Finals.of(new, self.variable))
+        growth = self.growth.plus(self._places(new.origin), Finals.of(new, self.variable))
         return dataclasses.replace(self, growth=growth)
 
     def status(self, runs: int | None = None) -> Status:
@@ -170,5 +173,6 @@ class OrderTest:
         ends = np.array(self.growth.limits(level, runs)) - self._claimed
         return np.max([sign * ends[::sign] for sign in SIGNS[self.side]], axis=0)
 
-    def _place(self, case: Case) -> int:
-        return [source.case for source in self.sources].index(case)
+    def _places(self, case: Case) -> list[int]:
+        """A case that does not have the axis stands at every size."""
+        return [i for i, source in enumerate(self.sources) if source.case is case]

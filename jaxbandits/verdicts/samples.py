@@ -1,6 +1,6 @@
 """What a test is given: the runs that a result kept, more of them on demand, and what counts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -117,8 +117,10 @@ class Player(Protocol):
     def share(self, case: Case) -> float:
         """The `Cost.share` of one run."""
 
-    def play(self, wanted: Sequence[tuple[Case, range]], expected: int) -> Iterator[NewRuns]:
-        """Those runs, in order. For the progress bar, about `expected` rounds are yet to come."""
+    def play(
+        self, wanted: Sequence[tuple[Case, range]], expected: Callable[[], int]
+    ) -> Iterator[NewRuns]:
+        """Those runs, in order. For the progress bar, `expected` estimates the rounds to come."""
 
 
 class CaseRuns(Sampled, Protocol):

@@ -6,10 +6,11 @@ memory does not grow with the runs.
 
 import bisect
 import contextlib
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -23,6 +24,11 @@ _GROWTHS = 1.25, 1.5, 2.0
 _FEWEST_NEW_RUNS = 16  # fewer would leave a processor's vectors part empty
 _MULTIPLES = 2.0 ** np.arange(1, 21)  # of the runs so far, at which a progress bar may end
 _MOST_LOOKS = 100  # that the least growth allows
+_RUNS_TO_REFUTE = 2**14  # by default, where nothing else could come of more runs
+
+# What more runs can do for an inconclusive test. For want of a range, say, they may be unable to
+# confirm it, and could settle it only by a rare run that refutes it; or they may do nothing.
+Outlook = Literal["settle", "refute", "nothing"]
 
 
 class Test(Protocol):
@@ -40,8 +46,7 @@ class Test(Protocol):
         """The number that all of its cases have had."""
 
     @property
-    def is_hopeless(self) -> bool:
-        """Whether it lacks something that no number of runs makes up for, such as a range."""
+    def outlook(self) -> Outlook: ...
 
     def next_run(self, case: Case) -> int: ...
 
@@ -82,7 +87,11 @@ def settle(
     tests, by_result = list(tests), defaultdict(list)
 
     def is_worth_playing(test: Test) -> bool:
-        return test.runs < (max_runs or _MOST_RUNS) and is_open(test) and not test.is_hopeless
+        if test.runs >= (max_runs or _MOST_RUNS) or not is_open(test):
+            return False
+        if (outlook := test.outlook) == "refute":
+            return max_runs is not None or test.runs < _RUNS_TO_REFUTE
+        return outlook == "settle"
 
     def play_on(places: list[int], player: Player) -> None:
         budget = 1.0 if max_runs is None else math.inf
@@ -97,7 +106,7 @@ def settle(
             for i in places:
                 for source in tests[i].sources:
                     readers[source.case].append(i)
-            expected = sum(_rounds_to_come(tests[i], max_runs) for i in places)
+            expected = functools.partial(_rounds_to_come, [tests[i] for i in places], max_runs)
             for new in player.play(_wanted(tests, goals), expected):
                 for i in readers[new.origin]:
                     if tests[i].next_run(new.origin) == new.numbers.start:
@@ -164,9 +173,13 @@ def _price(wanted: list[tuple[Case, range]], player: Player) -> float:
     return sum(len(runs) * player.share(case) for case, runs in wanted)
 
 
-def _rounds_to_come(test: Test, max_runs: int | None) -> int:
+def _rounds_to_come(tests: list[Test], max_runs: int | None) -> int:
     """To within a factor of 2, which serves a progress bar."""
-    candidates = (max(test.runs, 1) * _MULTIPLES).astype(int).tolist()
-    place = bisect.bisect(candidates[:-1], False, key=lambda n: test.status(n) != "inconclusive")
-    runs = min(candidates[place], max_runs or _MOST_RUNS) - test.runs
-    return runs * sum(source.case.horizon for source in test.sources)
+
+    def for_one(test: Test) -> int:
+        runs = (max(test.runs, 1) * _MULTIPLES).astype(int).tolist()
+        place = bisect.bisect(runs[:-1], False, key=lambda n: test.status(n) != "inconclusive")
+        more = min(runs[place], max_runs or _MOST_RUNS) - test.runs
+        return more * sum(source.case.horizon for source in test.sources)
+
+    return sum(map(for_one, tests))

@@ -119,11 +119,9 @@ class Verdict:
             ('inconclusive', 'consistent')
         """
         options = {"original": original, "executor": executor, "progress": progress}
-        cells = self.cells or [self]
         if self.status == "violated":  # whatever the other cells would show
             return self
-        cells = _settled(cells, max_runs, ends_at_violation=True, probes=probes, **options)
-        return overall(cells) if self.cells else cells[0]
+        return _settled([self], max_runs, ends_at_violation=True, probes=probes, **options)[0]
 
     def replay(
         self,
@@ -251,11 +249,14 @@ def concluded(verdict: Verdict, test: settling.Test, scale: Scale | None) -> Ver
 
 def _settled(verdicts: Iterable[Verdict], max_runs: int | None, **options: Any) -> Verdicts:
     verdicts = list(verdicts)
-    before = {i: x._test for i, x in enumerate(verdicts) if x._test and x.status == "inconclusive"}
+    cells = [cell for verdict in verdicts for cell in verdict.cells or [verdict]]
+    before = {x: x._test for x in cells if x._test and x.status == "inconclusive"}
     after, _ = settling.settle([*before.values()], max_runs, **options)
-    for i, test in zip(before, after, strict=True):
-        verdicts[i] = verdicts[i] if test is before[i] else test.verdict()
-    return Verdicts(verdicts)
+    changed = {x: new.verdict() for x, new in zip(before, after, strict=True) if new is not x._test}
+    return Verdicts(
+        overall(changed.get(cell, cell) for cell in x.cells) if x.cells else changed.get(x, x)
+        for x in verdicts
+    )
 
 
 def _how_to_settle(verdicts: Iterable[Verdict]) -> str:

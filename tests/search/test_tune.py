@@ -71,7 +71,7 @@ def test_it_maximises_a_reward_or_a_probe_if_asked(tails):
     )
     table = jb.tune(TWO_ARMS, policies, variable="reward", **how).table()
     assert table["chosen"].tolist() == table["best"].tolist() == [False, True]
-    assert abs(table["mean"].iloc[1] - 1) < 4 * table["sem"].iloc[1]
+    assert abs(table["mean"].iloc[1] - 10) < 4 * table["sem"].iloc[1]
     how |= {
         "variable": "paid",
         "probes": {"paid": jb.Probe(lambda step: step.action.vector[0], "sum")},

@@ -98,8 +98,10 @@ def test_each_option_leads_to_the_known_instance(options, gap, status):
     assert found.verdict.status == status
 
 
-@pytest.mark.parametrize("seed", [wide(0), wide(1)])
-def test_a_bound_that_only_rare_runs_break_is_violated(seed):
+@pytest.mark.wide
+def test_a_bound_that_only_rare_runs_break_is_violated():
+    """At a gap of 2 every run comes within 3% of it, which must not draw the search away."""
+
     def two_arms(gap):
         return jb.StochasticLinear(np.eye(2), jnp.array([gap, 0]))
 
@@ -108,11 +110,9 @@ def test_a_bound_that_only_rare_runs_break_is_violated(seed):
         jb.ExploreThenCommit(20),
         over={"gap": jb.Range(0.9, 2)},
         horizon=200,
-        bound=lambda t, max_gap: 0.5 * max_gap * t,
-        rounds=[200],
+        bound=lambda t, max_gap: 0.5 * max_gap * t + 1,
         holds="probability",
         delta=lambda horizon: 0.02 / horizon,
-        seed=seed,
     )
     assert found.verdict.status == "violated" and found.verdict.bound.delta == 1e-4
     assert found.result.data.sizes["run"] == 256 < found.verdict.runs

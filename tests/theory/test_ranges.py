@@ -112,7 +112,7 @@ def test_a_dynamical_regret_gets_its_limits_from_the_steady_state():
     assert row["low"] == pytest.approx(-4, abs=1e-6) and 4 < row["high"] < 4.5
     verdicts = [jb.check_bound(result, lambda t, c=c: c, **MEAN).settle() for c in (-5, 3, 5)]
     assert [x.status for x in verdicts] == ["violated", "inconclusive", "consistent"]
-    assert verdicts[1].runs == 4096 and "within 4 of this one" in verdicts[1].evidence
+    assert verdicts[1].runs < 2**15 and "within 4 of this one" in verdicts[1].evidence
 
 
 def mistakes(step):
@@ -160,6 +160,18 @@ def test_a_range_that_is_given_serves_as_one_that_is_known(high, tmp_path):
     assert declared.table("x").equals(bare.table()) and "note" not in bare.table()
     assert bare.table("x", within=(0, high)).equals(bare.table())
     assert jb.fit_exponent(bare, variable="x", within=(0, high)).equals(jb.fit_exponent(bare))
+
+
+def test_with_one_end_known_settle_still_looks_for_the_rare_run_that_refutes():
+    probes = {"x": jb.Probe(mistakes, "sum", within=(0, None))}
+    for seed in range(3):
+        policy, how = jb.ExploreThenCommit(8), {"horizon": 2000, "runs": 2, "record": 1}
+        result = jb.simulate(E2, policy, seed=seed, probes=probes, **how)
+        false, true = (
+            jb.check_bound(result, lambda t, c=c: c, variable="x", **MEAN) for c in (12, 99)
+        )
+        assert false.settle().status == "violated"
+    assert true.settle().status == "inconclusive" and 2**14 <= true.settle().runs < 2**15
 
 
 def test_a_run_outside_a_range_that_is_given_is_an_error():

@@ -116,9 +116,13 @@ def test_statistics_assume_the_worst_pairing_of_runs_with_their_own_bounds():
     assert low > 10  # so one bound of 10 for all runs would be violated
 
 
-def test_an_infinite_run_has_no_mean_and_a_nan_is_refused():
-    verdict = jb.check_bound(result_of([[1, np.inf, 1]]), np.sqrt, holds="expectation")
-    assert verdict.status == "inapplicable" and "round 20" in verdict.evidence
+def test_an_infinite_run_makes_the_mean_infinite_and_a_nan_is_refused():
+    for side, status in ("upper", "violated"), ("equal", "violated"), ("lower", "inapplicable"):
+        verdict = jb.check_bound(result_of([[1, np.inf, 1], [1, 1, 1]]), np.sqrt, side=side, **MEAN)
+        assert (verdict.status, verdict.constant) == (
+            status,
+            None,
+        ) and "round 20" in verdict.evidence
     with pytest.raises(FloatingPointError, match="NaN"):
         jb.check_bound(result_of([[1, np.nan, 1]]), np.sqrt, holds="always")
 
@@ -170,6 +174,13 @@ def test_quantiles_count_only_the_runs_that_surely_fail(side, sign):
         verdict.replay()
 
 
+def test_statistics_give_a_shares_tightness_over_every_round_and_no_constant():
+    values, how = np.arange(100)[:, None] * [1, 0.1, 0.1], {"holds": "probability", "delta": 0.1}
+    whole, brief = (jb.check_bound(result_of(values, keep=x), lambda t: 200, **how) for x in KEEPS)
+    assert brief.tightness == pytest.approx(whole.tightness, rel=0.07) and whole.tightness > 0.4
+    assert brief.constant is None and whole.constant[0] < whole.tightness < whole.constant[1]
+
+
 def test_a_quantile_may_belong_to_the_run_with_the_highest_bound():
     own = np.arange(1.0, 21)
     for keep, status in zip(KEEPS, ["consistent", "inconclusive"], strict=True):
@@ -203,7 +214,7 @@ def test_only_a_sum_of_gaps_is_known_not_to_be_negative():
         result = result_of(np.zeros((2, 3)), max_gap=1, **truth)
         return jb.check_bound(result, lambda t: 0, holds="expectation", side="lower").status
 
-    assert (status(theta_norm=1), status()) == ("consistent", "inconclusive")
+    assert (status(subgaussian=True), status(theta_norm=1)) == ("consistent", "inconclusive")
 
 
 def test_an_order_is_violated_past_the_slack_at_a_level_that_all_cells_share():
@@ -225,7 +236,7 @@ def test_an_order_is_violated_past_the_slack_at_a_level_that_all_cells_share():
 
 def test_an_order_allows_every_slope_between_the_limits_of_the_means():
     """The middle size has no weight in the slope, and so takes no share of the level."""
-    result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), max_gap=1, theta_norm=1)
+    result = result_by_size(np.tile(1.0 * ROUNDS, (100, 1)), max_gap=1, subgaussian=True)
     low, high = mean_limits(Moments.of(np.tile(ROUNDS, (100, 1))), Scale(0, 100), 0.01 / 2)
     slopes = np.log([low[2] / high[0], high[2] / low[0]]) / np.log(4)
     assert jb.check_order(result, np.sqrt, over="size").interval == pytest.approx(slopes)

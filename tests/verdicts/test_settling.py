@@ -159,6 +159,12 @@ def test_an_order_is_settled_and_is_of_the_axis_that_its_parameter_names():
         jb.check_order(result, lambda dim, horizon: dim)
 
 
+def test_an_order_is_settled_beside_a_baseline_that_lacks_the_axis():
+    policies = {"swept": jb.grid(commit, m=[20, 40, 80]), "fixed": commit(30)}
+    verdict = jb.check_order(jb.simulate(E2, policies, horizon=200, runs=4, record=1), lambda m: m)
+    assert [x.status for x in verdict.cells.settle(max_runs=5000)] == ["consistent"] * 2
+
+
 def test_only_open_cells_are_played_and_one_violation_ends_a_conjecture(played):
     result = jb.simulate(E2, jb.grid(commit, m=[1, 16, 400]), horizon=1000, runs=16, record=1)
     limits = {1: 100, 16: 17, 400: 999}
@@ -168,6 +174,8 @@ def test_only_open_cells_are_played_and_one_violation_ends_a_conjecture(played):
     assert [cell.status for cell in settled.cells] == ["violated", "inconclusive", "consistent"]
     assert settled.cells[2].runs == 16
     assert verdict.cells.settle()[1].status != "inconclusive"
+    [among_others] = jb.Verdicts([verdict]).settle()
+    assert (among_others.status, len(among_others.cells)) == ("violated", 3)
     played.clear()
     assert settled.settle() is settled and not played
     capped = verdict.cells[1].settle(max_runs=100)
