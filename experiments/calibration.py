@@ -27,7 +27,7 @@ from jaxbandits.verdicts.settling import settle
 
 PAGE = Path(__file__).parent.parent / "docs" / "verdicts.md"
 ROUNDS, POOL = np.array([16, 64, 256]), 200_000
-REPEATS = {2: 1000, 30: 1000, 128: 1000, 1000: 1000, "settle": 200}
+REPEATS = {2: 1000, 30: 1000, 128: 1000, 1000: 1000, "settle": 100}
 SIGNIFICANCE, SLACK, COVERAGE = Significance(level=0.01, margin=0.1), 0.05, 0.95
 JUST_PAST = 1.001 * (1 + SIGNIFICANCE.margin)
 X, MOST_RUNS, BATCH = Variable("x"), 2**26, 2**16
