@@ -12,12 +12,12 @@ from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import accumulate, convert, extreme_of, multiply
 from jaxbandits.compiler.fusion import Array, Stored, pass_width
 from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
-from jaxbandits.compiler.ir import BOOL, F32, F64, Op, Shape
+from jaxbandits.compiler.ir import BOOL, F64, Op, Shape
 
 _CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
 _SHORT_REDUCTION = 8
 _TERMS_IN_A_PASS = 8
-_LONG_SUM = 1024  # past this many terms, float32 is summed in float64
+_LONG_SUM = 1024  # past this many terms, a sum is in float64 and keeps what rounding takes
 
 
 def pointwise(b: Builder, op: Op, *inputs: Array) -> Array:
@@ -182,7 +182,8 @@ def _reduction(
     product of matrices thus loads each operand once for several multiplications.
     """
     [output], count = op.outputs, math.prod(extent)
-    dtype = F64 if output.dtype == F32 and join is _sum and count > _LONG_SUM else output.dtype
+    is_careful = output.dtype.kind == "f" and join is _sum and count > _LONG_SUM
+    dtype, compensates = F64 if is_careful else output.dtype, is_careful and output.dtype == F64
 
     def rule(indices: list[Index]) -> list[Value]:
         most = pass_width(b, sources, _TERMS_IN_A_PASS)
@@ -190,10 +191,13 @@ def _reduction(
         width = count if is_short else max(1, min(most // len(indices), _SHORT_REDUCTION))
         is_long_sum = join is _sum and count > _SHORT_REDUCTION
         chains = min(width, max(_CHAINS // len(indices), 1)) if is_long_sum else 1
+        chains = 2 if compensates else chains  # the totals, and then what each has lost
 
         def step(positions: list[Index], totals: list[Value]) -> list[Value]:
             values = terms([index + position for position in positions for index in indices])
             values = [convert(b, value, dtype) for value in values]
+            if compensates:
+                return _compensated(b, totals, values)
             return [join(b, [total, *values[i :: len(totals)]]) for i, total in enumerate(totals)]
 
         first = b.alike(constant(identity, dtype), varies=output in b.varying)
@@ -202,6 +206,17 @@ def _reduction(
         return [convert(b, total, output.dtype) for total in joined]
 
     return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
+
+
+def _compensated(b: Builder, totals: list[Value], terms: list[Value]) -> list[Value]:
+    """Kahan's summation. The second half of `totals` is what rounding has taken from the first."""
+    count, sums, losses = len(totals) // 2, [], []
+    for i, total in enumerate(totals[:count]):
+        part = _sum(b, [totals[count + i], *terms[i::count]])
+        sums.append(new := b.binary("fadd", total, part))
+        lost = b.binary("fsub", part, b.binary("fsub", new, total))
+        losses.append(b.select(b.compare("lt", b.intrinsic("fabs", new), math.inf), lost, 0))
+    return sums + losses
 
 
 def _in_turn(pair: Callable[[Builder, Value, Value], Value]) -> Callable[..., Value]:

@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxbandits.compiler.expansions.loops import ZERO, repeat, row, with_row
 
 _MOST_SWEEPS = 60  # Jacobi's method converges quadratically, and usually needs under ten
+_HEADROOM = 24  # bits between a matrix's largest entry, once it is scaled, and overflow
 
 
 def _positions(size: int) -> Array:
@@ -109,6 +110,31 @@ def _norm(x: Array) -> Array:
     return _scale(x) * lax.sqrt(jnp.square(x / _scale(x)).sum())
 
 
+def _roomy_scale(a: Array) -> Array:
+    """What to divide a matrix by, so that no sum overflows and no small entry vanishes."""
+    largest = _scale(a)
+    return jnp.where(largest > 1, largest * 2.0 ** (_HEADROOM - np.finfo(a.dtype).maxexp), largest)
+
+
+def _in_units(x: Array) -> tuple[Array, Array]:
+    """A vector whose squares stay in range, and its unit: a power of 2, so nothing is rounded."""
+    places = np.finfo(x.dtype).nmant
+    bits = lax.bitcast_convert_type(_scale(x), np.dtype(f"int{8 * x.dtype.itemsize}"))
+    unit = lax.bitcast_convert_type(bits >> places << places, x.dtype)
+    return x * (1 / unit), unit
+
+
+def _length(x: Array) -> Array:
+    x, unit = _in_units(x)
+    return lax.sqrt(jnp.square(x).sum()) * unit
+
+
+def _products(u: Array, v: Array, *_: Array) -> tuple[Array, Array, Array]:
+    """A multiple of (u'u, v'v, u'v)."""
+    (u, u_unit), (v, v_unit) = _in_units(u), _in_units(v)
+    return u @ u * (u_unit / v_unit), v @ v * (v_unit / u_unit), u @ v
+
+
 def _jacobi(
     a: Array, entries: Callable[..., tuple[Array, Array, Array]], both_sides: bool
 ) -> tuple[Array, Array]:
@@ -122,9 +148,10 @@ def _jacobi(
     def rotate(number: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         (a, basis, moved), (p, q) = state, row(pairs, number)
         first, second, off = entries(row(a, p), row(a, q), p, q)
-        matters = jnp.abs(off) > epsilon * (lax.sqrt(jnp.abs(first * second)) + epsilon**2)
+        matters = jnp.abs(off) > epsilon * lax.sqrt(jnp.abs(first)) * lax.sqrt(jnp.abs(second))
         ratio = (second - first) / (2 * off)  # squaring `off` itself could underflow
-        tangent = jnp.where(matters, 1 / (ratio + jnp.copysign(lax.sqrt(1 + ratio**2), ratio)), 0)
+        root = jnp.where(jnp.abs(ratio) < 1 / epsilon, lax.sqrt(1 + ratio**2), ratio)
+        tangent = jnp.where(matters, 1 / (ratio + jnp.copysign(root, ratio)), 0)
         cosine = lax.rsqrt(1 + tangent**2)
 
         def turned(x: Array, axis: int = 0) -> Array:
@@ -138,7 +165,7 @@ def _jacobi(
             block = (p, p, first - tangent * off), (q, q, second + tangent * off)
             for i, j, value in (*block, (p, q, rest), (q, p, rest)):
                 a = lax.dynamic_update_slice(a, value[None, None], (i, j))
-        return a, turned(basis), moved | matters
+        return a, turned(basis), moved | (tangent != 0)
 
     def sweep(state: tuple) -> tuple:
         return *repeat(len(pairs), rotate, (*state[:2], np.False_)), state[3] + 1
@@ -159,7 +186,7 @@ def eigh(
     if subset_by_index not in (None, (0, len(a))):
         raise NotImplementedError
     a = jnp.where(jnp.tri(len(a), dtype=bool) == lower, a, a.T)
-    scale = _scale(a)
+    scale = _roomy_scale(a)
     a, basis = _jacobi(a / scale, lambda u, v, p, q: (row(u, p), row(v, q), row(u, q)), True)
     values = jnp.where(jnp.eye(len(a), dtype=bool), a, 0).sum(axis=1)
     order, unless_nan = _in_order(values), 0 * scale
@@ -170,11 +197,9 @@ def svd(a: Array, *, full_matrices: bool, compute_uv: bool, **params: object) ->
     """One-sided Jacobi: once the columns are orthogonal, their norms are the singular values."""
     if params["subset_by_index"] not in (None, (0, min(a.shape))):
         raise NotImplementedError
-    is_wide, scale = a.shape[0] < a.shape[1], _scale(a)
-    columns, right = _jacobi(
-        (a if is_wide else a.T) / scale, lambda u, v, *_: (u @ u, v @ v, u @ v), False
-    )
-    values = lax.sqrt(jnp.square(columns).sum(axis=1))
+    is_wide, scale = a.shape[0] < a.shape[1], _roomy_scale(a)
+    columns, right = _jacobi((a if is_wide else a.T) / scale, _products, False)
+    values = jax.vmap(_length)(columns)
     order, unless_nan = _in_order(-values), 0 * scale
     values = values[order] * scale + unless_nan
     if not compute_uv:

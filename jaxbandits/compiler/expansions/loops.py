@@ -1,7 +1,7 @@
 """Scans and running totals, as `while` loops."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import PyTree
 
 ZERO = np.int32(0)
+_LONG_TOTAL = 128  # up to this many terms, adding in turn is off by about ten last places
 
 
 def repeat(count: Any, step: Callable, first: PyTree, start: Any = ZERO) -> PyTree:
@@ -26,15 +27,18 @@ def with_row(x: Array, i: Array, new: Array, axis: int = 0) -> Array:
     return lax.dynamic_update_index_in_dim(x, new, i, axis, allow_negative_indices=False)
 
 
+def scan_parts(operands: Sequence[Array], params: dict) -> list[list[Array]]:
+    """A scan's constants, its first carry, and the arrays that it runs over."""
+    if "ft_in" in params:  # from JAX 0.11
+        return [*map(list, params["ft_in"].update(operands).unpack())]
+    first_carry, first_x = params["num_consts"], params["num_consts"] + params["num_carry"]
+    return [*map(list, (operands[:first_carry], operands[first_carry:first_x], operands[first_x:]))]
+
+
 def scan(
     *operands: Array, jaxpr: ClosedJaxpr, length: int, reverse: bool, **params: Any
 ) -> list[Array]:
-    if "ft_in" in params:  # from JAX 0.11
-        constants, carry, xs = map(list, params["ft_in"].update(operands).unpack())
-    else:
-        first_carry, first_x = params["num_consts"], params["num_consts"] + params["num_carry"]
-        parts = operands[:first_carry], operands[first_carry:first_x], operands[first_x:]
-        constants, carry, xs = map(list, parts)
+    constants, carry, xs = scan_parts(operands, params)
     ys = [jnp.zeros((length, *y.shape), y.dtype) for y in jaxpr.out_avals[len(carry) :]]
 
     def step(i: Array, state: tuple[list[Array], list[Array]]) -> tuple[list[Array], list[Array]]:
@@ -83,12 +87,34 @@ def cumulative(join: Callable[..., Array], x: Array, *, axis: int, reverse: bool
     return repeat(size, step, (first, x), start=ZERO + 1)[1]
 
 
+def cumsum(x: Array, *, axis: int, reverse: bool) -> Array:
+    """A long one is by Kahan's summation, under which a term of 0 still leaves the total alone."""
+    if x.dtype.kind != "f" or x.shape[axis] <= _LONG_TOTAL:
+        return cumulative(lax.add, x, axis=axis, reverse=reverse)
+
+    def add(carry: tuple[Array, Array], term: Array) -> tuple[tuple[Array, Array], Array]:
+        total, lost = carry
+        part = term + lost
+        new = jnp.where(term == 0, total, total + part)
+        return (new, jnp.where(jnp.isfinite(new), part - (new - total), 0)), new
+
+    terms = jnp.moveaxis(x, axis, 0)
+    zero = jnp.zeros_like(terms[0])
+    return jnp.moveaxis(lax.scan(add, (zero, zero), terms, reverse=reverse)[1], 0, axis)
+
+
+def cumlogsumexp(x: Array, *, axis: int, reverse: bool) -> Array:
+    if x.shape[axis] <= _LONG_TOTAL:
+        return cumulative(jnp.logaddexp, x, axis=axis, reverse=reverse)
+    return lax.associative_scan(jnp.logaddexp, x, reverse, axis)
+
+
 EXPANSIONS = {
     "scan": scan,
     "while": batched_while,
-    "cumsum": functools.partial(cumulative, lax.add),
+    "cumsum": cumsum,
     "cumprod": functools.partial(cumulative, lax.mul),
     "cummax": functools.partial(cumulative, lax.max),
     "cummin": functools.partial(cumulative, lax.min),
-    "cumlogsumexp": functools.partial(cumulative, jnp.logaddexp),
+    "cumlogsumexp": cumlogsumexp,
 }
