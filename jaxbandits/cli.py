@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("jaxbandits: interrupted", file=sys.stderr)
         return _INTERRUPTED
-    except (OSError, ValueError, TypeError, FloatingPointError, ModuleNotFoundError) as error:
+    except (OSError, ValueError, TypeError, ArithmeticError, ModuleNotFoundError) as error:
         if arguments.traceback:
             raise
         print(f"jaxbandits: {error}", file=sys.stderr)

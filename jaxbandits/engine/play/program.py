@@ -18,6 +18,7 @@ from jaxbandits.core.annotations import Key, Round
 from jaxbandits.core.checks import is_built_in, is_number, scalar_fields
 from jaxbandits.engine.backends.base import Backend, Compiled, Footprint
 from jaxbandits.engine.context import Context
+from jaxbandits.engine.overflow import Guarded
 from jaxbandits.engine.play import driver, jumping, stepping
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.probes import Probes
@@ -67,6 +68,8 @@ class Signature(NamedTuple):
 class Code:
     """Keys pass in and out of its two functions as raw words, which NumPy can hold.
 
+    Each also returns its `Overflows`, last.
+
     Attributes:
         start: (parameters, horizon, seed, run) -> (state, (key, problem), constants, review).
         advance: (state, kept, parameters, (key, problem), (done, stop, due, is_last)) -> (state,
@@ -82,8 +85,8 @@ class Code:
         self._draw, self._measure = jax.jit(self._noise_of), jax.jit(self._outputs_of)
         parameters, word = list(signature.parameters), jax.ShapeDtypeStruct((), jnp.uint32)
         count = jax.ShapeDtypeStruct((), jax.dtypes.canonicalize_dtype(int))
-        self.start = Traced(self._start, parameters, count, word, word)
-        state, fixed, _, review = self.start.outputs
+        self.start = Guarded(self._start, parameters, count, word, word)
+        state, fixed, _, review, _ = self.start.outputs
         self.is_reviewed = bool(review)
 
         noise = self._draw.eval_shape(parameters, *self._fixed, count)
@@ -100,7 +103,7 @@ class Code:
         )
         kept = jax.tree.map(lambda x: x.update(shape=(driver.SLOTS, *x.shape)), self.outputs)
         rounds = count, count, count.update(shape=(driver.SLOTS,)), jax.ShapeDtypeStruct((), bool)
-        self.advance = Traced(self._advance, state, kept, parameters, fixed, rounds)
+        self.advance = Guarded(self._advance, state, kept, parameters, fixed, rounds)
         del self._round, self._draw, self._measure  # they would keep JAX's copies of NumPy globals
 
     def _noise_of(self, parameters: list, key: Key, problem: Problem, t: Array) -> tuple:
@@ -218,7 +221,8 @@ class Program(NamedTuple):
         carried = *self.state_varies, *[True] * len(self.code.outputs)
         arguments = *carried, *self.varies, *self.fixed_varies, False, False, False, False
         in_place = tuple(i for i, varies in enumerate(carried) if varies)
-        return compiler.Interface(arguments, (*carried, True), in_place)
+        flags = [True] * len(jax.tree.leaves(self.code.advance.outputs[2:]))
+        return compiler.Interface(arguments, (*carried, *flags), in_place)
 
     def compiled_start(self, width: int, context: Context) -> Compiled:
         return self.backend.compile(self.code.start, self.start_interface, width, context, True)
