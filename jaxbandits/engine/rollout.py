@@ -10,8 +10,9 @@ from jaxtyping import PyTree
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.annotations import Key, Noise, Round
 from jaxbandits.core.arrays import is_traced
-from jaxbandits.core.checks import Condition, as_integer
+from jaxbandits.core.checks import Condition, as_integer, is_built_in
 from jaxbandits.core.labels import labels_of, matched_within
+from jaxbandits.engine import overflow
 from jaxbandits.engine.play import stepping
 from jaxbandits.engine.play.diagnostics import trace_names
 from jaxbandits.engine.tracing import jitted, on_device
@@ -24,7 +25,8 @@ def rollout(
 
     Being pure, it cannot raise on a numerical failure as `simulate` does: the regret is NaN from
     that round on, as it is after an action that is not available. It is NaN in every round if the
-    policy refuses parameters that were traced.
+    policy refuses parameters that were traced, or if an integer in your code overflows under `jit`
+    or `vmap`.
 
     Returns:
         An array with a row for every round under "regret", "reward", "action", "arm" (if the
@@ -42,7 +44,13 @@ def rollout(
             raise TypeError(f"{name} must be one {kind.__name__}, got {value!r:.60}")
     stepping.check_horizon(env, horizon)
     policy = matched_within("policy", policy, labels_of(env))
-    outputs, review = _rollout(*on_device((env, policy)), key, horizon, trace_names(trace))
+    pair = on_device((env, policy))
+    outputs, review, overflows = _rollout(*pair, key, horizon, trace_names(trace))
+    if is_traced(overflows):
+        wraps = jnp.stack([*overflows.values()]).any()
+        outputs["regret"] = jnp.where(wraps, jnp.nan, outputs["regret"])
+    else:
+        overflow.refuse(overflows)
     for (_, requirement, fatal), (holds, value) in review.items():
         if not is_traced(holds):
             Condition(holds, requirement, value, fatal).enforce(f"{type(policy).__name__}: ")
@@ -74,9 +82,12 @@ def each_round(
 @jitted
 def _rollout(
     env: Environment, policy: Policy, key: Key, horizon: int, trace: tuple[str, ...]
-) -> tuple[dict[str, Array], stepping.Review]:
+) -> tuple[dict[str, Array], stepping.Review, overflow.Overflows]:
     def outputs(t: Round, _: stepping.State, after: stepping.State, outcome: dict) -> dict:
         shown = stepping.selected(outcome, ("action", "reward", "arm?", *trace))
         return stepping.joined(stepping.measure(env, policy, after), shown)
 
-    return each_round(env, policy, key, horizon, trace, outputs)
+    def play() -> tuple:
+        return each_round(env, policy, key, horizon, trace, outputs)
+
+    return (*play(), {}) if is_built_in((env, policy)) else overflow.Guarded(play)()

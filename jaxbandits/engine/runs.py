@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
+from jaxbandits.engine import overflow
 from jaxbandits.engine.backends.base import Compiled
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.driver import SLOTS
@@ -75,7 +76,8 @@ class Runs:
         count = len(program.state_varies) + len(program.fixed_varies)
         self._started = results[:count]  # the leaves of (state, key, problem)
         by_run = [start.get(x, True)[: len(self)] for x in results[count:]]
-        _, _, self.constants, self.review = code.start.unflattened([None] * count + by_run)
+        *_, self.constants, self.review, overflows = code.start.unflattened([None] * count + by_run)
+        overflow.refuse(overflows)
         size = batch.width * sum(program.footprint)
         self._stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + size))
 
@@ -157,7 +159,10 @@ class Runs:
         rounds: list[ArrayLike] = [self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))]
         is_last = np.array(stop == self.batch.horizon)
         arguments = *loop.state, *loop.slots, *loop.fixed, *map(_as_count, rounds), is_last
-        *carried, holds_nan = loop.compiled(arguments)
+        results, count = loop.compiled(arguments), len(loop.state) + len(loop.slots)
+        carried, flags = results[:count], [loop.compiled.get(x, True) for x in results[count:]]
+        *_, holds_nan, overflows = code.advance.unflattened([None] * count + flags)
+        overflow.refuse(overflows)
         loop.state[:], loop.slots[:] = carried[: len(loop.state)], carried[len(loop.state) :]
 
         # `stop` itself is always written, after those that were due.
@@ -169,7 +174,7 @@ class Runs:
             recorded = written if is_recording else 0
         rows = [loop.compiled.get_first(x, written)[: len(self)] for x in loop.slots]
         self.done = stop
-        self.broken |= loop.compiled.get(holds_nan, True)[: len(self)]
+        self.broken |= holds_nan[: len(self)]
         for name, values in zip(code.outputs, rows, strict=True):
             # A metric counts only where it is recorded, so that the clock decides nothing.
             is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, :recorded])

@@ -85,6 +85,7 @@ def simulate(
         TypeError: The same, for an argument of the wrong kind or a mistake in your own code.
         FloatingPointError: If a run gives a NaN, or an infinite regret. It names the run, the
             first round and whose value it was.
+        OverflowError: If a signed integer in your own code wraps around. It names the line.
 
     Examples:
         >>> import jaxbandits as jb

@@ -139,7 +139,7 @@ def work_of(jaxpr: Jaxpr, turns: int) -> int:
     """Roughly how many numbers it computes, if each loop of unknown length takes `turns`."""
     total = 0
     for equation in jaxpr.eqns:
-        inner = sum(work_of(x, turns) for x in _called_by(equation))
+        inner = sum(work_of(x, turns) for x in called_by(equation))
         repeats = turns if equation.primitive.name == "while" else equation.params.get("length", 1)
         sizes = [math.prod(getattr(x.aval, "shape", ())) for x in equation.outvars]
         total += inner * repeats or sum(sizes)
@@ -179,11 +179,11 @@ def rewritten(
 
 def _nested_in(jaxpr: Jaxpr) -> Iterator[Jaxpr]:
     for equation in jaxpr.eqns:
-        for inner in _called_by(equation):
+        for inner in called_by(equation):
             yield from (inner, *_nested_in(inner))
 
 
-def _called_by(equation: JaxprEqn) -> Iterator[Jaxpr]:
+def called_by(equation: JaxprEqn) -> Iterator[Jaxpr]:
     for value in equation.params.values():
         for part in value if isinstance(value, tuple) else (value,):
             if isinstance(inner := getattr(part, "jaxpr", part), Jaxpr):
