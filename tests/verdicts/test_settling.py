@@ -254,7 +254,7 @@ def test_changed_code_is_not_mixed_with_the_results_runs():
 
     verdict = jb.check_bound(jb.simulate(E2, Reads(), horizon=50, runs=8), lambda t: 1, **MEAN)
     arm[0] = 1
-    with pytest.raises(ValueError, match="8 of the result's first 8 runs now end otherwise"):
+    with pytest.raises(ValueError, match="8 of 8 saved runs now go otherwise"):
         verdict.settle()
 
 
