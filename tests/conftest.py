@@ -63,13 +63,17 @@ def compilations(monkeypatch):
 
 @pytest.fixture
 def played(monkeypatch):
-    """A list that gains the rounds, summed over runs, of each stretch that this process plays."""
+    """A list that gains the rounds, summed over runs, of each stretch that this process plays.
+
+    It leaves out the few saved runs that are rechecked, which alone are given a last round.
+    """
     counts, play = [], workers.play
 
     def counted(job, *arguments):
         stretch = play(job, *arguments)
         before = job.snapshot.done if job.snapshot else 0
-        counts.append((stretch.done - before) * len(job.batch.numbers))
+        if job.until is None:
+            counts.append((stretch.done - before) * len(job.batch.numbers))
         return stretch
 
     monkeypatch.setattr(workers, "play", counted)

@@ -9,19 +9,21 @@ import json
 import os
 import warnings
 import zipfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from jaxbandits.engine.batching import Group, Segment
+from jaxbandits.engine.batching import Group, Segment, with_rows
 from jaxbandits.engine.collect import Collector, Kept
 from jaxbandits.engine.dispatch import Task
 from jaxbandits.engine.identity import code_digests, first_difference, study_of, toolchain_of
+from jaxbandits.engine.locks import SOFT, acquired
 from jaxbandits.engine.plan import Plan
 from jaxbandits.engine.play.program import Program
-from jaxbandits.engine.runs import Snapshot
+from jaxbandits.engine.recheck import RUNS_COMPARED, Saved, first_change
+from jaxbandits.engine.runs import Outputs, Snapshot
 from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.workers import Stretch
 from jaxbandits.io.files import DRAFT_PREFIX, check_version, replacing
@@ -31,6 +33,9 @@ from jaxbandits.theory.case import Record
 FORMAT_VERSION = 2
 _MANIFEST, _LOCK = "study.json", "lock"
 _DAMAGE = zipfile.BadZipFile, EOFError, KeyError, ValueError
+# Resuming plays this share of the saved rounds again, or if that is less, this many.
+_SHARE_RECHECKED, _ROUNDS_RECHECKED = 1 / 16, 2**18
+_EARLY_ROUNDS = 4 ** np.arange(16)
 
 
 class Checkpoint:
@@ -39,6 +44,8 @@ class Checkpoint:
     Attributes:
         covered: For each cell, the runs that `restore` found, finished or not.
         rounds_restored: The rounds that those have played, summed over runs.
+        rounds: Those to record: the plan's, and some before them, so that saved runs can be
+            rechecked in little time however long they are.
     """
 
     def __init__(self, folder: Path, plan: Plan) -> None:
@@ -48,9 +55,13 @@ class Checkpoint:
         self._unfinished: list[tuple[Path, Record]] = []
         self.covered: dict[Cell, list[range]] = defaultdict(list)
         self.rounds_restored = 0
+        self._early = _EARLY_ROUNDS[plan.rounds[0] > _EARLY_ROUNDS]
+        self.rounds = np.concatenate([self._early, plan.rounds])
 
     def restore(self, collector: Collector) -> None:
         """Give it the finished batches. Where two files hold one run, the further one counts."""
+        samples: list[Saved] = []
+        sampled: Counter[Cell] = Counter()
         for path, about in self._usable():
             segments = self._segments(about)
             if any(map(self._is_unwanted, segments)) or (arrays := _arrays_in(path)) is None:
@@ -58,11 +69,19 @@ class Checkpoint:
             for cell, runs in segments:
                 self.covered[cell].append(runs)
                 self.rounds_restored += len(runs) * about["done"]
+            samples += self._samples(about, arrays, sampled)
             collector.credit(about["backend"], about["played_on"])
             if about["tiling"] is None:
                 collector.add(segments, arrays)
             else:
                 self._unfinished.append((path, about))
+        plan = self._plan
+        if change := first_change(self._shortened(samples), self.rounds, plan.seed, plan.options):
+            raise ValueError(
+                f"checkpoint {self._folder} belongs to a different study ({change}). The code has "
+                "changed, or something that it reads, or a library: go back to what saved it, "
+                "use another folder, or delete that one"
+            )
 
     def unfinished(self) -> Iterator[Task]:
         """Each goes on with the width that it began with. They are read one at a time."""
@@ -83,7 +102,12 @@ class Checkpoint:
     def save(self, task: Task, stretch: Stretch, kept: Kept) -> None:
         """A finished batch is saved as what the result `kept`, and another with its state."""
         batch, tiling = task.batch, None
-        arrays: dict = kept
+        arrays: dict = kept | {
+            f"{i}/early/{name}": x[rows][:RUNS_COMPARED, : len(self._early)]
+            for i, (_, rows) in enumerate(with_rows(task.place))
+            for name, x in stretch.outputs.items()
+            if x.ndim == 2 and len(self._early)
+        }
         if stretch.snapshot:
             tiling = {"width": batch.width, "varies": batch.program.varies}
             arrays = {f"state/{i}": x for i, x in enumerate(stretch.snapshot.leaves)}
@@ -91,7 +115,7 @@ class Checkpoint:
         spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in task.place]
         about = {"spans": spans, "done": stretch.done, "tiling": tiling}
         about |= {"toolchain": self._toolchain, "played_on": stretch.played_on}
-        about |= {"backend": batch.program.backend.name}
+        about |= {"backend": stretch.arithmetic["backend"], "arithmetic": stretch.arithmetic}
         path = self._folder / f"tile-{spans[0][0]}-{spans[0][1]}-{len(batch.numbers)}.npz"
         try:
             with replacing(path, tidy=False) as draft:
@@ -105,6 +129,54 @@ class Checkpoint:
                 f"cannot write to checkpoint {self._folder}: {error.strerror}. All that was saved "
                 "is whole: mend that, and run the same study again",
             ) from error
+
+    def _samples(self, about: Record, arrays: Kept, sampled: Counter[Cell]) -> Iterator[Saved]:
+        """A batch's first runs of each cell of which too few are `sampled` yet."""
+        segments, chosen = self._segments(about), defaultdict(list)
+        for i, ((cell, runs), rows) in enumerate(with_rows(segments)):
+            if first := runs[: RUNS_COMPARED - sampled[cell]]:
+                sampled[cell] += len(first)
+                curves = self._curves(arrays, i, slice(rows.start, rows.start + len(first)), cell)
+                chosen[self._groups[cell].cells[0]].append((Segment(cell, first), curves))
+        for cell, pairs in chosen.items():
+            (cells, program, _), (taken, parts) = self._groups[cell], zip(*pairs, strict=True)
+            outputs = {name: np.concatenate([x[name] for x in parts]) for name in parts[0]}
+            # XLA may round otherwise at another width. But an accelerator's would be too wide here.
+            usual = max(2 * program.backend.ideal_width(program.footprint), len(outputs["regret"]))
+            group = Group(cells, program, min(sum(len(runs) for _, runs in segments), usual))
+            yield Saved(group, [*taken], outputs, about["arithmetic"], about["done"])
+
+    def _curves(self, arrays: Kept, place: int, rows: slice, cell: Cell) -> Outputs:
+        """What a batch saved of those rows, which begin its segment `place`, along `rounds`."""
+        curves, count = {}, rows.stop - rows.start
+        end = np.searchsorted(self.rounds, cell.case.horizon) + 1
+        for name, like in self._plan.outputs.items():
+            if like.shape:
+                continue
+            whole = np.full((count, len(self.rounds)), np.nan, np.result_type(like, np.float32))
+            if (begun := arrays.get(f"outputs/{name}")) is not None:
+                whole[:, : begun.shape[1]] = begun[rows]
+            for kind in "early", "sample", "runs":
+                if len(kept := arrays.get(f"{place}/{kind}/{name}", np.zeros(0))) >= count:
+                    first = 0 if kind == "early" else end - kept.shape[1]
+                    whole[:, first : first + kept.shape[1]] = kept[:count]
+            curves[name] = whole
+        return curves
+
+    def _shortened(self, samples: list[Saved]) -> list[Saved]:
+        """Each up to the last kept round that is cheap beside the saved work, or else the first."""
+        cost = sum(
+            x.until * x.group.program.backend.rows_played(x.group.width, len(x.outputs["regret"]))
+            for x in samples
+        )
+        budget = max(_SHARE_RECHECKED * self.rounds_restored, _ROUNDS_RECHECKED)
+
+        def shortened(saved: Saved) -> Saved:
+            kept = self.rounds[~np.isnan(saved.outputs["regret"]).any(axis=0)]
+            affordable = kept[kept <= budget / cost * saved.until]
+            return saved._replace(until=int(affordable.max(initial=kept[0])))
+
+        return [*map(shortened, samples)]
 
     def _usable(self) -> list[tuple[Path, Record]]:
         """Finished batches first, then the furthest. A state fits only the code that made it."""
@@ -139,12 +211,15 @@ def opened(path: str | os.PathLike[str], plan: Plan) -> Iterator[Checkpoint]:
     _check_owner(folder, manifest)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
+        lock = acquired(folder / _LOCK)
+    except filelock.Timeout as held:
+        cure = f". If it has died, delete {held.lock_file}" * held.lock_file.endswith(SOFT)
         raise ValueError(
-            f"checkpoint {folder} is in use by another process: wait for it, or use another folder"
+            f"checkpoint {folder} is in use by another process: wait for it, or use another "
+            f"folder{cure}"
         ) from None
-    with held:
+    with contextlib.ExitStack() as stack:
+        stack.callback(lock.release)
         _check_owner(folder, manifest)  # another study may have taken it in the meantime
         for draft in folder.glob(f"{DRAFT_PREFIX}*"):
             draft.unlink()
@@ -158,7 +233,7 @@ def _check_owner(folder: Path, manifest: dict) -> None:
     path = folder / _MANIFEST
     if not path.exists():
         for other in folder.glob("*"):
-            if other.name != _LOCK and not other.name.startswith("."):
+            if other.name not in (_LOCK, _LOCK + SOFT) and not other.name.startswith("."):
                 raise ValueError(
                     f"checkpoint {folder} holds {other.name} and no study: use an empty folder"
                 )

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxbandits.engine.locks import acquired
+
 _processes_that_computed: set[int] = set()
 _worker = threading.local()
 
@@ -70,9 +72,8 @@ def _worker_number() -> int:
     if not hasattr(_worker, "lock"):
         for _worker.number in itertools.count():
             name = f"jaxbandits-{getpass.getuser()}-worker-{_worker.number}.lock"
-            lock = filelock.FileLock(Path(tempfile.gettempdir(), name), thread_local=False)
             with contextlib.suppress(filelock.Timeout):
-                lock.acquire(blocking=False)
-                _worker.lock = lock  # which is released when the thread ends
+                # It is released when the thread ends.
+                _worker.lock = acquired(Path(tempfile.gettempdir(), name))
                 break
     return _worker.number

@@ -36,6 +36,7 @@ class Task(NamedTuple):
     batch: Batch
     place: Any
     so_far: Stretch | None = None
+    until: int | None = None  # the last round to play, if not the horizon
 
     @property
     def done(self) -> int:
@@ -51,7 +52,7 @@ class Dispatcher:
     def __init__(
         self, options: Options, on_rounds: Callable[[int], object] = lambda rounds: None
     ) -> None:
-        self._executor, self._on_rounds = options.executor, on_rounds
+        self._executor, self._on_rounds, self._warn = options.executor, on_rounds, options.warn_once
         self._contexts = options.context.for_each_worker()
         self._idle: queue.SimpleQueue[Context] = queue.SimpleQueue()
         for context in self._contexts:
@@ -86,6 +87,7 @@ class Dispatcher:
         record: np.ndarray,
         in_stretches: bool = False,
         stops_if_broken: bool = True,
+        judged_from: int = 0,
     ) -> Iterator[tuple[Task, Stretch]]:
         """Play each task to its horizon, and yield it with all that it gave, in any order.
 
@@ -95,12 +97,16 @@ class Dispatcher:
 
         def send(task: Task) -> None:
             snapshot = task.so_far.snapshot if task.so_far else None
-            job = Job(task.batch, snapshot, record, seconds, stops_if_broken)
+            job = Job(
+                task.batch, snapshot, record, seconds, stops_if_broken, judged_from, task.until
+            )
             self._pending[self._submitted(job)] = task
 
         def returned() -> Iterator[tuple[Task, Stretch]]:
             for future in wait(self._pending, CALL_SECONDS, FIRST_COMPLETED).done:
                 task, stretch = self._pending.pop(future), future.result()
+                if stretch.warning:
+                    self._warn("fallback", stretch.warning)
                 if self._executor:
                     self._rounds.put((stretch.done - task.done) * len(task.batch.numbers))
                 stretch = _joined(task.so_far, stretch)
@@ -150,7 +156,8 @@ class Dispatcher:
 
 def batch_bytes(program: Program, width: int, recorded: int) -> int:
     """The most that one batch holds: its inputs, its state and the rounds that it records."""
-    by_run = sum(program.footprint) + (recorded + SLOTS) * nbytes(program.code.outputs)
+    # Recorded rounds are held in pieces, and again as those are joined.
+    by_run = sum(program.footprint) + (2 * recorded + SLOTS) * nbytes(program.code.outputs)
     return nbytes(program.code.signature.parameters) + by_run * width
 
 

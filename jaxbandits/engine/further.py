@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Self
 
@@ -17,12 +16,12 @@ from jaxbandits.engine.identity import as_json, first_difference
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, enforce_review
+from jaxbandits.engine.recheck import RUNS_COMPARED, Saved, first_change
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.sweep.cells import Cell, single_cell
 from jaxbandits.engine.sweep.grid import as_grid
 from jaxbandits.engine.workers import Stretch
-from jaxbandits.results.curves import Curves
-from jaxbandits.results.replay import differences
+from jaxbandits.results.curves import at_case
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.verdicts.samples import Cost, NewRuns
 
@@ -33,7 +32,6 @@ _BUDGET = 10  # that of `settle` by default, as a multiple of the affordable rou
 _OVERHEAD_ROUNDS = 500  # a run's start, and judging it, take about as long
 _SECONDS_OF_BUDGET = 100  # a guess, for runs that all came from a checkpoint
 _MANY_RUNS = 2**20  # so many that no two cells need share a batch
-_RUNS_COMPARED = 16
 _SECONDS_TO_JUDGE = 1e-8  # one recorded value
 
 
@@ -54,6 +52,7 @@ class FurtherRuns:
                 f"a result that was loaded holds no code: give the probes {sorted(missing)}"
             )
         self._data, self._seed, self._options = data, settings["seed"], options
+        self._arithmetic = settings["versions"] | {x: settings[x] for x in ("device", "backend")}
         self._rounds = np.union1d(rounds, [case.horizon for case in cases])
         with options.context.entered(), explaining_mistakes():
             cells = {cell_of(x, original, self._seed, options, _MANY_RUNS): x for x in cases}
@@ -77,7 +76,7 @@ class FurtherRuns:
         return share_of(case.horizon, self._groups[case].program.footprint)
 
     def play(
-        self, wanted: Sequence[tuple[Case, range]], expected: Callable[[], int] = int
+        self, wanted: Sequence[tuple[Case, range]], expected: Callable[[], int]
     ) -> Iterator[NewRuns]:
         rounds = sum(len(runs) * case.horizon for case, runs in wanted)
         self._bar.total = self._bar.n + max(0 if self._bar.disable else expected(), rounds)
@@ -124,23 +123,21 @@ class FurtherRuns:
         return NewRuns(origin, case, numbers, rounds, stretch.outputs)
 
     def _check_unchanged(self) -> None:
-        """Play the result's first runs again. Another device may change a few, at near ties."""
-        first = range(min(_RUNS_COMPARED, self._data.sizes["run"]))
-        changed: Counter[Case] = Counter()
-        for new in self.play([(case, first) for case in self._groups]):
-            differs, case = np.zeros(len(new.numbers), bool), new.origin
-            for name, now in new.outputs.items():
-                if now.ndim == 2 and name in self._data:
-                    then = Curves.of(self._data, name, case).ends.values[new.numbers].T
-                    differs |= differences(case, name, new.rounds[-1:], then, now[:, -1:].T)[0]
-            changed[case] += int(differs.sum())
-        for case, count in changed.items():
-            if count > len(first) // 4:
-                raise ValueError(
-                    f"{case.name}: {count} of the result's first {len(first)} runs now end "
-                    "otherwise, so further runs would not be of the same experiment. The code, or "
-                    "something that it reads, has changed: simulate again"
-                )
+        rounds, count = self._data["round"].values, min(RUNS_COMPARED, self._data.sizes["run"])
+        saved = []
+        for case in self._groups:
+            group = self._group(case, count, workers=1)
+            names = [x for x, like in group.program.code.outputs.items() if not like.shape]
+            kept = at_case(self._data[[x for x in names if x in self._data]], case)
+            kept = kept.isel(dict.fromkeys(kept.sizes.keys() - {"run", "round"}, 0))
+            for segments in group.cut(count):
+                outputs = {str(x): kept[x].values[segments[0].runs] for x in kept}
+                saved.append(Saved(group, segments, outputs, self._arithmetic, case.horizon))
+        if change := first_change(saved, rounds, self._seed, self._options):
+            raise ValueError(
+                f"{change}, so further runs would not be of the same experiment. The code, or "
+                "something that it reads, has changed: simulate again"
+            )
 
 
 def share_of(horizon: int, footprint: Footprint) -> float:

@@ -58,7 +58,15 @@ class Options:
         local = backends_for(backend, Context.of(precision).device.platform)
         backends = local if executor is None else backends_for(backend, platform_of(executor))
         context = Context.of(precision, local[0].platform)
-        return cls(context, backends, local[0], bool(jump), named, executor, progress)
+        options = cls(context, backends, local[0], bool(jump), named, executor, progress)
+        if precision == "float64" and backends[0].platform == "tpu":
+            options.warn_once(
+                "tpu",
+                "a TPU has no float64 hardware. XLA emulates it with float32 numbers, which is "
+                "slower and not IEEE double precision, or refuses it. Use dtype='float32', "
+                "or backend='llvm' to play on the CPU",
+            )
+        return options
 
     @property
     def workers(self) -> int:

@@ -20,9 +20,11 @@ from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.sweep.cells import Cell, make_cells
 from jaxbandits.engine.sweep.grid import Grid, Label, as_grid, check_cell_count
-from jaxbandits.engine.tracing import nbytes
+from jaxbandits.engine.tracing import nbytes, work_of
 from jaxbandits.results.streaming import QUANTILE_RUNS, STATISTICS
 from jaxbandits.theory.case import Record
+
+_BYTES_TO_LIST_A_ROUND = 64  # its number, and the copies made to sort and label the rounds
 
 
 @dataclass(frozen=True)
@@ -143,9 +145,7 @@ def plan_for(
         groups = grouped(cells, runs, trace, options)
         plan = Plan(original, axes, cells, groups, runs, seed, rounds, settings, options)
         _check_names(plan)
-        check_result_size(plan.result_bytes)
-        held = plan.bytes_a_worker * options.workers
-        check_memory(held, "the state of the runs", "use a smaller dimension or fewer arms")
+        _check_room(plan)
         for family in dict.fromkeys(cell.family for cell in cells if cell.family):
             family.check()
         _review(plan)
@@ -154,6 +154,7 @@ def plan_for(
 
 def recorded_rounds(record: object, horizons: list[int], bytes_a_round: int = 0) -> np.ndarray:
     """The sorted rounds to keep, every horizon among them."""
+    bytes_a_round += _BYTES_TO_LIST_A_ROUND
     if is_list(record):
         check_result_size(len(record) * bytes_a_round if isinstance(record, range) else 0)
         chosen = [as_integer("each round in record", t, 1, max(horizons)) for t in record]
@@ -165,12 +166,33 @@ def recorded_rounds(record: object, horizons: list[int], bytes_a_round: int = 0)
 
 
 def check_memory(needed: int, what: str, advice: str) -> None:
-    available = psutil.virtual_memory().available
-    if needed > available:
+    if needed > (available := _free_bytes()):
         raise ValueError(
             f"{what} would take {needed / 2**30:,.1f} GiB of memory, "
             f"and {available / 2**30:,.1f} GiB is free: {advice}"
         )
+
+
+def _check_room(plan: Plan) -> None:
+    """For the result, and beside it the batches under way and the arrays that their rounds make."""
+    batches = sum(math.ceil(len(x.cells) * plan.runs / x.width) for x in plan.groups)
+    busy, advice = min(plan.options.workers, batches), "use a smaller dimension or fewer arms"
+    check_result_size(plan.result_bytes)
+    for program, width in dict.fromkeys((x.program, x.width) for x in plan.groups):
+        check_memory(busy * batch_bytes(program, width, 0), "the state of the runs", advice)
+    check_result_size(held := plan.result_bytes + busy * plan.bytes_a_worker)
+    for program, width in dict.fromkeys((x.program, x.width) for x in plan.groups):
+        functions = program.code.start, program.code.advance
+        numbers = max(work_of(x.jaxpr.jaxpr, 1) for x in functions) * width * busy
+        # Most numbers are never stored. Only the compiler knows which, so it is asked if in doubt.
+        if program.backend.platform == "cpu" and held + 8 * numbers > _free_bytes():
+            compilers = program.compiled_start, program.compiled_loop
+            working = max(x(width, plan.options.context).working_bytes for x in compilers)
+            check_memory(held + busy * working, "the runs and their temporary arrays", advice)
+
+
+def _free_bytes() -> int:
+    return psutil.virtual_memory().available
 
 
 def check_result_size(needed: int) -> None:

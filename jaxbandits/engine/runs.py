@@ -57,7 +57,10 @@ class Runs:
         constants: The "tuned", "declared" and "truth" of a `Case`, with an entry for each run.
         review: The conditions of the policy's `review`, likewise.
         broken: For each run, whether it has given a NaN, or a regret that is infinite.
+        judged_from: Before this round a metric may be NaN, even where it is recorded.
     """
+
+    judged_from = 0
 
     def __init__(self, batch: Batch, context: Context, snapshot: Snapshot | None = None) -> None:
         self.batch, self._context, self._snapshot = batch, context, snapshot
@@ -175,9 +178,10 @@ class Runs:
         rows = [loop.compiled.get_first(x, written)[: len(self)] for x in loop.slots]
         self.done = stop
         self.broken |= holds_nan[: len(self)]
+        # A metric counts only where it is recorded, so that the clock decides nothing.
+        judged = slice(np.searchsorted(due, self.judged_from), recorded)
         for name, values in zip(code.outputs, rows, strict=True):
-            # A metric counts only where it is recorded, so that the clock decides nothing.
-            is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, :recorded])
+            is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, judged])
             self.broken |= is_bad.any(axis=tuple(range(1, is_bad.ndim)))
         return [x[:, :recorded] for x in rows]
 

@@ -115,18 +115,20 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
     """Play all the runs that the checkpoint in `folder` does not yet hold."""
     options, collector, checkpoint = plan.options, Collector(plan), None
 
-    def take_in(task: Task, stretch: Stretch) -> None:
-        if stretch.broken.any():
-            raise failure_of(task, stretch, options.context)
+    def take_in(task: Task, whole: Stretch) -> None:
+        if whole.broken.any():
+            raise failure_of(task, whole, options.context)
+        early = len(rounds) - len(plan.rounds)  # which only the checkpoint keeps
+        stretch = whole._replace(outputs={name: x[:, early:] for name, x in whole.outputs.items()})
         for (cell, _), rows in with_rows(task.place) if with_ranges else ():
             check_probes(with_ranges[cell], plan.rounds, stretch.outputs, rows)
         if not stretch.snapshot:
             collector.note(task.place, stretch)
-        collector.credit(task.batch.program.backend.name, stretch.played_on)
+        collector.credit(stretch.arithmetic["backend"], stretch.played_on)
         kept = {} if stretch.snapshot else collector.kept_of(task.place, stretch.outputs)
         collector.add(task.place, kept)
         if checkpoint:
-            checkpoint.save(task, stretch, kept)
+            checkpoint.save(task, whole, kept)
 
     with options.context.entered(), contextlib.ExitStack() as stack:
         if folder is not None:
@@ -138,9 +140,11 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
         if not done:
             dispatcher.compile_ahead(dict.fromkeys((x.program, x.width) for x in plan.groups))
         with_ranges = cases_of(plan, {}) if any(x.within for _, x in options.probes) else {}
-        tasks = _tasks(plan, checkpoint)
+        tasks, rounds = _tasks(plan, checkpoint), checkpoint.rounds if checkpoint else plan.rounds
         try:
-            for returned in dispatcher.play(tasks, plan.rounds, in_stretches=bool(checkpoint)):
+            for returned in dispatcher.play(
+                tasks, rounds, bool(checkpoint), judged_from=plan.rounds[0]
+            ):
                 take_in(*returned)
         except KeyboardInterrupt:
             for returned in dispatcher.halted() if checkpoint else ():

@@ -8,7 +8,7 @@ import functools
 import io
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxbandits.compiler import Target
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.program import Code, Program, Signature, code_for, partitioned
 from jaxbandits.engine.runs import Batch, Outputs, Runs, Snapshot
@@ -25,30 +26,36 @@ from jaxbandits.theory.case import versions
 
 
 class Job(NamedTuple):
-    """Play `batch` on from `snapshot`, to its horizon or for about `seconds`."""
+    """Play `batch` on from `snapshot`, to its horizon or round `until`, or for about `seconds`."""
 
     batch: Batch
     snapshot: Snapshot | None
     record: np.ndarray
     seconds: float
     stops_if_broken: bool = True  # a search plays on, and drops only the candidates that broke
+    judged_from: int = 0  # as `Runs` has it
+    until: int | None = None
 
 
 class Stretch(NamedTuple):
     """What some rounds of a batch gave."""
 
     done: int
-    snapshot: Snapshot | None  # None at the horizon
+    snapshot: Snapshot | None  # None at the end
     outputs: Outputs
     broken: np.ndarray
     played_on: dict[str, str]  # the kind of device, and each library's version
     seconds: float = 0.0  # that it took to play, without compiling
     constants: dict | None = None  # as `Runs` has them
+    arithmetic: Mapping[str, str] = {}  # all that may change a last digit, such as the "backend"
+    warning: str | None = None
 
 
 def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda rounds: True) -> Stretch:
     runs = Runs(job.batch, context, job.snapshot)
-    job.batch.program.compiled_loop(job.batch.width, context)  # before the clock starts
+    runs.judged_from, end = job.judged_from, job.until or job.batch.horizon
+    program, width = job.batch.program, job.batch.width
+    loop = program.compiled_loop(width, context)  # before the clock starts
     began = time.perf_counter()
     deadline = began + job.seconds
 
@@ -56,11 +63,14 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
         is_hopeless = job.stops_if_broken and runs.broken.any()
         return go_on(rounds) and time.perf_counter() < deadline and not is_hopeless
 
-    outputs = runs.advance(job.batch.horizon, job.record, has_more_to_do)
-    snapshot = None if runs.done == job.batch.horizon else runs.snapshot()
+    outputs = runs.advance(end, job.record, has_more_to_do)
+    snapshot = None if runs.done == end else runs.snapshot()
     played_on = {"device": context.device.device_kind} | versions()
     seconds = time.perf_counter() - began
-    return Stretch(runs.done, snapshot, outputs, runs.broken, played_on, seconds, runs.constants)
+    arithmetic = played_on | {"backend": loop.backend, "host": Target.host().chip}
+    arithmetic["batch"] = f"{width} wide, varying {np.flatnonzero(program.varies).tolist()}"
+    notes = seconds, runs.constants, arithmetic, program.backend.failure(program.code.advance)
+    return Stretch(runs.done, snapshot, outputs, runs.broken, played_on, *notes)
 
 
 def platform_of(executor: object) -> str:

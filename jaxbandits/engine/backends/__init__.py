@@ -9,7 +9,7 @@ BACKEND_NAMES = ("auto", CpuKernel.name, XLA.name)
 
 def backends_for(name: str, platform: str) -> tuple[Backend, ...]:
     """Those that `backend=name` allows where JAX computes on `platform`, the preferred first."""
-    kernel, xla = CpuKernel(), XLA(platform)
+    kernel, xla = CpuKernel(falls_back=name == "auto"), XLA(platform)
     if name == "auto":
         return (kernel, xla) if platform == kernel.platform else (xla,)
     return tuple(backend for backend in (kernel, xla) if backend.name == name)

@@ -39,7 +39,14 @@ class Compiled(ABC):
 
     An array that `varies` between runs has them on its first axis in NumPy. A batch may have fewer
     runs than lanes: `put` then repeats its last run, and `get` gives those rows back too.
+
+    Attributes:
+        backend: The name of the back end that compiled it.
+        working_bytes: The host's memory that a call takes for its temporary arrays.
     """
+
+    backend: ClassVar[str]
+    working_bytes: int
 
     @abstractmethod
     def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]: ...
@@ -76,6 +83,14 @@ class Backend(ABC):
         self, traced: Traced, interface: Interface, width: int, context: Context, runs_once: bool
     ) -> Compiled:
         """For batches of up to `width` runs. Speed hardly matters for code that `runs_once`."""
+
+    def failure(self, traced: Traced) -> str | None:
+        """A warning, if it failed to compile that function and another back end stood in."""
+        return None
+
+    def rows_played(self, width: int, runs: int) -> int:
+        """What that many runs cost in a batch of `width`, counting those that fill it up."""
+        return width
 
     @abstractmethod
     def ideal_width(self, footprint: Footprint) -> int:

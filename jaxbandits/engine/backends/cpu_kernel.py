@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,6 +22,8 @@ _MOST_LANES = 16  # of any processor, since a worker's may not be this one
 class CpuKernel(Backend):
     name, title = "llvm", "the CPU kernel"
     platform: str = "cpu"
+    falls_back: bool = field(default=False, compare=False)  # to XLA, where LLVM fails
+    _errors: dict[str, str] = field(default_factory=dict, compare=False)  # by fingerprint
 
     def lacks(self, traced: Traced) -> Unsupported | None:
         return _first_unsupported(traced, self.platform)
@@ -29,11 +31,29 @@ class CpuKernel(Backend):
     def compile(
         self, traced: Traced, interface: Interface, width: int, context: Context, runs_once: bool
     ) -> Compiled:
-        if runs_once and self.lacks(traced):
-            return XLA(self.platform).compile(traced, interface, width, context, runs_once)
         lanes = min(compiler.Target.host().lanes, 1 << (width - 1).bit_length())
         with traced.compiling:
-            return _compiled(traced, interface, lanes, runs_once)
+            try:
+                if not (runs_once and self.lacks(traced)) and not self.failure(traced):
+                    return _compiled(traced, interface, lanes, runs_once)
+            except Exception as error:
+                cause = f"{error!r:.200}"
+                if not self.falls_back:
+                    raise ValueError(
+                        f"{self.title} failed to compile ({cause}). Use backend='auto' or 'xla'"
+                    ) from error
+                self._errors[traced.fingerprint] = cause
+        return XLA(self.platform).compile(traced, interface, width, context, runs_once)
+
+    def failure(self, traced: Traced) -> str | None:
+        cause = self._errors.get(traced.fingerprint)
+        return cause and (
+            f"{self.title} failed to compile ({cause}), so this runs through {XLA.title}, "
+            f"which is slower. backend={XLA.name!r} silences this"
+        )
+
+    def rows_played(self, width: int, runs: int) -> int:
+        return min(width, _MOST_LANES * math.ceil(runs / _MOST_LANES))
 
     def ideal_width(self, footprint: Footprint) -> int:
         return width_on_cpu(footprint, _BATCH_BYTES)
@@ -51,11 +71,14 @@ class CpuKernel(Backend):
 class _InLanes(Compiled):
     """It serves any number of runs. An array that varies has the axes (group, ..., lane)."""
 
+    backend = CpuKernel.name
+
     def __init__(self, traced: Traced, interface: Interface, lanes: int, runs_once: bool) -> None:
         target = compiler.Target.host()
         graph = graph_for(traced, CpuKernel.platform)
         self._kernel = compiler.Kernel(graph, interface, target, lanes, runs_once)
         self._lanes, self._first_varying = lanes, interface.arguments.index(True)
+        self.working_bytes = self._kernel.heap_bytes
 
     def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self._kernel(len(arguments[self._first_varying]), arguments)

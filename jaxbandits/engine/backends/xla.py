@@ -51,12 +51,16 @@ class XLA(Backend):
 
 
 class _Vmapped(Compiled):
+    backend = XLA.name
+
     def __init__(self, traced: Traced, interface: Interface, width: int, context: Context) -> None:
         function, shapes = vmapped(traced, interface, width)
         function = in_small_batches(function) if context.device.platform == "cpu" else function
         with context.entered():
             lowered = jax.jit(function, donate_argnums=interface.in_place).lower(*shapes)
             self.executable, self._width = lowered.compile(), width
+        memory = self.executable.memory_analysis() if context.device.platform == "cpu" else None
+        self.working_bytes = memory.temp_size_in_bytes if memory else 0
 
     def __call__(self, arguments: Sequence[jax.Array]) -> list[jax.Array]:
         return self.executable(*arguments)
