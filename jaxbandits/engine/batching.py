@@ -142,4 +142,11 @@ def _same(left: np.ndarray, right: np.ndarray) -> bool:
 def _dtype(column: tuple[np.ndarray, ...]) -> np.dtype:
     """One float or int type for all cells, so that `reg=1` beside `reg=0.1` is one program."""
     common = np.result_type(*{x.dtype for x in column})
-    return jax.dtypes.canonicalize_dtype({"f": float, "i": int}.get(common.kind, common))
+    dtype = jax.dtypes.canonicalize_dtype({"f": float, "i": int}.get(common.kind, common))
+    for x in column if dtype.kind in "iu" and dtype != common else ():
+        if (wraps := x.astype(dtype) != x).any():
+            raise OverflowError(
+                f"the environment or the policy holds the integer {x[wraps][0]:,}, which is too "
+                f"large for {dtype}: give it as a float, or use dtype='float64'"
+            )
+    return dtype

@@ -55,7 +55,7 @@ def code_digests(plan: Plan) -> dict[str, str]:
     # XLA's text, unlike a fingerprint, holds no address, and so is the same in another process.
     digest = hashlib.sha256()
     for traced in dict.fromkeys(functions):
-        lowered = jax.jit(jaxpr_as_fun(traced.jaxpr)).lower(*jax.tree.leaves(traced.inputs))
+        lowered = jax.jit(jaxpr_as_fun(traced.as_written)).lower(*jax.tree.leaves(traced.inputs))
         digest.update(lowered.as_text().encode())
     return {toolchain_of(plan): digest.hexdigest()} if functions else {}
 

@@ -62,8 +62,8 @@ class Options:
         if precision == "float64" and backends[0].platform == "tpu":
             options.warn_once(
                 "tpu",
-                "a TPU has no float64 hardware. XLA emulates it with float32 numbers, which is "
-                "slower and not IEEE double precision, or refuses it. Use dtype='float32', "
+                "a TPU has no float64 hardware. At best XLA emulates it with pairs of float32, "
+                "which is slower and less exact. Use dtype='float32', "
                 "or backend='llvm' to play on the CPU",
             )
         return options

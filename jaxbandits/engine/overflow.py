@@ -50,6 +50,7 @@ class Guarded(Traced):
 
         if any(map(_holds_risk, jaxpr.eqns)):
             super().__init__(guarded, *inputs)
+            self.as_written = jaxpr
         else:
             self.outputs = *self.outputs, {}
 
@@ -123,17 +124,18 @@ class _Marker:
     def _scan(self, arrays: list, params: dict) -> tuple[list, Array]:
         constants, first, xs = scan_parts(arrays, params)
 
-        def step(carry: tuple, rows: list) -> tuple:
+        def step(carry: tuple, rows: list) -> tuple[tuple, list]:
             outputs, mark = self.whole(params["jaxpr"], [*constants, *carry[0], *rows], carry[1])
             return (outputs[: len(first)], mark), outputs[len(first) :]
 
-        (last, mark), ys = lax.scan(step, (first, _NONE), xs, params["length"], params["reverse"])
+        start: tuple = first, _NONE
+        (last, mark), ys = lax.scan(step, start, xs, params["length"], params["reverse"])
         return [*last, *ys], mark
 
     def _while(self, arrays: list, params: dict) -> tuple[list, Array]:
         split, first = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
 
-        def tested(carry: list, mark: Array) -> tuple:
+        def tested(carry: list, mark: Any) -> tuple:
             [goes_on], mark = self.whole(params["cond_jaxpr"], arrays[:split] + carry, mark)
             return goes_on, carry, mark
 
@@ -210,8 +212,8 @@ def _as_call(equation: JaxprEqn) -> JaxprEqn | None:
 
 def _line_of(equation: JaxprEqn) -> str | None:
     """None for this package's own code, and for JAX's work on an index or on random bits."""
-    traceback, is_update = equation.source_info.traceback, equation.primitive.name == "scatter-add"
-    for frame in traceback.frames if traceback else ():
+    is_update = equation.primitive.name == "scatter-add"
+    for frame in getattr(equation.source_info.traceback, "frames", ()):
         if not frame.file_name.startswith(_JAX):
             place = f"{frame.function_name} ({Path(frame.file_name).name}, line {frame.line_num})"
             return place if is_users(frame.file_name) else None

@@ -74,14 +74,15 @@ def first_change(
     return None
 
 
-def _compared(
-    cell: Cell, saved: Saved, stretch: Stretch, rows: slice, rounds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _compared(cell: Cell, saved: Saved, stretch: Stretch, rows: slice, rounds: np.ndarray) -> tuple:
     """For each run: whether it parts sooner than rounding explains, or at all; and its loss."""
     regrets = saved.outputs["regret"][rows]
     [seen] = np.nonzero(~np.isnan(regrets[0]) & (rounds <= saved.until))
     constants = constants_of(stretch.constants, rows, len(regrets))
-    case, differs = completed(cell.case, [constants], (), rounds), np.False_
+    case, differs = (
+        completed(cell.case, [constants], (), rounds),
+        np.zeros(regrets[:, seen].T.shape, bool),
+    )
     for name in saved.outputs.keys() & stretch.outputs.keys():
         then, now = (x[name][rows][:, seen].T for x in (saved.outputs, stretch.outputs))
         is_kept = ~np.isnan(then)

@@ -82,7 +82,9 @@ def each_round(
 @jitted
 def _rollout(
     env: Environment, policy: Policy, key: Key, horizon: int, trace: tuple[str, ...]
-) -> tuple[dict[str, Array], stepping.Review, overflow.Overflows]:
+) -> tuple:
+    """The outputs, the policy's `Review`, and the `Overflows`."""
+
     def outputs(t: Round, _: stepping.State, after: stepping.State, outcome: dict) -> dict:
         shown = stepping.selected(outcome, ("action", "reward", "arm?", *trace))
         return stepping.joined(stepping.measure(env, policy, after), shown)

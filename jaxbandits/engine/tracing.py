@@ -22,6 +22,7 @@ from jaxbandits import compiler
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import is_built_in, is_number
 from jaxbandits.engine.mistakes import is_users
+from jaxbandits.engine.powers import exact_at_powers
 
 PROGRAMS_KEPT = 128
 _cache_key = jax.make_user_context()  # under a new value, JAX reuses no earlier trace
@@ -39,7 +40,8 @@ class Traced:
                 jaxpr, self.outputs = jax.make_jaxpr(function, return_shape=True)(*inputs)
         # JAX converts a NumPy constant once, and reuses that for as long as any jaxpr holds it: in
         # the first precision, and with the first contents. A jaxpr that is kept must hold copies.
-        self.jaxpr = rewritten(jaxpr, constant=_copied)
+        self.jaxpr = rewritten(jaxpr, exact_at_powers(), _copied)
+        self.as_written = self.jaxpr  # without what a subclass adds
 
     @functools.cached_property
     def fingerprint(self) -> str:

@@ -88,6 +88,19 @@ def test_rollout_raises_or_under_jit_gives_nan():
     assert jax.jit(regret, static_argnums=1)(jb.run_key(0, 0), 30)[-1] == 2.5
 
 
+def test_a_field_that_does_not_fit_in_32_bits_is_refused():
+    with pytest.raises(OverflowError, match="4,294,967,297, which is too large for int32"):
+        simulate(policy=Always(2**32 + 1))
+
+
+@pytest.mark.wide
+def test_a_checkpoint_does_not_depend_on_the_lines_that_are_guarded(tmp_path):
+    for gap in "", "\n":
+        probe = jb.Probe(eval(f"lambda step: (3 * step.t,{gap} 5 * step.t)[1]"))
+        probe.function.__code__ = probe.function.__code__.replace(co_filename=__file__)
+        simulate(horizon=5, probes={"x": probe}, checkpoint=tmp_path)
+
+
 def doubled_until(t):
     return lax.while_loop(lambda x: (x > 0) & (x / 40_000 < t), lambda x: 2 * x, 1)
 
