@@ -186,9 +186,9 @@ def _check_room(plan: Plan) -> None:
         numbers = max(work_of(x.jaxpr.jaxpr, 1) for x in functions) * width * busy
         # Most numbers are never stored. Only the compiler knows which, so it is asked if in doubt.
         if program.backend.platform == "cpu" and held + 8 * numbers > _free_bytes():
-            compilers = program.compiled_start, program.compiled_loop
-            working = max(x(width, plan.options.context).working_bytes for x in compilers)
-            check_memory(held + busy * working, "the runs and their temporary arrays", advice)
+            for compiled in program.compiled_loop, program.compiled_start:
+                working = busy * compiled(width, plan.options.context).working_bytes
+                check_memory(held + working, "the runs and their temporary arrays", advice)
 
 
 def _free_bytes() -> int:
