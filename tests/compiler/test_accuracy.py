@@ -1,5 +1,6 @@
 """Long sums and badly scaled matrices, against values that are known exactly or from LAPACK."""
 
+import functools
 import math
 
 import jax
@@ -11,6 +12,7 @@ from jax import lax
 
 TERMS = 200_000
 COUNTS = np.arange(1, TERMS + 1)
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 both_precisions = pytest.mark.parametrize("dtype", [np.float32, wide(np.float64)])
 
 
@@ -43,7 +45,7 @@ SUMS = {
 
 
 @both_precisions
-@pytest.mark.parametrize("name", [wide(x) if x == "cumlogsumexp" else x for x in SUMS])
+@pytest.mark.parametrize("name", [slow(x) if x == "cumlogsumexp" else x for x in SUMS])
 def test_a_long_sum_is_right_to_its_last_digits(name, dtype):
     function, exact = SUMS[name]
     assert_within(function, np.full(TERMS, 0.1, dtype), exact(float(dtype(0.1))), ulps=4)

@@ -105,6 +105,7 @@ def test_workers_tell_their_devices_apart_without_flock(tmp_path, monkeypatch, n
         assert [x.submit(context._worker_number).result() for x in (one, other)] == [0, 1]
 
 
+@pytest.mark.wide
 def test_where_llvm_fails_xla_plays_with_one_warning(monkeypatch):
     def fail(*_, **__):
         raise OSError("cannot allocate executable memory")

@@ -11,8 +11,6 @@ from jax import lax
 import jaxbandits as jb
 from jaxbandits.engine.overflow import Guarded
 
-backends = pytest.mark.parametrize("backend", ["llvm", wide("xla")])
-
 
 def names_line(function, below=0):
     line = function.__code__.co_firstlineno + below
@@ -29,7 +27,7 @@ class Squares(Always):
         return actions.action(jnp.where(t**2 % 3 == 1, 1, 0)), state
 
 
-@backends
+@pytest.mark.parametrize("backend", ["llvm", wide("xla")])
 def test_a_policys_square_is_right_until_it_wraps_and_is_then_refused(backend):
     last = 46_340  # the greatest whose square fits
     regret = simulate(policy=Squares(), horizon=last, backend=backend).regret
@@ -46,8 +44,7 @@ def test_a_fourth_power_wraps_in_float64_too():
         simulate(dtype="float64", probes={"x": probe})
 
 
-@backends
-@pytest.mark.wide
+@pytest.mark.parametrize("backend", [wide("llvm"), pytest.param("xla", marks=pytest.mark.slow)])
 def test_the_horizon_a_count_in_the_state_an_environment_and_theta(backend):
     class Tuned(Always):
         def init(self, problem, key):

@@ -22,6 +22,7 @@ def test_doublings_are_counted_exactly(backend, dtype):
     np.testing.assert_array_equal(result["exp"][0], 2.0 ** np.arange(1, 61))
 
 
+@pytest.mark.wide
 @pytest.mark.parametrize("function", [jnp.log2, jnp.exp2])
 def test_other_values_and_derivatives_stay(function):
     x = np.array([-np.inf, -300, -0.5, 0, 0.3, 3.5, 300, np.inf, np.nan], np.float32)

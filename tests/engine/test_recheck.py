@@ -38,7 +38,7 @@ def switching(at):
     return Switches()
 
 
-@pytest.mark.parametrize("keep", ["runs", wide("statistics")])
+@pytest.mark.parametrize("keep", ["runs", pytest.param("statistics", marks=pytest.mark.slow)])
 def test_a_changed_callback_is_refused_and_nothing_is_lost(tmp_path, keep):
     best = [0]
 
