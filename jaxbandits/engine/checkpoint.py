@@ -113,7 +113,7 @@ class Checkpoint:
             arrays = {f"state/{i}": x for i, x in enumerate(stretch.snapshot.leaves)}
             arrays |= {f"outputs/{name}": x for name, x in stretch.outputs.items()}
         spans = [(self._positions[cell], runs.start, runs.stop) for cell, runs in task.place]
-        about = {"spans": spans, "done": stretch.done, "tiling": tiling}
+        about = {"format": FORMAT_VERSION, "spans": spans, "done": stretch.done, "tiling": tiling}
         about |= {"toolchain": self._toolchain, "played_on": stretch.played_on}
         about |= {"backend": stretch.arithmetic["backend"], "arithmetic": stretch.arithmetic}
         path = self._folder / f"tile-{spans[0][0]}-{spans[0][1]}-{len(batch.numbers)}.npz"
@@ -185,7 +185,8 @@ class Checkpoint:
             with _unless_damaged(path), _opened(path) as file:
                 about = migration.batch(json.loads(file["about"].item()))
                 rounds = about["done"] * sum(stop - start for _, start, stop in about["spans"])
-                if about["tiling"] is None or about["toolchain"] == self._toolchain:
+                is_ours = (about["format"], about["toolchain"]) == (FORMAT_VERSION, self._toolchain)
+                if about["tiling"] is None or is_ours:
                     found.append((about["tiling"] is not None, -rounds, path, about))
         return [(path, about) for *_, path, about in sorted(found)]
 

@@ -50,7 +50,7 @@ def batch(about: Record) -> Record:
     """
     *packages, device = about["toolchain"].split(", ")
     played_on = {"device": device} | dict(package.split() for package in packages)
-    return {"backend": "xla", "played_on": played_on, "arithmetic": played_on} | about
+    return {"format": 1, "backend": "xla", "played_on": played_on, "arithmetic": played_on} | about
 
 
 class _Incomplete(dict):
