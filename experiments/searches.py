@@ -83,7 +83,9 @@ def exact():
     return table(rows)
 
 
-def system(A, B, omega, theta):
+def system(B, omega, theta):
+    """The policy is told one spectral radius for the whole search, so that is fixed, at 0."""
+    A = np.zeros((2, 2))
     noise = {"noise_std": 0.01, "state_noise_std": 0.01}
     return jb.DynamicalLinear(np.eye(2), A=A, B=B, omega=omega, theta=theta, **noise)
 
@@ -95,7 +97,7 @@ def broad():
     rows.append(["`FTL()` against 2√t, on those tables", outcome, f"{seconds:.0f}"])
 
     matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
-    options = {"over": {"A": matrix, "B": matrix, "omega": vector, "theta": vector}}
+    options = {"over": {"B": matrix, "omega": vector, "theta": vector}}
     options |= {"horizon": 20_000, "variable": (steady := "steady_state_regret")}
     options |= {"bound": lambda t, max_gap: 0.75 * max_gap * t, "rounds": [20_000]}
 
@@ -106,14 +108,15 @@ def broad():
         return jb.fit_exponent(result, variable=steady)["exponent"].item()
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of that very fault
-        searches = [timed(system, jb.DynLinUCB(), **options, seed=seed) for seed in SEEDS]
+        searches = [
+            timed(system, jb.DynLinUCB(extra_hold=0), **options, seed=seed) for seed in SEEDS
+        ]
         linear = [x for x, _ in searches if exponent(x, 0) > 0.99 and exponent(x, 1) < 0.5]
     print(linear[0])
-    name = "`DynLinUCB()`, as printed, against 3/4 of the worst action's loss in 20,000 rounds"
+    name = "DynLin-UCB, as printed, against 3/4 of the worst action's loss in 20,000 rounds"
     outcome = (
-        f"on {len(linear)} of {len(SEEDS)} seeds, a stable system whose regret is still linear "
-        f"from 10⁶ to 10⁷ rounds, and with `extra_hold=1` grows more slowly than √T. Their largest "
-        f"spectral radius is {max(found.env.spectral_radius for found in linear):.2g}"
+        f"on {len(linear)} of {len(SEEDS)} seeds, a system whose regret is still linear "
+        f"from 10⁶ to 10⁷ rounds, and with `extra_hold=1` grows more slowly than √T"
     )
     return table([*rows, [name, outcome, f"{max(x for _, x in searches):.0f}"]])
 

@@ -54,12 +54,19 @@ def _regret_difference(trial: Trial, env: jb.DynamicalLinear, gain: np.ndarray) 
 
 def _over_systems(**options: object) -> Search:
     def system(A: Array, B: Array, omega: Array, theta: Array, noise: Array) -> jb.DynamicalLinear:
-        stds = {"noise_std": noise, "state_noise_std": noise}
+        stds = {"noise_std": noise, "state_noise_std": noise, "dynamics": declared}
         return jb.DynamicalLinear(np.eye(2), A=A, B=B, omega=omega, theta=theta, **stds)  # type: ignore[arg-type]
 
+    declared = jb.Dynamics(rho=0.5, phi=1.5, omega_bound=1.0, input_bound=1.0)
     matrix, vector = jb.Range(-1, 1, (2, 2)), jb.Range(-1, 1, (2,))
-    over = {"A": matrix, "B": matrix, "omega": vector, "theta": vector, "noise": jb.Range(0, 0.5)}
-    words = "stable systems of two states and two arms, with entries in [-1, 1]"
+    over = {
+        "A": jb.Range(-0.5, 0.5, (2, 2)),
+        "B": matrix,
+        "omega": vector,
+        "theta": vector,
+        "noise": jb.Range(0, 0.5),
+    }
+    words = "systems of two states and two arms, with |A^k| <= 1.5 / 2^k and |omega|, |B| <= 1"
     return search_in(words, system, jb.DynLinUCB(extra_hold=1), over=over, horizon=5000, **options)
 
 

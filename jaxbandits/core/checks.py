@@ -10,7 +10,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, TypeVar, cast
 
 import equinox as eqx
 import jax
@@ -19,6 +19,7 @@ import numpy as np
 
 from jaxbandits.core.annotations import ArrayInput, Flag, Number
 from jaxbandits.core.arrays import is_traced, namespace
+from jaxbandits.core.decimals import spelling_among
 from jaxbandits.core.labels import (
     Labelled,
     axes_of,
@@ -316,11 +317,15 @@ def unknown(what: str, name: object, allowed: Iterable[object]) -> str:
     if not names:
         return f"{what} {name!r} is not known, and there is none to choose from"
     [nearest] = difflib.get_close_matches(str(name).lower(), names, 1, cutoff=0)
+    if isinstance(name, int | float) and all(isinstance(x, int | float) for x in names.values()):
+        nearest = min(names, key=lambda x: abs(cast(float, names[x]) - name))
     choices = f" (of {', '.join(map(str, names.values()))})" if 1 < len(names) <= _LISTED else ""
     return f"{what} {name!r} is not known: the nearest is {names[nearest]!r}{choices}"
 
 
 def one_of(what: str, name: Name, allowed: Iterable[object]) -> Name:
-    if name not in (allowed := list(allowed)):
+    """The name as `allowed` has it: a number may differ by rounding."""
+    allowed = list(allowed)
+    if (found := spelling_among(name, allowed)) not in allowed:
         raise ValueError(unknown(what, name, allowed))
-    return name
+    return cast(Name, found)

@@ -1,6 +1,6 @@
 """What a learner is told: before play, and after each round."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import equinox as eqx
@@ -12,10 +12,11 @@ from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
 from jaxbandits.core.annotations import Array, Count, Flag, Number, Rows, State, Vector
 from jaxbandits.core.arrays import map_in_batches
-from jaxbandits.core.checks import Checked
+from jaxbandits.core.checks import Checked, scalar_fields
 
 FeedbackKind = Literal["bandit", "semi", "full"]
 FEEDBACK_KINDS = ("bandit", "semi", "full")  # each reveals all that the one before it does
+Told = tuple[tuple[str, float], ...]  # by name, bounds that replace those an environment declares
 
 
 class Feedback(eqx.Module):
@@ -185,3 +186,24 @@ class Problem(Checked):
                 "but this environment changes them"
             )
         return self.actions
+
+
+def declared_numbers(problem: Problem) -> dict[str, Number]:
+    """Its bounds, by the names under which a result records them."""
+    own = {
+        name: x for name, x in scalar_fields(problem).items() if name not in ("horizon", "delay")
+    }
+    costs = {f"cost_{name}": x for name, x in scalar_fields(problem.costs).items()}
+    return own | scalar_fields(problem.dynamics) | costs
+
+
+def with_numbers(problem: Problem, numbers: Mapping[str, Number]) -> Problem:
+    """The problem with some of its `declared_numbers` replaced."""
+
+    def changed(part: Any, prefix: str = "") -> Any:
+        names = (name for name in scalar_fields(part) if prefix + name in numbers)
+        fields = {name: jnp.asarray(numbers[prefix + name], float) for name in names}
+        return part.replace(**fields) if fields else part
+
+    costs, dynamics = changed(problem.costs, "cost_"), changed(problem.dynamics)
+    return changed(problem).replace(costs=costs, dynamics=dynamics) if numbers else problem

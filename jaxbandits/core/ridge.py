@@ -89,23 +89,35 @@ class Ridge(eqx.Module):
         return self.matrix @ self.matrix.T if self.is_root else self.matrix
 
     def observe(self, actions: Geometry, action: Action, reward: Number) -> Self:
-        """The state after `action` earned `reward`."""
+        """The state after `action` earned `reward`. Its vector need not be one of the actions."""
         arms = actions.fixed_arms
         if arms is None and self.arm_means is not None:
             raise ValueError("actions must be the fixed set that this Ridge was made for")
-        ridge, is_sound = self._stepped(arms, action, reward)
+        is_arm = _is_arm(arms, action)
+        ridge, is_sound = self._stepped(arms, action, reward, is_arm)
         if self.totals is None:
             return ridge
-        totals = self.totals.plus(action, reward)
+        totals = self.totals.plus(action, reward, is_arm)
         ridge = dataclasses.replace(ridge, totals=totals)
         is_due = (totals.seen % _REBUILD_EVERY == 0) | ~is_sound
 
-        def rebuild() -> "Ridge":
+        def rebuild(ridge: "Ridge") -> "Ridge":
+            assert ridge.totals is not None
             is_lost = jnp.isnan(self.estimate @ action.vector)  # an earlier NaN must stay
-            rebuilt = ridge._rebuilt(arms, totals.folded(), is_lost, ~is_sound, action)
+            rebuilt = ridge._rebuilt(arms, ridge.totals.folded(), is_lost, ~is_sound, action)
             return tree_where(is_due, rebuilt, ridge)
 
-        return jax.lax.cond(_in_any_run(is_due), rebuild, lambda: ridge)
+        def rebuild_if_due(ridge: Self) -> Self:
+            return jax.lax.cond(_in_any_run(is_due), rebuild, lambda same: same, ridge)
+
+        def add_other() -> "Ridge":
+            more = totals.plus_other(jnp.where(is_arm, 0, action.vector), reward)
+            return rebuild_if_due(dataclasses.replace(ridge, totals=more))
+
+        if not totals.by_arm:
+            return rebuild_if_due(ridge)
+        # One branch for both, so that a round that plays an arm pays for no other.
+        return jax.lax.cond(_in_any_run(is_due | ~is_arm), add_other, lambda: ridge)
 
     def means(self, arms: Rows) -> Array:
         """Each arm's estimated reward. `arms` are all the rows of this round's action set."""
@@ -129,12 +141,14 @@ class Ridge(eqx.Module):
         error = parameter - self.estimate
         return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
 
-    def _stepped(self, arms: Arms | None, action: Action, reward: Number) -> tuple[Self, Array]:
+    def _stepped(
+        self, arms: Arms | None, action: Action, reward: Number, is_arm: Array
+    ) -> tuple[Self, Array]:
         """The state after one update, and whether rounding has left it usable."""
         mapped = action.vector @ self.matrix
         direction = self.matrix @ mapped if self.is_root else mapped
         squared_width = mapped @ (mapped if self.is_root else action.vector)
-        is_sound = self._is_sound(action, squared_width)
+        is_sound = self._is_sound(action, squared_width, is_arm)
         total = 1 + squared_width
         total = jnp.where(is_sound, total, jnp.nan) if self.totals is None else total
         gain = 1 / total
@@ -157,19 +171,20 @@ class Ridge(eqx.Module):
         )
         return stepped, is_sound
 
-    def _is_sound(self, action: Action, squared_width: Array) -> Array:
+    def _is_sound(self, action: Action, squared_width: Array, is_arm: Array) -> Array:
         """Whether rounding is tolerable. An update magnifies it by a factor of 1 + width^2."""
         epsilon = _epsilon(self.matrix)
         if self.is_root:
             return squared_width * epsilon**2 <= _MAX_DRIFT**4
+        # The terms of a' V^-1 a are about this large, and may have cancelled.
+        drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
+        scale = squared_width
         if self.arm_squared_widths is not None and action.index is not None:
-            scale = pick(self.arm_squared_widths, action.index)
-            drift = jnp.abs(scale - squared_width)
+            tracked = pick(self.arm_squared_widths, action.index)
+            drift = jnp.where(is_arm, jnp.abs(tracked - squared_width), drift)
             if self.totals is not None:  # allow more, as the next rebuild removes the error
-                scale = jnp.maximum(scale, jnp.sqrt(scale / _REBUILD_EVERY))
-        else:  # the terms of a' V^-1 a are about this large, and may have cancelled
-            scale = squared_width
-            drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
+                tracked = jnp.maximum(tracked, jnp.sqrt(tracked / _REBUILD_EVERY))
+            scale = jnp.where(is_arm, tracked, scale)
         return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
 
     def _rebuilt(
@@ -185,7 +200,10 @@ class Ridge(eqx.Module):
         # Rebuilding cannot help if rounding spoils the factor too, or the widths that are computed
         # from the inverse. QR works on roots, and so loses half as many digits.
         epsilon, inflation = _epsilon(root), jnp.square(factor).sum(0) * jnp.square(root).sum(1)
-        is_spoilt = inflation.max() * (epsilon / _MAX_DRIFT * len(root)) ** (1 + totals.by_arm) > 1
+        loss: Number = epsilon / _MAX_DRIFT * len(root)
+        if totals.others is not None:
+            loss = jnp.where(totals.others[0].value.any(), loss, loss**2)
+        is_spoilt = inflation.max() * loss > 1
         if self.arm_squared_widths is None and not self.is_root:
             drift = epsilon * (action.vector**2 @ jnp.square(root).sum(1))
             is_spoilt |= drift > _MAX_DRIFT * jnp.square(action.vector @ root).sum()
@@ -207,37 +225,42 @@ class _Totals(NamedTuple):
     """The sums of a a' and r a or, for fixed arms, of each arm's plays and rewards.
 
     `recent` holds plain sums since the last rebuild, and `earlier` compensated sums before it.
+    Beside those of fixed arms, `others` has the first two sums for vectors that are no arm.
     """
 
     reg: Array
     seen: Array
     recent: tuple[Array, ...]
     earlier: tuple[Sum, ...]
+    others: tuple[Sum, ...] | None
 
     @classmethod
     def empty(cls, actions: Geometry, reg: Number) -> "_Totals":
         arms = actions.fixed_arms
-        shape = (actions.dim, actions.dim) if arms is None else (len(arms),)
-        earlier = Sum.zeros(*shape), Sum.zeros(shape[0])
+        moments = Sum.zeros(actions.dim, actions.dim), Sum.zeros(actions.dim)
+        earlier, others = (
+            (moments, None) if arms is None else ((Sum.zeros(len(arms)),) * 2, moments)
+        )
         recent = tuple(total.value for total in earlier)
-        return cls(jnp.asarray(reg, float), jnp.zeros((), int), recent, earlier)
+        return cls(jnp.asarray(reg, float), jnp.zeros((), int), recent, earlier, others)
 
     @property
     def by_arm(self) -> bool:
-        return self.recent[0].ndim == 1
+        return self.others is not None
 
-    def plus(self, action: Action, reward: Number) -> "_Totals":
+    def plus(self, action: Action, reward: Number, is_arm: Array) -> "_Totals":
         if not self.by_arm:
-            terms = jnp.outer(action.vector, action.vector), reward * action.vector
-        elif action.index is None:
-            raise ValueError(
-                "in float32, a Ridge for fixed arms must be shown actions with their index; "
-                "to observe other vectors, make it for actions.varying()"
-            )
+            terms = _moments(action.vector, reward)
         else:
-            played = jnp.arange(len(self.recent[0])) == action.index
+            row = -1 if action.index is None else jnp.where(is_arm, action.index, -1)
+            played = jnp.arange(len(self.recent[0])) == row
             terms = jnp.where(played, 1.0, 0), jnp.where(played, reward, 0)
         return self._replace(seen=self.seen + 1, recent=jax.tree.map(jnp.add, self.recent, terms))
+
+    def plus_other(self, vector: Vector, reward: Number) -> "_Totals":
+        return self._replace(
+            others=tuple(map(Sum.plus, self.others or (), _moments(vector, reward)))
+        )
 
     def folded(self) -> "_Totals":
         earlier = tuple(map(Sum.plus, self.earlier, self.recent))
@@ -245,17 +268,28 @@ class _Totals(NamedTuple):
 
     def factored(self, arms: Arms | None) -> tuple[Array, Array]:
         """The triangular R with R'R = V, and R^-T b."""
+        gram, moment = (total.value for total in self.others or self.earlier)
+        factor = jnp.linalg.cholesky(gram + self.reg * jnp.eye(len(gram)), upper=True)
+        fitted = solve_triangular(factor, moment, trans="T")
         if arms is None or not self.by_arm:
-            gram, moment = (total.value for total in self.earlier)
-            factor = jnp.linalg.cholesky(gram + self.reg * jnp.eye(len(gram)), upper=True)
-            return factor, solve_triangular(factor, moment, trans="T")
+            return factor, fitted
         # QR never forms V, and so loses only half as many digits.
         (counts, rewards), dim = (total.value for total in self.earlier), arms.shape[1]
         weights = jnp.sqrt(counts)
         rows = jnp.column_stack([arms * weights[:, None], rewards / jnp.maximum(weights, 1)])
-        prior = jnp.sqrt(self.reg) * jnp.eye(dim, dim + 1)
-        triangle = jnp.linalg.qr(jnp.vstack([rows, prior]), mode="r")
+        triangle = jnp.linalg.qr(jnp.vstack([rows, jnp.column_stack([factor, fitted])]), mode="r")
         return triangle[:dim, :dim], triangle[:dim, dim]
+
+
+def _is_arm(arms: Arms | None, action: Action) -> Array:
+    """Whether its vector is the row that its index names, and not, say, a multiple of it."""
+    if arms is None or action.index is None:
+        return jnp.array(False)
+    return (pick(arms, action.index) == action.vector).all()
+
+
+def _moments(vector: Vector, reward: Number) -> tuple[Matrix, Vector]:
+    return jnp.outer(vector, vector), reward * vector
 
 
 @jax.custom_batching.custom_vmap

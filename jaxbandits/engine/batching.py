@@ -82,7 +82,7 @@ def grouped(cells: list[Cell], runs: int, trace: tuple[str, ...], options: Optio
     alike = defaultdict(list)
     for cell in cells:
         shapes = tuple(x.shape for x in cell.parameters)
-        alike[cell.static, shapes, cell.drawn, cell.case.horizon].append(cell)
+        alike[cell.static, shapes, cell.drawn, cell.case.horizon, cell.told].append(cell)
     traced, groups = functools.cache(code_for), []
     for members in alike.values():
         code = traced(signature_of(members, trace, options))
@@ -101,7 +101,9 @@ def signature_of(cells: list[Cell], trace: tuple[str, ...], options: Options) ->
             f"{first.name} jumps over the rounds of each hold, so the probe {probes[0][0]!r} "
             "would not see them: simulate with jump=False"
         )
-    return Signature(first.static, parameters, trace, jumps, options.context.dtype, probes)
+    return Signature(
+        first.static, parameters, trace, jumps, options.context.dtype, probes, first.told
+    )
 
 
 def _groups(cells: list[Cell], program: Program, runs: int, workers: int) -> list[Group]:

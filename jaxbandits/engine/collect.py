@@ -16,7 +16,7 @@ from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.play.probes import Probes
 from jaxbandits.engine.runs import Outputs
 from jaxbandits.engine.sweep.cells import Cell
-from jaxbandits.engine.sweep.families import Family, reveals_own_norm
+from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.workers import Stretch
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.theory.case import Case, Record
@@ -138,15 +138,7 @@ def cases_of(plan: Plan, played: Constants) -> dict[Cell, Case]:
     for cell in plan.cells:
         case = dataclasses.replace(cell.case, family_max=sizes(cell.family) if cell.family else {})
         in_order = [parts[cell][runs] for runs in sorted(parts[cell], key=lambda x: x.start)]
-        case = completed(case, in_order, plan.options.probes, plan.rounds)
-        if reveals_own_norm(case, cell.env, cell.policy):
-            case.truth["policy_is_told_norm"] = True
-            plan.options.warn_once(
-                "norm",
-                f"{cell.name}: the policy was told each run's own norm of theta, which no "
-                "learner knows. To declare one bound for all, give the environment theta_bound",
-            )
-        cases[cell] = case
+        cases[cell] = completed(case, in_order, plan.options.probes, plan.rounds)
     return cases
 
 

@@ -126,7 +126,7 @@ class Dispatcher:
         """After Ctrl-C: stop this process's workers, and yield what each had played."""
         self._cancelled.set()
         for future, task in self._pending.items():
-            if self._executor is None and not future.cancel():
+            if self._executor is None and not future.cancel() and not future.exception():
                 yield task, _joined(task.so_far, future.result())
 
     def _room(self, batch: Batch, recorded: int) -> int:

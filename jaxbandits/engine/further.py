@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from jaxbandits.core import Policy
+from jaxbandits.core.decimals import spelling_among
 from jaxbandits.engine.backends.base import Footprint
 from jaxbandits.engine.batching import Group, grouped
 from jaxbandits.engine.collect import check_probes, completed, constants_of
@@ -168,14 +170,18 @@ def cell_of(case: Case, original: object, seed: int, options: Options, at_once: 
         raise TypeError(f"original must be the pair (env, policy), got {original!r:.60}")
 
     def chosen(argument: object, dimension: str) -> object:
-        cells = as_grid(argument, dimension).cells
-        fitting = [cell for cell in cells if cell[0].items() <= case.labels.items()]
+        given = as_grid(argument, dimension)
+        labels = {n: spelling_among(x, given.axes.get(n, [])) for n, x in case.labels.items()}
+        fitting = [cell for cell in given.cells if cell[0].items() <= labels.items()]
         if not fitting:
             raise ValueError(f"original has no {dimension} with the labels {case.labels}")
         return fitting[0][1]
 
     env, policy = map(chosen, original, ("environment", "policy"))
-    cell = single_cell(env, policy, case.horizon, seed, options, at_once)
+    for name, value in case.former_defaults.items():
+        if isinstance(policy, Policy) and isinstance(getattr(policy, name, value), str | None):
+            policy = policy.replace(**{name: value})
+    cell = single_cell(env, policy, case.horizon, seed, options, at_once, (*case.told.items(),))
     recorded, given = (
         as_json({"env": x.environment, "policy": x.policy}) for x in (case, cell.case)
     )

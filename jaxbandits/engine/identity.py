@@ -83,6 +83,7 @@ def _described(cell: Cell) -> dict:
     place = {"labels": list(case.labels.items()), "horizon": case.horizon}
     env = case.environment["drawn_by"] if cell.family else case.environment
     described = place | {"environment": env, "policy": case.policy}
+    described |= {"told": case.told} if case.told else {}
     # A function's name does not say what it draws, nor does its traced code hold what runs share.
     return described | ({"shared": as_record(cell.family.shared)} if cell.family else {})
 

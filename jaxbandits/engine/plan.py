@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from jaxbandits.core.checks import Condition, as_integer, is_list
+from jaxbandits.core.problem import Told
 from jaxbandits.engine.batching import Group, Segment, grouped, with_rows
 from jaxbandits.engine.dispatch import batch_bytes
 from jaxbandits.engine.mistakes import assert_shape, explaining_mistakes
@@ -114,6 +115,7 @@ def plan_for(
     trace: object,
     keep: str = "runs",
     first_run: int = 0,
+    told: Told | None = None,
 ) -> Plan:
     """The arguments are those of `simulate`. The runs are numbered from `first_run`."""
     runs, seed = as_integer("runs", runs, 1, 2**63 - 1), as_integer("seed", seed, 0, MAX_INDEX)
@@ -141,7 +143,7 @@ def plan_for(
     original = tuple(dict(x) if isinstance(x, Mapping) else x for x in (env, policy))
 
     with options.context.entered(), explaining_mistakes():
-        cells = make_cells(envs, policies, horizons, seed, numbers, options)
+        cells = make_cells(envs, policies, horizons, seed, numbers, options, told)
         groups = grouped(cells, runs, trace, options)
         plan = Plan(original, axes, cells, groups, runs, seed, rounds, settings, options)
         _check_names(plan)

@@ -15,6 +15,7 @@ from jaxbandits.core import Environment, Policy
 from jaxbandits.core.annotations import Round
 from jaxbandits.core.arrays import in_numpy
 from jaxbandits.core.checks import as_integer
+from jaxbandits.core.problem import Told, with_numbers
 from jaxbandits.engine.backends import backend_to_repeat
 from jaxbandits.engine.backends.base import Footprint
 from jaxbandits.engine.batching import one_run, signature_of
@@ -103,7 +104,7 @@ class Replayer:
             alone = Runs(batch, options.context)
             drawn = [*itertools.compress(batch.parameters, cell.drawn)]
             env = cell.family.instance(drawn, 0) if cell.family else cell.env
-            policy = _tuned(*on_device((env, cell.policy)), np.array(case.horizon))
+            policy = _tuned(*on_device((env, cell.policy)), np.array(case.horizon), cell.told)
 
         recorded = recorded_run(data, case, run)
         replayed = _replayed(alone, recorded["round"].values, until)
@@ -138,8 +139,8 @@ def _trace(data: "xr.Dataset", settings: Record, case: Case) -> tuple[str, ...]:
 
 
 @jitted
-def _tuned(env: Environment, policy: Policy, horizon: Round) -> Policy:
-    return policy.tuned(env.problem(horizon))
+def _tuned(env: Environment, policy: Policy, horizon: Round, told: Told) -> Policy:
+    return policy.tuned(with_numbers(env.problem(horizon), dict(told)))
 
 
 def _replayed(run: Runs, recorded: np.ndarray, until: int) -> "xr.Dataset":

@@ -16,11 +16,13 @@ from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.tracing import with_keys
+from jaxbandits.engine.waiting import interruptibly
 
 CALL_SECONDS = 0.1  # of one call of the compiled loop, so that progress shows and Ctrl-C is prompt
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
 _FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
 _FASTEST_GROWTH = 16  # of the rounds from one call to the next
+_ROUNDS_OF_SHORT_START = 2**20  # summed over runs: a pass over so few needs no Ctrl-C
 
 Outputs = dict[str, np.ndarray]  # each with the axes (run, recorded round, ...)
 
@@ -62,7 +64,13 @@ class Runs:
 
     judged_from = 0
 
-    def __init__(self, batch: Batch, context: Context, snapshot: Snapshot | None = None) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        context: Context,
+        snapshot: Snapshot | None = None,
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> None:
         self.batch, self._context, self._snapshot = batch, context, snapshot
         self.done = snapshot.done if snapshot else 0
         self.broken = np.zeros(len(self), bool)
@@ -75,7 +83,13 @@ class Runs:
             words = np.array(batch.seed, np.uint32), batch.numbers.astype(np.uint32)
             arguments = *self._parameters, _as_count(batch.horizon), *words
             start = self._start = program.compiled_start(batch.width, context)
-            results = start([*map(start.put, arguments, program.start_interface.arguments)])
+            buffers = [*map(start.put, arguments, program.start_interface.arguments)]
+
+            def begin() -> list:
+                return jax.block_until_ready(start(buffers))
+
+            may_be_long = batch.horizon * len(self) > _ROUNDS_OF_SHORT_START
+            results = interruptibly(begin, context, is_wanted) if may_be_long else begin()
         count = len(program.state_varies) + len(program.fixed_varies)
         self._started = results[:count]  # the leaves of (state, key, problem)
         by_run = [start.get(x, True)[: len(self)] for x in results[count:]]

@@ -52,7 +52,7 @@ class Stretch(NamedTuple):
 
 
 def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda rounds: True) -> Stretch:
-    runs = Runs(job.batch, context, job.snapshot)
+    runs = Runs(job.batch, context, job.snapshot, lambda: go_on(0))
     runs.judged_from, end = job.judged_from, job.until or job.batch.horizon
     program, width = job.batch.program, job.batch.width
     loop = program.compiled_loop(width, context)  # before the clock starts

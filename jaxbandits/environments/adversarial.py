@@ -51,6 +51,8 @@ class Adversarial(Environment):
         cost_bound: The bound R on $|\langle a, c_t \rangle|$ that learners are told; by default
             the adversary's own, or a table's largest value up to the horizon.
         cost_l1_bound: The bound s on the l1 norm of $c_t$ that learners are told; same default.
+        bounds: All the bounds that learners are told, such as `CostBounds.of_box` gives; by default
+            the true ones. The two above go over them.
 
     Examples:
         >>> import jaxbandits as jb
@@ -64,6 +66,7 @@ class Adversarial(Environment):
     feedback: FeedbackKind = eqx.field(static=True)
     cost_bound: float | None
     cost_l1_bound: float | None
+    bounds: CostBounds | None
 
     def __init__(
         self,
@@ -73,6 +76,7 @@ class Adversarial(Environment):
         *,
         cost_bound: float | None = None,
         cost_l1_bound: float | None = None,
+        bounds: CostBounds | None = None,
     ) -> None:
         if feedback not in FEEDBACK_KINDS:
             raise ValueError(f"feedback must be one of {FEEDBACK_KINDS}, got {feedback!r}")
@@ -84,6 +88,9 @@ class Adversarial(Environment):
         self.feedback = feedback
         self.cost_bound = checks.as_optional("cost_bound", cost_bound)
         self.cost_l1_bound = checks.as_optional("cost_l1_bound", cost_l1_bound)
+        if not isinstance(bounds, CostBounds | None):
+            raise TypeError(f"bounds must be a CostBounds, got {bounds!r:.60}")
+        self.bounds = bounds
 
     def conditions(self) -> Iterator[Condition]:
         if not isinstance(self.costs, Adversary):
@@ -117,7 +124,8 @@ class Adversarial(Environment):
         return truth | {"cost": bounds.size} | named_gaps(None, named.pop("cost_gap")) | named
 
     def problem(self, horizon: Count) -> Problem:
-        bounds, R, s = self._true_bounds(horizon), self.cost_bound, self.cost_l1_bound
+        bounds = self.bounds or self._true_bounds(horizon)
+        R, s = self.cost_bound, self.cost_l1_bound
         if bounds is None:
             bounds = None if R is None or s is None else CostBounds.of_norms(R, s)
         elif R is not None:

@@ -20,6 +20,7 @@ from jaxbandits.environments.stability import decay, spectral_radius
 
 # The computed radius of a rotation or of a stochastic matrix can fall just short of 1.
 _STABILITY_MARGIN = 1e-12
+_ROUNDING = 1e-4  # of a bound on the powers of A, in float32
 
 
 class _Transition(NamedTuple):
@@ -115,6 +116,8 @@ class DynamicalLinear(Environment):
         noise_bound: The noise level that learners are told; by default the larger of the two.
         state_bound: The bound on the norm of the state that learners are told; by default
             $\Phi \|B\| U / (1 - \rho)$, which covers any play without noise.
+        dynamics: The bounds on the system that learners are told; by default its own. They must
+            cover those of `decay`, `omega` and `B`. A `state_bound` of 0 in it means the default.
 
     Examples:
         >>> import jaxbandits as jb
@@ -134,6 +137,7 @@ class DynamicalLinear(Environment):
     theta_bound: float | None
     noise_bound: float | None
     state_bound: float | None
+    dynamics: Dynamics | None
 
     def __init__(
         self,
@@ -148,6 +152,7 @@ class DynamicalLinear(Environment):
         theta_bound: float | None = None,
         noise_bound: float | None = None,
         state_bound: float | None = None,
+        dynamics: Dynamics | None = None,
     ) -> None:
         self.actions = as_action_set(actions)
         self.A = checks.as_array("A", A, ("states", "states"))
@@ -159,6 +164,9 @@ class DynamicalLinear(Environment):
         self.theta_bound = checks.as_optional("theta_bound", theta_bound)
         self.noise_bound = checks.as_optional("noise_bound", noise_bound)
         self.state_bound = checks.as_optional("state_bound", state_bound)
+        if not isinstance(dynamics, Dynamics | None):
+            raise TypeError(f"dynamics must be a Dynamics, got {dynamics!r:.60}")
+        self.dynamics = dynamics
         states, dim = len(self.A), self.actions.dim
         checks.expect_shape("A", self.A, (states, states), "to be square")
         checks.expect_shape("B", self.B, (states, dim), "to match A and the actions")
@@ -183,6 +191,11 @@ class DynamicalLinear(Environment):
         radius = spectral_radius(self.A)
         stable = radius < 1 - _STABILITY_MARGIN
         yield Condition(stable, "A must have a spectral radius below 1", radius)
+        if self.dynamics:  # theorems and ranges take these for true
+            yield Condition(self.dynamics.rho < 1, "dynamics.rho must be below 1")
+            for name, own in self._own_dynamics().items():
+                covers = getattr(self.dynamics, name) >= own * (1 - _ROUNDING)
+                yield Condition(covers, f"dynamics.{name} must be at least the system's", own)
 
     @property
     def h(self) -> Array:
@@ -206,7 +219,7 @@ class DynamicalLinear(Environment):
         return spectral_radius(self.A)
 
     def decay(self) -> tuple[float, float]:
-        r"""The pair $(\rho, \Phi)$ that learners are told, with $\|A^k\| \le \Phi \rho^k$.
+        r"""The pair $(\rho, \Phi)$ that is declared by default, with $\|A^k\| \le \Phi \rho^k$.
 
         $\rho$ is the spectral radius, unless no $\Phi$ exists for that, as with a Jordan block or a
         nilpotent `A`. It is then a larger radius.
@@ -248,20 +261,16 @@ class DynamicalLinear(Environment):
 
     def problem(self, horizon: Count) -> Problem:
         truth = self.truth(horizon)
-        rho, phi, _ = decay(self.A, self.B)
-        input_norm = jnp.linalg.norm(self.B, 2)
-        state_bound = phi * input_norm * self.actions.max_norm / (1 - rho)
+        system = self.dynamics or Dynamics(**self._own_dynamics())
+        state_bound = system.phi * system.input_bound * self.actions.max_norm / (1 - system.rho)
+        state_bound = jnp.where(system.state_bound > 0, system.state_bound, state_bound)
         return Problem(
             self.actions,
             horizon,
             noise_std=truth["noise_std"] if self.noise_bound is None else self.noise_bound,
             theta_bound=truth["theta_norm"] if self.theta_bound is None else self.theta_bound,
-            dynamics=Dynamics(
-                rho,
-                phi,
-                omega_bound=jnp.linalg.norm(self.omega),
-                input_bound=input_norm,
-                state_bound=state_bound if self.state_bound is None else self.state_bound,
+            dynamics=system.replace(
+                state_bound=state_bound if self.state_bound is None else self.state_bound
             ),
         )
 
@@ -296,6 +305,11 @@ class DynamicalLinear(Environment):
 
     def metrics(self, state: DynamicalState) -> dict[str, Array]:
         return {"steady_state_regret": state.steady_state_regret.value}
+
+    def _own_dynamics(self) -> dict[str, Array]:
+        rho, phi, _ = decay(self.A, self.B)
+        norms = jnp.linalg.norm(self.omega), jnp.linalg.norm(self.B, 2)
+        return {"rho": rho, "phi": phi, "omega_bound": norms[0], "input_bound": norms[1]}
 
     def _law(self, rounds: Array) -> HoldLaw:
         noise = jnp.append(self.noise_std, jnp.full(len(self.A), self.state_noise_std))

@@ -14,7 +14,7 @@ from jaxbandits.actions.ball import Ball
 from jaxbandits.actions.finite import FiniteSet, as_action_set
 from jaxbandits.actions.paths import Paths, dag_towards
 from jaxbandits.actions.polytopes import Hypercube
-from jaxbandits.core import ActionSet, FeedbackKind
+from jaxbandits.core import ActionSet, Dynamics, FeedbackKind
 from jaxbandits.core.annotations import ArrayInput, Key
 from jaxbandits.core.arrays import is_traced, namespace
 from jaxbandits.core.checks import (
@@ -31,7 +31,7 @@ from jaxbandits.environments.adversarial import Adversarial
 from jaxbandits.environments.adversaries import Congestion
 from jaxbandits.environments.contexts import MAX_SIZE
 from jaxbandits.environments.dynamical import DynamicalLinear
-from jaxbandits.environments.stability import spectral_radius
+from jaxbandits.environments.stability import decay, spectral_radius
 from jaxbandits.environments.stochastic import StochasticLinear
 
 if TYPE_CHECKING:
@@ -113,24 +113,35 @@ def random_system(
     radius: float = 0.5,
     arms: int = 10,
     noise_std: float = 0.01,
+    phi: float | None = None,
 ) -> DynamicalLinear:
     """A system whose A is a Gaussian matrix, scaled to the spectral radius `radius`.
 
     B is Gaussian too, with norm 1. The arms, omega and theta are uniform on their unit spheres, and
     both noises have the standard deviation `noise_std`.
+
+    No one number bounds |A^k| / radius^k for all such A, and `DynLinUCB` must be told one. Give
+    it as `phi`, at least 1: an A that exceeds it is then replaced by its symmetric part, rescaled.
     """
     dim, states = as_integer("dim", dim, 1, 10**4), as_integer("states", states, 1, _MAX_STATES)
     keys = jax.random.split(key, 4)
     A, B = standard_normal(keys[0], (states, states)), standard_normal(keys[1], (states, dim))
     points = on_sphere(keys[2], (1 + as_integer("arms", arms, 1, 10**6), dim))
+    radius = _as_radius(radius)
+    A, mirrored, dynamics = A * radius / spectral_radius(A), A + A.T, None
+    if phi is not None:
+        own, dynamics = decay(A, B), Dynamics(radius, as_number("phi", phi), 1.0, 1.0)
+        fits = (own.phi <= phi) & (own.rho <= radius * (1 + 1e-5))  # but for rounding
+        A = jnp.where(fits, A, mirrored * radius / spectral_radius(mirrored))
     return DynamicalLinear(
         points[1:],
-        A=A * _as_radius(radius) / spectral_radius(A),
+        A=A,
         B=B / jnp.linalg.norm(B, 2),
         omega=on_sphere(keys[3], (states,)),
         theta=points[0],
         noise_std=noise_std,
         state_noise_std=noise_std,
+        dynamics=dynamics,
     )
 
 

@@ -22,7 +22,7 @@ from jaxbandits.core.checks import (
 )
 from jaxbandits.policies.linucb import Radius, Values
 
-# Below this rho, DynLinUCB warns. With the published epochs, the bias left by earlier actions is
+# Below this rho, epochs are a round longer. In the published ones, the bias of earlier actions is
 # (1/rho - 1) / log(1/rho) times what the radius allows for: 4 times here, and more as rho falls.
 _SMALL_RHO = 0.1
 
@@ -53,6 +53,7 @@ class DynLinUCBState(NamedTuple):
     ridge: Ridge
     radius: DynamicalRadius
     rho: Number
+    extra_hold: Count
     tie: Tie
     epoch: Array
     rounds_left: Round
@@ -79,9 +80,10 @@ class DynLinUCB(Holding):
         delta: $\delta$; by default $1/T$.
         noise_std: $\sigma$; by default the declared one.
         state_bound: $X$; by default the declared one.
-        extra_hold: Rounds added to every epoch. The default is the published rule, which is one
-            round short of what the regret bound needs, since an action reaches the state a round
-            late. With a very small `rho` its regret can be linear, and below 0.1 it warns.
+        extra_hold: Rounds added to every epoch. The published rule has 0, which is one round short
+            of what the regret bound needs, since an action reaches the state a round late. With a
+            very small `rho` its regret can be linear. So the default is 1 if there is a state and
+            `rho` is below 0.1, and otherwise 0.
         multiplier: Scales the radius, as for `LinUCB`.
 
     Examples:
@@ -98,7 +100,7 @@ class DynLinUCB(Holding):
     delta: float | None
     noise_std: float | None
     state_bound: float | None
-    extra_hold: int
+    extra_hold: Count | None
     multiplier: float
 
     def __init__(
@@ -108,7 +110,7 @@ class DynLinUCB(Holding):
         delta: float | None = None,
         noise_std: float | None = None,
         state_bound: float | None = None,
-        extra_hold: int = 0,
+        extra_hold: int | None = None,
         multiplier: float = 1.0,
     ) -> None:
         self.reg = as_optional("reg", reg)
@@ -116,7 +118,7 @@ class DynLinUCB(Holding):
         self.delta = as_optional("delta", delta)
         self.noise_std = as_optional("noise_std", noise_std)
         self.state_bound = as_optional("state_bound", state_bound)
-        self.extra_hold = as_count("extra_hold", extra_hold, 0)
+        self.extra_hold = None if extra_hold is None else as_count("extra_hold", extra_hold, 0)
         self.multiplier = as_number("multiplier", multiplier)
 
     def conditions(self) -> Conditions:
@@ -129,9 +131,12 @@ class DynLinUCB(Holding):
 
     def tuned(self, problem: Problem) -> Self:
         dynamics = problem.dynamics or Dynamics()
+        rho = dynamics.rho if self.rho is None else self.rho
+        needs_longer = jnp.asarray((rho < _SMALL_RHO) & (dynamics.omega_bound > 0), int)
         return self.replace(
             reg=jnp.log(jnp.maximum(problem.horizon, 2)) if self.reg is None else self.reg,
-            rho=dynamics.rho if self.rho is None else self.rho,
+            rho=rho,
+            extra_hold=needs_longer if self.extra_hold is None else self.extra_hold,
             delta=1 / problem.horizon if self.delta is None else self.delta,
             noise_std=problem.bound("noise_std", self.noise_std),
             state_bound=dynamics.state_bound if self.state_bound is None else self.state_bound,
@@ -148,12 +153,13 @@ class DynLinUCB(Holding):
 
     def init(self, problem: Problem, key: Key) -> DynLinUCBState:
         actions = problem.fixed_actions(self)
-        radius, rho, tie = self.radius(problem), self.tuned(problem).rho, actions.tie(key)
-        assert rho is not None
+        radius, tuned, tie = self.radius(problem), self.tuned(problem), actions.tie(key)
+        assert tuned.rho is not None and tuned.extra_hold is not None
         return DynLinUCBState(
             Ridge.empty(actions, radius.static.reg),
             radius,
-            rho,
+            tuned.rho,
+            tuned.extra_hold,
             tie,
             epoch=jnp.zeros((), int),
             rounds_left=jnp.zeros((), int),
@@ -162,7 +168,7 @@ class DynLinUCB(Holding):
 
     def review(self, problem: Problem, state: DynLinUCBState) -> Conditions:
         yield Condition(
-            (self.extra_hold > 0) | (state.rho >= _SMALL_RHO) | (state.radius.c1 == 0),
+            (state.extra_hold > 0) | (state.rho >= _SMALL_RHO) | (state.radius.c1 == 0),
             "the published rule holds one round too few, and its regret can be linear: "
             f"set extra_hold=1 when rho is below {_SMALL_RHO}",
             state.rho,
@@ -184,7 +190,7 @@ class DynLinUCB(Holding):
         def begin_epoch() -> tuple[Array, Array, Action]:
             epoch = state.epoch + 1
             action = actions.optimistic(*self.confidence(state, t), state.tie)
-            return epoch, epoch_length(epoch, state.rho, self.extra_hold), action
+            return epoch, epoch_length(epoch, state.rho, state.extra_hold), action
 
         epoch, rounds_left, action = jax.lax.cond(
             state.rounds_left == 0,

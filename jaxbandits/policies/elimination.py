@@ -1,6 +1,6 @@
 """Policies that drop arms stage by stage, and fit each stage on its own rewards alone."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,12 +11,22 @@ from jaxbandits.actions.oracle import best_by_rank
 from jaxbandits.actions.spanner import resolution
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Policy, Problem, Ridge, Sum
 from jaxbandits.core.annotations import Arms, Array, Key, Noise, Number, Round, State
-from jaxbandits.core.checks import as_number, as_optional, nonnegative, probability
+from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive, probability
 from jaxbandits.policies.linucb import LinUCB
 
 LEAST_VARIANCE = 1e-12  # so that phases lengthen even without noise
 STAGES = 16  # 2^-16 is below 1 / sqrt(T) for the longest horizon
 _LONGEST = 2 * 10**9
+
+
+def _unit_of(problem: Problem, given: Number | None, noise_std: Number, norm: Any) -> Number:
+    """The published thresholds are for rewards of about 1, and stay where they are that size."""
+    if given is not None:
+        return given
+    if norm is None:
+        return 1.0
+    size = jnp.maximum(noise_std, norm * problem.actions.max_norm)
+    return jnp.where((size == 0) | ((size >= 1 / 2) & (size <= 2)), 1.0, size)
 
 
 class Phase(NamedTuple):
@@ -30,6 +40,7 @@ class Phase(NamedTuple):
 class EliminationState(NamedTuple):
     phase: Phase
     noise_std: Number
+    unit: Number
     ranks: Array  # for breaking ties
     row: Array  # of the arm just played
 
@@ -39,38 +50,48 @@ class PhasedElimination(Policy):
 
     This follows chapter 22 of Lattimore and Szepesvari's "Bandit Algorithms".
 
-    Phase $l$ has $\epsilon = 2^{-l}$ and a G-optimal design $\pi$ on the survivors, whose largest
+    Phase $l$ has $\epsilon = 2^{-l} u$ and a G-optimal design $\pi$ on the survivors, whose largest
     leverage $g$ is within 1% of their rank. It plays each arm
     $\lceil 2 \sigma^2 g \pi(a) \log(K l (l + 1) / \delta) / \epsilon^2 \rceil$ times, fits on those
     plays alone, and drops the arms more than $2 \epsilon$ below the best. It needs fixed actions,
-    few enough to list, and expects gaps of about 1 or less.
+    few enough to list.
 
     Args:
         delta: The chance $\delta$ that an estimate ever errs by more than its $\epsilon$.
         noise_std: $\sigma$; by default the declared one.
+        unit: $u$, the size of the rewards. The book has 1. By default it is the greater of $\sigma$
+            and the largest mean that the declared bounds allow, or 1 if that lies from 1/2 to 2.
     """
 
     tolerates_delay = False
     delta: float
     noise_std: float | None
+    unit: Number | None
 
-    def __init__(self, delta: float = 0.01, noise_std: float | None = None) -> None:
+    def __init__(
+        self, delta: float = 0.01, noise_std: float | None = None, unit: float | None = None
+    ) -> None:
+        self.unit = as_optional("unit", unit)
         self.delta, self.noise_std = as_number("delta", delta), as_optional("noise_std", noise_std)
 
     def conditions(self) -> Conditions:
         yield from probability(delta=self.delta)
         yield from nonnegative(noise_std=self.noise_std)
+        yield from positive(unit=self.unit)
 
     def tuned(self, problem: Problem) -> Self:
-        return self.replace(noise_std=problem.bound("noise_std", self.noise_std))
+        sigma = problem.bound("noise_std", self.noise_std)
+        unit = _unit_of(problem, self.unit, sigma, problem.theta_bound)
+        return self.replace(noise_std=sigma, unit=unit)
 
     def init(self, problem: Problem, key: Key) -> EliminationState:
         count = len(problem.fixed_actions(self).vertices())
         none = jnp.zeros(count, int)
         before_any = Phase(jnp.zeros(()), jnp.ones(count, bool), none, none, Sum.zeros(count))
         ranks = jax.random.permutation(key, count).astype(float)
-        noise_std = problem.bound("noise_std", self.tuned(problem).noise_std)
-        return EliminationState(before_any, noise_std, ranks, none[0])
+        tuned = self.tuned(problem)
+        assert tuned.noise_std is not None and tuned.unit is not None
+        return EliminationState(before_any, tuned.noise_std, tuned.unit, ranks, none[0])
 
     def constants(self, state: EliminationState) -> dict[str, Number]:
         return {"arms": len(state.ranks), "resolution": resolution()}
@@ -102,12 +123,12 @@ class PhasedElimination(Policy):
         design = rough_design(arms * alive[:, None])
         gram = design.moments(jnp.where(number == 0, design.weights, plays))
         means = Ridge.solve(gram, rewards.value @ design.features).means(design.features)
-        alive &= means >= jnp.where(alive, means, -jnp.inf).max() - 2 * 2.0**-number
+        alive &= means >= jnp.where(alive, means, -jnp.inf).max() - 2 * state.unit * 2.0**-number
 
         design, number = rough_design(arms * alive[:, None]), number + 1
         weights = jnp.where(design.rank > 0, design.weights * design.leverage, alive)
         logs = jnp.log(len(arms) * number * (number + 1) / self.delta)
-        variance = jnp.maximum(state.noise_std**2, LEAST_VARIANCE)
+        variance = jnp.maximum((state.noise_std / state.unit) ** 2, LEAST_VARIANCE)
         plays = jnp.minimum(jnp.ceil(2 * variance * weights * logs * 4.0**number), _LONGEST)
         # Carry a NaN in the fit into the regret, where simulate reports it.
         rewards = Sum.zeros(len(arms)).plus(0 * means)
@@ -117,7 +138,8 @@ class PhasedElimination(Policy):
 class SupState(NamedTuple):
     ridges: Ridge  # with a row for each stage
     radius: Array
-    resolution: Array  # 1 / sqrt(T)
+    unit: Number
+    resolution: Array  # unit / sqrt(T)
     ranks: Array  # for breaking ties
     stage: Array  # the one that gets this round's reward, counted from 1; 0 if none does
 
@@ -133,11 +155,34 @@ class SupLinUCB(LinUCB):
     $$r = \sqrt\lambda S + \sigma \sqrt{2 \log(2 K L T / \delta)}$$
 
     covers all $L = \lceil \log_4 T \rceil$ stages. The paper has $\sigma = 1/2$ and neither $L$
-    nor the first term, which its proof adds. It expects gaps of about 1 or less, and in practice
-    needs a small `multiplier`. The arguments are those of `LinUCB`.
+    nor the first term, which its proof adds. In practice it needs a small `multiplier`. The three
+    thresholds are multiples of `unit`, which is as for `PhasedElimination`. The other arguments are
+    those of `LinUCB`.
     """
 
     tolerates_delay = False
+    unit: Number | None
+
+    def __init__(
+        self,
+        reg: float = 1.0,
+        delta: float = 0.01,
+        theta_bound: float | None = None,
+        noise_std: float | None = None,
+        multiplier: float = 1.0,
+        unit: float | None = None,
+    ) -> None:
+        super().__init__(reg, delta, theta_bound, noise_std, multiplier)
+        self.unit = as_optional("unit", unit)
+
+    def conditions(self) -> Conditions:
+        yield from super().conditions()
+        yield from positive(unit=self.unit)
+
+    def tuned(self, problem: Problem) -> Self:
+        tuned = super().tuned(problem)
+        assert tuned.noise_std is not None
+        return tuned.replace(unit=_unit_of(problem, self.unit, tuned.noise_std, tuned.theta_bound))
 
     def init(self, problem: Problem, key: Key) -> SupState:
         tuned, count = self.tuned(problem), len(problem.actions.vertices())
@@ -149,7 +194,9 @@ class SupLinUCB(LinUCB):
         empty = Ridge.empty(problem.actions, self.reg)
         ridges = jax.tree.map(lambda x: jnp.broadcast_to(x, (STAGES, *x.shape)), empty)
         ranks = jax.random.permutation(key, count).astype(float)
-        return SupState(ridges, self.multiplier * radius, horizon**-0.5, ranks, jnp.zeros((), int))
+        assert tuned.unit is not None
+        sizes = self.multiplier * radius, tuned.unit, tuned.unit * horizon**-0.5
+        return SupState(ridges, *sizes, ranks, jnp.zeros((), int))
 
     def constants(self, state: SupState) -> dict[str, Number]:
         return {"radius": state.radius}
@@ -168,11 +215,11 @@ class SupLinUCB(LinUCB):
 
         def goes_on(scores: tuple[Array, Array, Array]) -> Array:
             stage, widths, _ = scores
-            return (state.resolution < widths.max()) & (widths.max() <= 2.0**-stage)
+            return (state.resolution < widths.max()) & (widths.max() <= state.unit * 2.0**-stage)
 
         def next_stage(scores: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             stage, _, bounds = scores
-            return scored(stage + 1, bounds >= bounds.max() - 2 * 2.0**-stage)
+            return scored(stage + 1, bounds >= bounds.max() - 2 * state.unit * 2.0**-stage)
 
         first = scored(jnp.ones((), int), playable(actions))
         stage, widths, bounds = jax.lax.while_loop(goes_on, next_stage, first)

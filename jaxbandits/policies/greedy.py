@@ -95,7 +95,8 @@ class CommitState(NamedTuple):
     basis: Basis | None  # None if the arms change
     repeats: Count
     exploring_rounds: Array
-    estimate: Vector  # frozen when exploration ends
+    commits_at: Array  # the first round by which all their rewards have come
+    estimate: Vector  # frozen from then on
     geometry: dict[str, Number]  # what its theorem needs to know of the actions
 
 
@@ -103,6 +104,8 @@ class ExploreThenCommit(Greedy):
     """Play the members of a spanner in turn, and then the best action for that data for ever.
 
     Where the arms change, it explores with random arms for as long, and commits to the estimate.
+    Where rewards come late, it waits out the longest delay before it commits, and meanwhile plays
+    the best action for those that have come.
 
     Args:
         repeats: The plays of each member; by default (T / rank)^(2/3), rounded up.
@@ -123,7 +126,8 @@ class ExploreThenCommit(Greedy):
             repeats = jnp.ceil(jnp.cbrt(problem.horizon / rank) ** 2 * (1 - 1e-6)).astype(int)
         rounds = rank * jnp.minimum(repeats, problem.horizon // rank + 1)
         geometry = {} if basis is None else _geometry(problem.actions, basis)
-        return CommitState(ridge, tie, basis, repeats, rounds, ridge.estimate, geometry)
+        commits_at = rounds + problem.delay + 1
+        return CommitState(ridge, tie, basis, repeats, rounds, commits_at, ridge.estimate, geometry)
 
     def constants(self, state: CommitState) -> dict[str, Number]:
         return {"repeats": state.repeats} | state.geometry
@@ -138,7 +142,7 @@ class ExploreThenCommit(Greedy):
             explore = actions.random(noise)
         else:
             explore = state.basis.member((t - 1) % jnp.maximum(state.basis.rank, 1))
-        estimate = jnp.where(t <= state.exploring_rounds + 1, state.ridge.estimate, state.estimate)
+        estimate = jnp.where(t <= state.commits_at, state.ridge.estimate, state.estimate)
         action = explore.if_(t <= state.exploring_rounds, actions.argmax(estimate, state.tie))
         return action, state._replace(estimate=estimate)
 

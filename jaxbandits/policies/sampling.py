@@ -1,6 +1,6 @@
 """Policies that explore by playing the best action for a randomly perturbed estimate of theta."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -30,29 +30,43 @@ def _matching_prior(problem: Problem, sigma: Any) -> tuple[Array, Array]:
     return sigma, ratio(sigma**2 * problem.actions.dim, norm**2)
 
 
+@jax.tree_util.register_static
+class _Rule(str):
+    """A rule's name in place of a number. Unlike plain text, it can pass through `jax.jit`."""
+
+
+def _as_reg(reg: object) -> float | _Rule | None:
+    return _Rule(reg) if isinstance(reg, str) and reg == "auto" else as_optional("reg", reg)
+
+
 class _Posterior(Greedy):
     """The prior is N(0, scale^2 I / reg), and the noise is taken to be N(0, scale^2)."""
 
-    reg: float | None  # type: ignore[assignment]
+    reg: float | str | None  # type: ignore[assignment]
     scale: float | None
 
     def conditions(self) -> Conditions:
-        yield from super().conditions()
+        yield from () if isinstance(self.reg, str) else super().conditions()
         yield from nonnegative(scale=self.scale)
 
     def tuned(self, problem: Problem) -> Self:
-        if self.reg is not None:
+        is_auto = isinstance(self.reg, str)
+        if is_auto and (problem.noise_std is None or problem.theta_bound is None):
+            return self.replace(reg=1.0).tuned(problem)
+        if self.reg is not None and not is_auto:
             return self.replace(scale=problem.bound("noise_std", self.scale))
         sigma, reg = _matching_prior(problem, problem.noise_std)
+        reg = jnp.minimum(reg, 1) if is_auto else reg
         return self.replace(reg=reg, scale=sigma if self.scale is None else self.scale)
 
     def review(self, problem: Problem, state: State) -> Conditions:
-        if self.reg is None or problem.theta_bound is None or problem.noise_std is None:
+        norm, sigma = problem.theta_bound, problem.noise_std
+        if isinstance(self.reg, str | None) or norm is None or sigma is None:
             return
         # A scale below the noise is a choice to explore less, and no mistake about the prior.
-        scale = jnp.maximum(state.scale, problem.noise_std)
+        scale = jnp.maximum(state.scale, sigma)
         yield Condition(
-            scale * jnp.sqrt(problem.actions.dim / self.reg) >= _NARROW * problem.theta_bound,
+            scale * jnp.sqrt(problem.actions.dim / self.reg) >= _NARROW * norm,
             "the prior is far narrower than the declared norm of theta, so the policy may settle "
             "on a poor action: pass reg=None for a prior of that norm",
             fatal=False,
@@ -70,12 +84,13 @@ class LinTS(_Posterior):
 
     With $v = \sigma$ that is the posterior for Gaussian noise and the prior
     $N(0, \sigma^2 I / \lambda)$, under which theta has a norm near $\sigma \sqrt{d / \lambda}$. It
-    warns if that is below a third of the declared bound $S$, as it is by default for small noise.
+    warns if a `reg` that you give puts that below a third of the declared bound $S$.
 
     Args:
         reg: The regulariser $\lambda > 0$. None means $\sigma^2 d / S^2$, which at the
             default scale is a prior of norm $S$. If there is no noise, $\sigma$ then counts as a
-            hundredth of the largest possible mean.
+            hundredth of the largest possible mean. "auto" is the lesser of that and the usual 1, so
+            that the prior is never narrower than $S$. It is 1 if no bounds are declared.
         scale: $v$; by default the declared noise level $\sigma$. The bound of Agrawal and Goyal
             (ICML 2013) is for $\lambda = 1$ and the far larger
             $v = \sigma \sqrt{24 d \log(1 / \delta) / \epsilon}$, with $\epsilon = 1 / \log T$.
@@ -88,12 +103,14 @@ class LinTS(_Posterior):
         3
     """
 
-    def __init__(self, reg: float | None = 1.0, scale: float | None = None) -> None:
-        self.reg, self.scale = as_optional("reg", reg), as_optional("scale", scale)
+    def __init__(
+        self, reg: float | Literal["auto"] | None = "auto", scale: float | None = None
+    ) -> None:
+        self.reg, self.scale = _as_reg(reg), as_optional("scale", scale)
 
     def init(self, problem: Problem, key: Key) -> LinTSState:
         tuned = self.tuned(problem)
-        assert tuned.reg is not None
+        assert not isinstance(tuned.reg, str | None)
         ridge = Ridge.empty(problem.actions, tuned.reg, root=True)
         return LinTSState(ridge, problem.actions.tie(key), problem.bound("noise_std", tuned.scale))
 
@@ -131,14 +148,17 @@ class EnsembleSampling(_Posterior):
     members: int = eqx.field(static=True)
 
     def __init__(
-        self, members: int = 30, reg: float | None = None, scale: float | None = None
+        self,
+        members: int = 30,
+        reg: float | Literal["auto"] | None = None,
+        scale: float | None = None,
     ) -> None:
         self.members = as_integer("members", members, 1, _MAX_MEMBERS)
-        self.reg, self.scale = as_optional("reg", reg), as_optional("scale", scale)
+        self.reg, self.scale = _as_reg(reg), as_optional("scale", scale)
 
     def init(self, problem: Problem, key: Key) -> EnsembleState:
         tuned, actions = self.tuned(problem), problem.actions
-        assert tuned.reg is not None and tuned.scale is not None
+        assert not isinstance(tuned.reg, str | None) and tuned.scale is not None
         tie_key, prior_key, noise_key = jax.random.split(key, 3)
         prior = standard_normal(prior_key, (self.members, actions.dim))
         ridge, shifts = Ridge.empty(actions, tuned.reg), tuned.scale * jnp.sqrt(tuned.reg) * prior

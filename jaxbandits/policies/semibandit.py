@@ -47,6 +47,7 @@ class ResamplingFPL(_SemiBandit):
             $\lceil \sqrt{d T} / (e m \sqrt{2 L}) \rceil$.
     """
 
+    tolerates_delay = False  # it weighs a loss by the redraws of the latest round
     eta: float | None
     resamples: int | None
 

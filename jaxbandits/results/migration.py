@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from jaxbandits.core.decimals import as_written
 from jaxbandits.theory.case import UNRECORDED, NotRecorded, Record
 
 FIRST_WITH_DIGEST = 2  # of the formats of a result
 # For these policies, the constant whose absence shows that a result predates their theorems.
 _LATER_CONSTANTS = {"PhasedElimination": ("tuned", "arms"), "CombUCB1": ("truth", "iid")}
+# Defaults up to release 0.2 that now depend on the problem. `unit` was then no argument.
+_FORMER_DEFAULTS: dict[str, Record] = {
+    "LinTS": {"reg": 1.0},
+    "DynLinUCB": {"extra_hold": 0},
+    "PhasedElimination": {"unit": 1.0},
+    "SupLinUCB": {"unit": 1.0},
+}
 
 
 def experiment(experiment: Record, arrays: dict[str, np.ndarray], version: int) -> Record:
@@ -27,6 +35,10 @@ def experiment(experiment: Record, arrays: dict[str, np.ndarray], version: int) 
             truth.setdefault("max_gap", truth["gap"])
             if ":" not in case["environment"]["type"]:  # a user's own may mean something else by it
                 del truth["gap"]
+        if version < 3:
+            case["former_defaults"] = former = _former_defaults(case["policy"])
+            case["tuned"] |= former
+            case["policy"]["arguments"] |= former
         kind, name = _LATER_CONSTANTS.get(case["policy"]["type"], (None, None))
         if kind and name not in case[kind]:
             case[kind] = _Incomplete(case[kind])
@@ -38,6 +50,11 @@ def study(saved: Record, version: int) -> Record:
     if version > 1:
         return saved
     cells = [{"shared": UNRECORDED} | x for x in _rebuilt(saved["cells"], _with_positional)]
+    for cell in cells:
+        # Whether today's default gives the same runs shows when some are played again.
+        cell["policy"]["arguments"] |= dict.fromkeys(_former_defaults(cell["policy"]), UNRECORDED)
+        # A number was labelled with its rounding error.
+        cell["labels"] = [[axis, as_written(label)] for axis, label in cell["labels"]]
     # Each probe was listed among the traces too, as "name (keep)".
     trace = [name for name in saved["trace"] if not name.endswith(")")]
     return saved | {"cells": cells, "trace": trace}
@@ -56,6 +73,11 @@ def batch(about: Record) -> Record:
 class _Incomplete(dict):
     def __missing__(self, name: str) -> None:
         raise NotRecorded(name)
+
+
+def _former_defaults(policy: Record) -> Record:
+    former = _FORMER_DEFAULTS.get(policy["type"], {})
+    return {name: x for name, x in former.items() if policy["arguments"].get(name, x) == x}
 
 
 def _with_positional(description: Record) -> Record:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.checks import as_integer
+from jaxbandits.core.decimals import spelling_among
 from jaxbandits.results.curves import Curves, at_case
 from jaxbandits.theory.case import Case, Record, name_of
 from jaxbandits.verdicts.samples import Cost, Player, Sample
@@ -139,6 +140,7 @@ def case_with(data: "xr.Dataset", cases: list[Case], labels: Record) -> Case:
     """The one case with those labels. An axis that it does not depend on need not be given."""
     named = (axis for axis in data["regret"].coords if axis not in ("run", "round"))
     axes = {str(axis): np.ravel(data[axis]).tolist() for axis in named}
+    labels = {axis: spelling_among(x, axes.get(axis, [])) for axis, x in labels.items()}
     for axis, label in labels.items():
         if axis not in axes:
             raise ValueError(f"this result has the axes {[*axes]}, and none named {axis!r}")

@@ -118,7 +118,8 @@ def differences(
     labels = grid.pop(one_of("over", over, [*grid]))
     pairs = list(itertools.combinations(labels, 2))
     if baseline is not None:
-        pairs = [(x, baseline) for x in labels if x != one_of("baseline", baseline, labels)]
+        baseline = one_of("baseline", baseline, labels)
+        pairs = [(x, baseline) for x in labels if x != baseline]
     if not pairs:
         raise ValueError(f"differences need two values along {over!r}, got {labels}")
     found = cases_by_place([*ends], {over: labels} | grid)

@@ -36,7 +36,7 @@ def ascend(
 
     def outputs(unit: Array, run: Array) -> dict[str, Array]:
         scaled = space.start + unit * space.width
-        env = trials.instances.traced_at(
+        env = trials.instances.as_played(
             jnp.where(space.is_log, jnp.exp(scaled * space.is_log), scaled)
         )
         return rollout(

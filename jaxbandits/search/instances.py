@@ -10,18 +10,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.core import Environment
+from jaxbandits.core import Environment, Policy
 from jaxbandits.core.arrays import in_numpy
+from jaxbandits.core.problem import Told
 from jaxbandits.engine.options import Options
+from jaxbandits.engine.sweep import declared
 from jaxbandits.engine.sweep.families import InstanceFactory
 from jaxbandits.search.space import Space
 from jaxbandits.theory.case import Record, as_record, stored_name
 
 _BUILT_AT_ONCE = 256
+_POLE = 10  # a climb that ends so many times above all its starts has met a pole
+_CLIMBS, _PATIENCE = 256, 8  # steps towards a declared number's greatest value: in all, and in vain
 
 
 class Instances(InstanceFactory):
-    """The family that `worst_case` searches. Its one input is a point of `space`."""
+    """The family that `worst_case` searches. Its one input is a point of `space`.
+
+    Attributes:
+        told: The bounds that hold for the whole box, which `tell` finds.
+    """
 
     def __init__(
         self, family: Callable[..., object], space: Space, horizon: int, options: Options
@@ -32,6 +40,7 @@ class Instances(InstanceFactory):
                 f"got {family!r:.60}"
             )
         self._family, self.space = family, space
+        self.told: Told = ()
         signature = inspect.signature(family)
         self._fixed = {"horizon": horizon} if "horizon" in signature.parameters else {}
         try:
@@ -42,7 +51,7 @@ class Instances(InstanceFactory):
             ) from None
         point = jax.ShapeDtypeStruct((space.size,), jax.dtypes.canonicalize_dtype(float))
         try:
-            super().__init__(self.traced_at, [point], _BUILT_AT_ONCE, options)
+            super().__init__(self.traced_at, [point], _BUILT_AT_ONCE, horizon, options)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 "family is vmapped over its parameters: it must compute with jax.numpy, and "
@@ -64,7 +73,69 @@ class Instances(InstanceFactory):
     def at(self, point: np.ndarray) -> Environment:
         """Built as a user would build it: checked, and with its numbers in float64."""
         with jax.enable_x64(True):
-            return in_numpy(self.traced_at(jnp.asarray(point)))
+            return in_numpy(self.as_played(jnp.asarray(point)))
+
+    def as_played(self, point: Array) -> Environment:
+        return declared.declaring(self.traced_at(point), self.told, self._horizon)
+
+    def tell(self, policy: Policy, example: Environment) -> None:
+        """Find one bound for each declared number that the policy reads, if it differs."""
+        if names := declared.read_by(policy, example, self._horizon):
+            surveyed = self._climbed(names)
+            self.told = declared.shared_bounds(names, surveyed, lambda x: x[-1], policy)
+
+    def tests(self, points: np.ndarray) -> tuple[list[np.ndarray], list[tuple]]:
+        """The points' leaves, and each reason to skip one with whether they are clear of it."""
+        leaves, met = self.built(points)
+        tests = [
+            (x.demand, holds) for x, holds in zip(self.conditions, met, strict=True) if x.fatal
+        ]
+        tests += [
+            ("the environment holds a NaN", ~np.isnan(x).reshape(len(x), -1).any(axis=1))
+            for x in leaves
+        ]
+        own = self.measured(self._declared, points) if self.told else {}
+        for name, bound in self.told:
+            reason = f"{name} lies beyond the {bound:.6g} that the policy is told"
+            tests.append((reason, declared.covered(name, own[name], bound)))
+        return leaves, tests
+
+    def _climbed(self, names: list[str]) -> dict[str, np.ndarray]:
+        """The declared numbers over the box, and on a climb towards the greatest of each.
+
+        Most are convex in the parameters, and so peak at a corner. No seed changes the path.
+        """
+        random, space, count = np.random.default_rng(0), self.space, _BUILT_AT_ONCE
+        seen: list[dict[str, np.ndarray]] = []
+
+        def visit(units: np.ndarray) -> dict[str, np.ndarray]:
+            points = space.values(units)
+            is_legal = np.all(
+                [np.ones(len(points)), *(x for _, x in self.tests(points)[1])], axis=0
+            )
+            own = self.measured(self._declared, points)
+            seen.append({name: np.where(is_legal, own[name], np.nan) for name in names})
+            return {x: np.fmax(declared.oriented(x, seen[-1][x]), -np.inf) for x in names}
+
+        inside, zeros = random.random((count, space.size)), np.zeros(space.size)
+        farthest = np.abs(space.high) > np.abs(space.low)
+        starts = np.vstack([farthest, zeros, zeros + 1, space.origin, inside.round(), inside])
+        for name, first in visit(starts).items():
+            best, height, failures = starts[first.argmax()], first.max(), 0
+            for _ in range(_CLIMBS):
+                # Each moves a few coordinates, by anything from a hair to the whole width.
+                steps = random.normal(size=inside.shape) * np.geomspace(1e-4, 10, count)[:, None]
+                near = np.clip(best + steps * (random.random(inside.shape) < 2 / space.size), 0, 1)
+                heights = visit(near)[name]
+                failures += 1
+                if heights.max() > height:
+                    failures *= np.isclose(heights.max(), height, rtol=1e-6, atol=0)
+                    best, height = near[heights.argmax()], heights.max()
+                if failures == _PATIENCE:
+                    break
+            if np.isfinite(height) and height > _POLE * np.abs(first[np.isfinite(first)]).max():
+                seen[-1][name][0] = declared.oriented(name, np.inf)
+        return {name: np.concatenate([x[name] for x in seen]) for name in names}
 
     def description(self, leaves: list[np.ndarray], row: int) -> Record:
         arguments = _Deferred(lambda: as_record(self.instance(leaves, row))["arguments"])

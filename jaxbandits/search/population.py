@@ -45,7 +45,8 @@ class Population:
         # Only the shapes of the numbers that vary are used.
         blanks = [np.zeros((1, *x.shape), x.dtype) for x in instances.traced.outputs[0]]
         cell = single_cell(instances.instance(blanks, 0), policy, horizon, seed, options)
-        code = code_for(signature_of([cell], trace, options))
+        instances.tell(cell.policy, cell.env)
+        code = code_for(signature_of([cell], trace, options)._replace(told=instances.told))
         varies = *instances.varies, *[False] * (len(cell.parameters) - len(instances.varies))
         self.program = Program.of(code, options.backend_for(code, cell.name), varies)
         self.horizon, self.rounds, self.seed = horizon, rounds, seed

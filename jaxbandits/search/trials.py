@@ -101,13 +101,7 @@ class Trials:
 
     def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Threshold] | None]:
         """The rows that may be played, with their leaves and their bounds."""
-        leaves, met = self.instances.built(points)
-        conditions = zip(self.instances.conditions, met, strict=True)
-        tests: list[tuple] = [(x.demand, holds) for x, holds in conditions if x.fatal]
-        tests += [
-            ("the environment holds a NaN", ~np.isnan(x).reshape(len(x), -1).any(axis=1))
-            for x in leaves
-        ]
+        leaves, tests = self.instances.tests(points)
         rows = np.flatnonzero(self._passing(len(points), tests))
         is_reviewed = self.population.program.code.is_reviewed
         if not len(rows) or (self.objective.bound is None and not is_reviewed):

@@ -151,6 +151,7 @@ def worst_case(
             seed=seed,
             record=recorded,
             trace=trace,
+            told=instances.told,
         )
         return carry_out(plan)
 

@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import cloudpickle
 import jax
@@ -82,7 +82,9 @@ class Recipes:
         parameters = _check_keys(where, factory, given)
         arguments: Table = {k: self._value(f"{where}.{k}", k, x, choices) for k, x in given.items()}
         for name in (k for k, x in arguments.items() if isinstance(x, str) and x == "None"):
-            if name in parameters and str(parameters[name].annotation) == "float | None":
+            if name in parameters and {float, type(None)} <= {
+                *get_args(parameters[name].annotation)
+            }:
                 arguments[name] = None  # which TOML cannot write
         if "key" in parameters and "key" not in arguments:
             return functools.partial(factory, **arguments)  # each run draws its own instance

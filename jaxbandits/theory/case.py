@@ -39,6 +39,10 @@ class Case:
             than were played. Confidence limits speak of the instances within them.
         probe_ranges: For each probe that was given `within`, three rows: the recorded rounds, and
             the least and the greatest value at each.
+        told: For a family or a search, those of `declared` that are one bound for all instances,
+            in place of each one's own.
+        former_defaults: For a stored result, the policy's arguments whose default has since
+            changed. Where they are left unset, it is played again with these.
     """
 
     labels: Record
@@ -50,6 +54,8 @@ class Case:
     truth: Record
     family_max: Record = dataclasses.field(default_factory=dict)
     probe_ranges: Record = dataclasses.field(default_factory=dict)
+    told: Record = dataclasses.field(default_factory=dict)
+    former_defaults: Record = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:

@@ -159,10 +159,12 @@ def _commit(case: Case) -> Bound | None:
 def _elimination(case: Case) -> Bound:
     """With probability 1 - delta, in every phase l the best arm is estimated at most 2^-l too low,
     and no other that much too high. The best then survives, and the arms of phase l > 1 have gaps
-    of at most 8 / 2^l. Rounding its plays up adds at most K rounds to a phase.
+    of at most 8 / 2^l. Rounding its plays up adds at most K rounds to a phase. Here rewards are
+    measured in the policy's `unit`.
     """
     tuned, truth = case.tuned, case.truth
-    arms, variance = tuned["arms"], np.maximum(tuned["noise_std"] ** 2, LEAST_VARIANCE)
+    arms, sigma = tuned["arms"], tuned["noise_std"] / tuned["unit"]
+    variance = np.maximum(sigma**2, LEAST_VARIANCE)
 
     def length(phase: int) -> Values:
         logs = np.log(arms * phase * (phase + 1) / tuned["delta"])
@@ -172,7 +174,7 @@ def _elimination(case: Case) -> Bound:
         lengths = [length(phase) for phase in range(1, _PHASES)]
         return _filled(case, t, lengths, _unresolved(case))
 
-    statement = "the sum over phases of min(max_gap, 8 / 2^l) N_l, up to round t"
+    statement = "the sum over phases of min(max_gap, 8 unit / 2^l) N_l, up to round t"
     covered = {"noise_std >= the true noise": at_least(tuned["noise_std"], truth["noise_std"])}
     source, met = f"after {BOOK}, chapter 22", {**covered, **_standard_setting(case)}
     bound = Bound("Elimination bound", source, statement, "probability", formula, met, _delta(case))
@@ -184,16 +186,18 @@ def _stages(case: Case) -> Bound:
     """A stage's rounds are chosen without its own rewards, so with probability 1 - delta every
     width covers its error. The arms of stage s > 1 then have gaps of at most 8 / 2^s. Each round of
     that stage has a width above 2^-s, so by Lemma 11 there are at most 2 max(1, r^2 4^s) log det V
-    of them. A round of no stage loses at most 2 / sqrt(T).
+    of them. A round of no stage loses at most 2 / sqrt(T). Here rewards are measured in the
+    policy's `unit`.
     """
-    radius, r = radius_of(case, case.tuned["theta_bound"]), case.tuned["radius"]
+    radius, unit = radius_of(case, case.tuned["theta_bound"]), case.tuned["unit"]
+    r = case.tuned["radius"] / unit
 
     def formula(t: np.ndarray) -> np.ndarray:
         potential = 2 * radius.log_det_bound(t)
         lengths = [potential * np.maximum(1, r**2 * 4.0**s) for s in range(1, STAGES + 1)]
-        return _filled(case, t, lengths, 2 / np.sqrt(case.horizon))
+        return _filled(case, t, lengths, 2 * unit / np.sqrt(case.horizon))
 
-    statement = "the sum over stages of min(max_gap, 8 / 2^s) N_s, up to round t"
+    statement = "the sum over stages of min(max_gap, 8 unit / 2^s) N_s, up to round t"
     source, met = "after Chu, Li, Reyzin and Schapire (2011)", _assumptions(case, radius)
     return Bound("Stage bound", source, statement, "probability", formula, met, _delta(case))
 
@@ -211,14 +215,15 @@ def _unresolved(case: Case) -> Values:
 def _filled(case: Case, t: np.ndarray, lengths: list[Values], floor: Values) -> np.ndarray:
     """The most that t rounds can lose, if at most `lengths[l - 1]` of them belong to phase l.
 
-    A round of phase l > 1 loses at most 8 / 2^l, and any other after the first phase `floor`. Where
-    that is below the least gap, it loses nothing.
+    A round of phase l > 1 loses at most 8 / 2^l units, and any other after the first phase `floor`.
+    Where that is below the least gap, it loses nothing.
     """
     largest, least = case.truth["max_gap"], case.truth.get("min_gap", 0)
     least = np.minimum(least, largest)  # it is infinite where every arm is best
     total, left = np.zeros_like(t), t
     for phase, length in enumerate([*lengths, np.inf], 1):
-        gap = largest if phase == 1 else np.minimum(largest, np.maximum(8 / 2**phase, floor))
+        most = np.maximum(8 * case.tuned["unit"] / 2**phase, floor)
+        gap = largest if phase == 1 else np.minimum(largest, most)
         rounds = np.minimum(left, length)
         total, left = total + rounds * gap * at_least(gap, least), left - rounds
     return total

@@ -65,3 +65,35 @@ def test_lost_precision_is_an_error_and_not_a_curve():
     env = jb.StochasticLinear(1e9 * (1 + dyadic(0, 4, 3) / 3), [1e-9, 0, 0])
     with pytest.raises(FloatingPointError, match="scale the actions"):
         jb.simulate(env, jb.LinUCB(), horizon=2000, runs=4)
+
+
+@pytest.mark.parametrize(
+    "dtype, root, index",
+    [
+        ("float32", False, lambda i: i),
+        ("float64", False, lambda i: i),
+        pytest.param("float32", True, lambda i: i, marks=pytest.mark.wide),
+        pytest.param("float32", False, lambda i: None, marks=pytest.mark.wide),
+    ],
+)
+def test_vectors_that_are_no_arm_give_weighted_least_squares(dtype, root, index):
+    rng = np.random.default_rng(0)
+    arms, played = rng.normal(size=(5, 3)), rng.integers(5, size=3000)
+    weights = np.where(rng.random(3000) < 0.3, 1, rng.uniform(0.05, 3, 3000))
+    rewards = arms[played] @ [0.8, -0.3, 0.1] + rng.normal(size=3000)
+    actions = jb.FiniteSet(arms)
+
+    def observe(ridge, data):
+        row, w, reward = data
+        weighted = jb.Action(w * actions.action(row).vector, index(row))
+        return ridge.observe(actions, weighted, w * reward), None
+
+    with jax.enable_x64(dtype == "float64"):
+        empty = jb.Ridge.empty(actions, 0.5, log_det=True, root=root)
+        ridge = jax.lax.scan(observe, empty, (played, weights, rewards))[0]
+        estimate, inverse, log_det = map(np.array, (ridge.estimate, ridge.inverse, ridge.log_det))
+    X = arms[played] * weights[:, None]
+    gram = 0.5 * np.eye(3) + X.T @ X
+    np.testing.assert_allclose(estimate, np.linalg.solve(gram, X.T @ (weights * rewards)), 1e-4)
+    np.testing.assert_allclose(inverse @ gram, np.eye(3), atol=1e-4)
+    np.testing.assert_allclose(log_det, np.linalg.slogdet(gram / 0.5)[1], 1e-5)

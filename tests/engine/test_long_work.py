@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from helpers import PRINT_PEAK, linux_only, small_env
@@ -49,6 +50,39 @@ print(jb.simulate(env, jb.LinUCB(), horizon=5, runs=2).regret.shape)
         finally:
             child.kill()
     assert output.decode().splitlines() == ["0 workers", "(2, 5)"]
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "call",
+    [
+        pytest.param("moving(None), jb.LinUCB()", marks=pytest.mark.wide),
+        pytest.param("moving(None), jb.BestFixed(), checkpoint='saved'", marks=pytest.mark.slow),
+        pytest.param("moving, jb.LinUCB()", marks=pytest.mark.slow),
+        pytest.param("moving(None), jb.LinTS(), backend='xla'", marks=pytest.mark.slow),
+    ],
+)
+def test_ctrl_c_stops_a_pass_over_a_theta_function(call, tmp_path):
+    script = f"""
+import os, signal, sys, threading, time, jax.numpy as jnp
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def moving(key):
+    return jb.StochasticLinear(env.actions, lambda t: jnp.sin(t * jnp.array([1.0, 0.3])))
+def interrupt():
+    while not any(thread.name.endswith("(settle)") for thread in threading.enumerate()):
+        time.sleep(0.1)
+    time.sleep(0.5)
+    print(time.time())
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt, daemon=True).start()
+try:
+    jb.simulate({call}, horizon=2 * 10**9, runs=1)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    command = [sys.executable, "-c", SETUP + script]
+    sent, said = subprocess.check_output(command, cwd=tmp_path, timeout=120).split()
+    assert said == b"stopped" and time.time() - float(sent) < 10  # the passes take minutes
 
 
 @pytest.mark.parametrize(("progress", "shown"), [(True, True), (False, False), (None, False)])

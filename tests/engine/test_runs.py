@@ -50,7 +50,7 @@ def test_an_infinite_regret_is_named_with_its_own_run_and_round():
 def test_a_search_remembers_a_nan_from_an_earlier_stretch(monkeypatch):
     class Blinks(Always):
         def init(self, problem, key):
-            return 0, problem.theta_bound
+            return 0, problem.actions.max_norm
 
         def update(self, state, actions, action, feedback):
             return state[0] + 1, state[1]
@@ -59,7 +59,7 @@ def test_a_search_remembers_a_nan_from_an_earlier_stretch(monkeypatch):
             return {"blink": jnp.where((state[0] == 1) & (state[1] > 1), jnp.nan, 0.0)}
 
     def family(gap):
-        return jb.StochasticLinear(np.eye(2), jnp.array([gap, 0]))
+        return jb.StochasticLinear(jnp.array([[gap, 0], [0, 1]]), [1, 0])
 
     monkeypatch.setattr(dispatch, "STRETCH_SECONDS", 0)
     options = {"over": {"gap": jb.Range(0, 2)}, "horizon": 100, "budget": 10**4, "max_runs": 2}

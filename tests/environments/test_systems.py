@@ -32,7 +32,9 @@ def test_composite_and_delayed_rewards_are_a_convolution(shares):
 @pytest.mark.wide
 def test_random_systems_have_their_radius_and_run_one_to_a_run():
     assert jb.random_system(jax.random.key(1), 2, 5, 0.8).spectral_radius == pytest.approx(0.8)
-    envs = jb.grid(jb.random_system, radius=[0.2, 0.9])
+    envs = jb.grid(
+        lambda key, radius: jb.random_system(key, radius=radius, phi=3), radius=[0.2, 0.9]
+    )
     result = jb.simulate(envs, jb.DynLinUCB(), horizon=500, runs=4, record=1)
     assert len(np.unique(result["steady_state_regret"])) == 8
 

@@ -91,7 +91,7 @@ def thompson(X, y, noise):
         wide(jb.Greedy(), greedy),
         wide(jb.EpsilonGreedy(), epsilon_greedy),
         (jb.ExploreThenCommit(), commit),
-        (jb.LinTS(), thompson),
+        (jb.LinTS(reg=1), thompson),
     ],
     ids=lambda x: getattr(x, "__name__", ""),
 )

@@ -78,7 +78,7 @@ def test_a_sum_of_signs_is_binomial(count):
 
 
 @pytest.mark.wide
-def test_a_narrow_prior_warns_and_none_widens_it():
+def test_a_narrow_prior_warns_and_the_default_is_as_wide_as_the_norm():
     def play(policy):
         def quiet(key):
             return jb.random_instance(key, noise_std=0.1)
@@ -86,8 +86,9 @@ def test_a_narrow_prior_warns_and_none_widens_it():
         return jb.simulate(quiet, policy, horizon=4000, runs=64, record=1)
 
     with pytest.warns(UserWarning, match="prior is far narrower.*reg=None"):
-        narrow = play(jb.LinTS()).summary()
+        narrow = play(jb.LinTS(reg=1)).summary(tails="light")
     with warnings.catch_warnings(action="error"):
-        wide, _ = play(jb.LinTS(None)), play(jb.LinTS(0.05))
+        wide, default, _ = play(jb.LinTS(None)), play(jb.LinTS()), play(jb.LinTS(0.05))
+    np.testing.assert_array_equal(default.regret, wide.regret)
     np.testing.assert_allclose(wide.cases[0].tuned["reg"], 0.1**2 * 5, rtol=1e-6)
-    assert wide.summary()["high"].item() < narrow["low"].item() / 4
+    assert wide.summary(tails="light")["high"].item() < narrow["low"].item() / 4

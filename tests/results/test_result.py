@@ -95,7 +95,8 @@ def test_a_file_holds_the_whole_result_and_all_that_repeats_it(result, tmp_path)
 
 def test_instances_by_run_survive_a_file(tmp_path):
     def instance(key, flip):
-        return jb.StochasticLinear(ARMS, jax.random.normal(key, (3,)) * (-1 if flip else 1))
+        theta = jax.random.normal(key, (3,)) * (-1 if flip else 1)
+        return jb.StochasticLinear(ARMS, theta, theta_bound=5)
 
     result = jb.simulate(jb.grid(instance, flip=[False, True]), jb.LinUCB(), horizon=9, runs=4)
     result.save(tmp_path / "r.nc")

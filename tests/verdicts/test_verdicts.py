@@ -170,18 +170,3 @@ def test_inconclusive_ranks_after_violated_and_before_consistent():
 
     assert overall("consistent", "inconclusive", "vacuous") == "inconclusive"
     assert overall("inconclusive", "violated") == "violated"
-
-
-@pytest.mark.wide
-def test_a_policy_that_is_told_each_runs_own_norm_is_named():
-    def family(key, theta_bound=None):
-        return jb.StochasticLinear(E, jax.random.uniform(key, (2,)), theta_bound=theta_bound)
-
-    policies = {"told": jb.LinUCB(), "own": jb.LinUCB(theta_bound=2), "none": jb.Greedy()}
-    envs = jb.grid(family, theta_bound={"each": None, "all": 2.0})
-    with pytest.warns(UserWarning, match="each run's own norm") as caught:
-        result = jb.simulate(envs, policies, horizon=20, runs=4)
-    assert len(caught) == 1
-    told = [case.labels for case in result.cases if "policy_is_told_norm" in case.truth]
-    assert told == [{"theta_bound": "each", "policy": "told"}]
-    assert ["no learner knows" in x.evidence for x in result.check()] == [True, False, False, False]

@@ -16,6 +16,7 @@ from jaxbandits import compiler
 from jaxbandits.core import Clairvoyant, Environment, Holding, Informed, Policy, Problem
 from jaxbandits.core.annotations import Key, Round
 from jaxbandits.core.checks import is_built_in, is_number, scalar_fields
+from jaxbandits.core.problem import Told, declared_numbers
 from jaxbandits.engine.backends.base import Backend, Compiled, Footprint
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.overflow import Guarded
@@ -62,6 +63,7 @@ class Signature(NamedTuple):
     jumps: bool
     dtype: str
     probes: Probes = ()
+    told: Told = ()
     records_holds: bool = False  # for a replay: a run that jumps records the end of every hold
 
 
@@ -120,8 +122,8 @@ class Code:
     def _start(self, parameters: list, horizon: Round, seed: Array, run: Array) -> tuple:
         (env, policy), key, trace = self._pair(parameters), run_key(seed, run), self.signature.trace
         play_round = functools.partial(self._round, parameters)
-        probes = self.signature.probes
-        problem, first = stepping.start(env, policy, horizon, key, trace, play_round, probes)
+        probes, told = self.signature.probes, self.signature.told
+        problem, first = stepping.start(env, policy, horizon, key, trace, play_round, probes, told)
         state: PyTree = first
         if self.signature.jumps and isinstance(policy, Holding):
             keeps_learnt = self.signature.records_holds
@@ -169,13 +171,11 @@ def code_for(signature: Signature) -> Code:
 
 def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:
     """The numbers that a result's `Case` records, and from which its bounds are worked out."""
-    declared = scalar_fields(problem) | scalar_fields(problem.dynamics)
-    declared |= {f"cost_{name}": x for name, x in scalar_fields(problem.costs).items()}
-    declared.pop("horizon", None)
     is_legal = not isinstance(policy, Clairvoyant | Informed)
     return {
         "tuned": scalar_fields(policy.tuned(problem)) | policy.constants(state.policy),
-        "declared": declared | {"dim": problem.actions.dim},
+        "declared": declared_numbers(problem)
+        | {"delay": problem.delay, "dim": problem.actions.dim},
         "truth": env.truth(problem.horizon) | {"policy_is_legal": is_legal},
     }
 

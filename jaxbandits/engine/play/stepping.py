@@ -24,6 +24,7 @@ from jaxbandits.core import (
 )
 from jaxbandits.core.annotations import Count, Flag, Key, Noise, Round
 from jaxbandits.core.checks import is_built_in
+from jaxbandits.core.problem import Told, with_numbers
 from jaxbandits.engine.mistakes import assert_shape
 from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Hold, Step, Tracked
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
@@ -61,17 +62,13 @@ def start(
     trace: tuple[str, ...],
     play_round: Callable[..., tuple] | None = None,
     probes: Probes = (),
+    told: Told = (),
 ) -> tuple[Problem, State]:
     """The problem and the state before round 1. A pair that cannot work is refused here.
 
     `play_round` is `step` for this pair, if the caller has a jitted one whose trace can be reused.
     """
-    problem = env.problem(horizon)
-    _check_feedback(env, policy, problem)
-    if env.actions_change:
-        problem = dataclasses.replace(
-            problem, actions=problem.actions.varying(), actions_change=True
-        )
+    problem = with_numbers(problem_for(env, policy, horizon), dict(told))
     policy_state = policy.init(problem, stream_key(key, Stream.POLICY_INIT))
     if isinstance(policy, Informed):
         policy_state = policy.inform(policy_state, env.hindsight(horizon))
@@ -86,6 +83,14 @@ def start(
     after, _ = jax.eval_shape(play_round, strongly_typed(state), first, noise)
     tracked = jax.tree.map(lambda x, y: jnp.broadcast_to(x, y.shape), tracked, after.tracked)
     return problem, promoted(state._replace(tracked=tracked), after)
+
+
+def problem_for(env: Environment, policy: Policy, horizon: Round) -> Problem:
+    problem = env.problem(horizon)
+    _check_feedback(env, policy, problem)
+    if not env.actions_change:
+        return problem
+    return dataclasses.replace(problem, actions=problem.actions.varying(), actions_change=True)
 
 
 def review_of(policy: Policy, problem: Problem, state: State) -> Review:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxbandits.core import Environment, Policy
 from jaxbandits.core.labels import labels_of, matched_within
+from jaxbandits.core.problem import Told
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.play.program import Static, partitioned
 from jaxbandits.engine.play.stepping import check_horizon
@@ -39,6 +40,10 @@ class Cell:
         return f"{type(self.policy).__name__} on {type(self.env).__name__}{where}"
 
     @property
+    def told(self) -> Told:
+        return (*self.case.told.items(),)
+
+    @property
     def drawn(self) -> tuple[bool, ...]:
         """For each parameter, whether each run draws its own."""
         flags = self.family.varies if self.family else []
@@ -46,8 +51,15 @@ class Cell:
 
 
 def make_cells(
-    envs: Grid, policies: Grid, horizons: Grid, seed: int, runs: range, options: Options
+    envs: Grid,
+    policies: Grid,
+    horizons: Grid,
+    seed: int,
+    runs: range,
+    options: Options,
+    told: Told | None = None,
 ) -> list[Cell]:
+    """Unless `told` is given, a family finds the bounds that each policy is told."""
     cells, shown = [], policies._shown_labels or [labels for labels, _ in policies.cells]
     for (horizon_labels, horizon), (env_labels, source) in itertools.product(
         horizons.cells, envs.cells
@@ -61,18 +73,25 @@ def make_cells(
         for (policy_labels, given), shown_labels in zip(policies.cells, shown, strict=True):
             policy = matched_within("policy", given, labels_of(env))
             labels, split = env_labels | policy_labels | horizon_labels, _split(env, policy)
-            case = Case(labels, horizon, environment, as_record(policy), {}, {}, {})
+            bounds = dict(family.tell(policy, told) if family else told or ())
+            case = Case(labels, horizon, environment, as_record(policy), {}, {}, {}, told=bounds)
             labels = env_labels | shown_labels | horizon_labels
             cells.append(Cell(case, env, policy, family, *split, runs.start, labels))
     return cells
 
 
 def single_cell(
-    env: object, policy: object, horizon: int, seed: int, options: Options, at_once: int = 1
+    env: object,
+    policy: object,
+    horizon: int,
+    seed: int,
+    options: Options,
+    at_once: int = 1,
+    told: Told | None = None,
 ) -> Cell:
     """`env` may be a family, of whose runs up to `at_once` are then drawn together."""
     envs, policies, horizons = (Grid({}, [({}, x)]) for x in (env, policy, horizon))
-    return make_cells(envs, policies, horizons, seed, range(at_once), options)[0]
+    return make_cells(envs, policies, horizons, seed, range(at_once), options, told)[0]
 
 
 def _is_family(env: object) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,25 +14,28 @@ from jaxbandits.core import Environment, Policy
 from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import Condition, all_conditions, is_number
 from jaxbandits.core.labels import keeping_labels
+from jaxbandits.core.problem import Told
 from jaxbandits.engine.backends import Backend
+from jaxbandits.engine.backends.base import Compiled
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.play.keys import Stream, run_key, stream_key
+from jaxbandits.engine.play.program import partitioned
+from jaxbandits.engine.sweep import declared
 from jaxbandits.engine.tracing import (
-    PROGRAMS_KEPT,
     Traced,
-    depends_on_input,
     nbytes,
     on_device,
     work_of,
 )
-from jaxbandits.theory.case import Case, Record
+from jaxbandits.engine.waiting import interruptibly
+from jaxbandits.theory.case import Record
 from jaxbandits.theory.ranges import SIZES
 
 _BYTES_AT_ONCE, _MOST_AT_ONCE = 2**26, 2**10
-_ROUNDING = 1e-5
 # Instances drawn to find a family's range: fewer, if each takes many operations on numbers.
 _MOST_SURVEYED, _FEWEST_SURVEYED, _SURVEY_WORK = 2**16, 2**8, 2**29
+_SURVEYS_KEPT = 16
 
 
 class InstanceFactory:
@@ -45,10 +49,15 @@ class InstanceFactory:
     """
 
     def __init__(
-        self, build: Callable[..., Environment], inputs: Sequence, most: int, options: Options
+        self,
+        build: Callable[..., Environment],
+        inputs: Sequence,
+        most: int,
+        horizon: int,
+        options: Options,
     ) -> None:
         """`inputs` are the shapes of `build`'s arguments. It is called for `most` at a time."""
-        self._build = build
+        self._build, self._horizon, self._options = build, horizon, options
         self.traced = Traced(self._leaves_and_conditions, *inputs)
         affordable = 1 + _BYTES_AT_ONCE // (1 + nbytes(self.traced.outputs))
         self._width = min(1 << (most - 1).bit_length(), _MOST_AT_ONCE, affordable)
@@ -61,11 +70,7 @@ class InstanceFactory:
 
     def built(self, *inputs: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The leaves that vary, and whether each condition holds. All have a row for each input."""
-        chunks = [
-            self._chunk([x[first : first + self._width] for x in inputs])
-            for first in range(0, len(inputs[0]), self._width)
-        ]
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+        return _applied(self._compiled, self.traced, self._width, inputs)
 
     def instance(self, leaves: list[np.ndarray], row: int) -> Environment:
         own = iter(x[row, ...].copy() for x in leaves)
@@ -73,10 +78,29 @@ class InstanceFactory:
             self._structure, [next(own) if x is None else x for x in self._shared]
         )
 
-    def _chunk(self, inputs: list[np.ndarray]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        compiled, pairs = self._compiled, zip(inputs, self.traced.inputs, strict=True)
-        results = compiled([compiled.put(x.astype(like.dtype), True) for x, like in pairs])
-        return self.traced.unflattened([compiled.get(x, True)[: len(inputs[0])] for x in results])
+    def measure_of(self, measure: Callable[[Environment], dict[str, jax.Array]]) -> Traced:
+        """A function of the inputs, which gives some numbers of their instance by name."""
+
+        def measured(*inputs: jax.Array) -> dict[str, jax.Array]:
+            with jax.ensure_compile_time_eval(), keeping_labels():
+                env = self._build(*inputs)
+            return measure(env)
+
+        return Traced(measured, *self.traced.inputs)
+
+    def measured(self, measure: Traced, *inputs: np.ndarray) -> dict[str, np.ndarray]:
+        """Those numbers, for each row of the inputs."""
+        return _measured(measure, inputs, *self._place)
+
+    @functools.cached_property
+    def _declared(self) -> Traced:
+        return self.measure_of(lambda env: declared.declared_by(env, self._horizon))
+
+    @property
+    def _place(self) -> tuple[int, Backend, Context]:
+        """How many instances are measured at once, and where. Their number changes neither."""
+        width = min(_FEWEST_SURVEYED, 1 + _BYTES_AT_ONCE // (1 + nbytes(self.traced.outputs)))
+        return width, self._options.local_backend, self._options.context
 
     def _leaves_and_conditions(self, *inputs: jax.Array) -> tuple[list, list]:
         # What the inputs do not reach is computed at once, so it may fix a shape or a branch.
@@ -101,11 +125,12 @@ class Family(InstanceFactory):
         runs: range,
         options: Options,
     ) -> None:
-        self._function, self._horizon, self._seed, self._runs = function, horizon, seed, runs
-        self._options = options
+        self._function, self._seed, self._runs = function, seed, runs
+        self._read: dict[tuple, list[str]] = {}  # by kind of policy
+        self._told: dict[str, float] = {}
         word = jax.ShapeDtypeStruct((), np.uint32)
         try:
-            super().__init__(self._drawn, (word, word), len(runs), options)
+            super().__init__(self._drawn, (word, word), len(runs), horizon, options)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
             raise TypeError(
                 "env, as a function, is vmapped over keys: it must draw with jax.random and "
@@ -126,6 +151,37 @@ class Family(InstanceFactory):
             for condition, holds in zip(self.conditions, met, strict=True):
                 where = f"env of run {runs[holds.argmin()]}"
                 self._options.enforce(condition._replace(holds=holds.all()), where)
+        for first in numbers[::_MOST_SURVEYED] if self._told else ():
+            runs = np.arange(first, min(first + _MOST_SURVEYED, numbers.stop))
+            own = self.measured(self._declared, np.full(len(runs), self._seed), runs)
+            for name, bound in self._told.items():
+                if not (holds := declared.covered(name, own[name], bound)).all():
+                    raise ValueError(
+                        f"env of run {runs[holds.argmin()]}: its {name} is "
+                        f"{own[name][holds.argmin()]:.6g}, beyond the {bound:.6g} that seemed to "
+                        f"bound the family's. {declared.cure_for([name])}"
+                    )
+
+    def tell(self, policy: Policy, recorded: Told | None) -> Told:
+        """The bounds that a policy is told, unless a result `recorded` them. `check` holds to them.
+
+        They come from the same instances whatever the seed and the runs.
+        """
+        told = recorded
+        if told is None:
+            parameters, static = partitioned(self.example, policy)
+            if (kind := (static, *map(np.shape, parameters))) not in self._read:
+                self._read[kind] = declared.read_by(policy, self.example, self._horizon)
+            surveyed = self._survey(self._declared, 0) if self._read[kind] else {}
+            try:
+                told = declared.shared_bounds(
+                    self._read[kind], surveyed, declared.end_of_sample, policy
+                )
+            except ValueError:
+                self.check()  # an instance that is not legal, such as an unstable one, may be why
+                raise
+        self._told |= dict(told)
+        return told
 
     def greatest_sizes(self) -> Record:
         """The greatest of each of `SIZES`, among many more instances than are usually played.
@@ -133,18 +189,20 @@ class Family(InstanceFactory):
         A rare large instance can carry a mean, and the runs that are played may all miss it.
         """
 
-        def sizes(seed: jax.Array, run: jax.Array) -> dict[str, jax.Array]:
-            with jax.ensure_compile_time_eval(), keeping_labels():
-                env = self._drawn(seed, run)
+        def sizes(env: Environment) -> dict[str, jax.Array]:
             truth = on_device(env).truth(jnp.asarray(self._horizon))
             return {name: jnp.asarray(truth[name], float) for name in SIZES if name in truth}
 
-        traced = Traced(sizes, *self.traced.inputs)
-        affordable = _SURVEY_WORK // max(work_of(traced.jaxpr.jaxpr, self._horizon), 1)
+        surveyed = self._survey(self.measure_of(sizes), self._seed)
+        return {name: np.fmax.reduce(x).item() for name, x in surveyed.items()}
+
+    def _survey(self, measure: Traced, seed: int) -> dict[str, np.ndarray]:
+        affordable = _SURVEY_WORK // max(work_of(measure.jaxpr.jaxpr, self._horizon), 1)
         count = min(max(affordable, _FEWEST_SURVEYED), _MOST_SURVEYED)
-        width = min(count, _MOST_AT_ONCE, 1 + _BYTES_AT_ONCE // (1 + nbytes(self.traced.outputs)))
-        backend, context = self._options.local_backend, self._options.context
-        return traced.unflattened(_greatest(traced, self._seed, count, width, backend, context))
+        # A power of two, which seldom changes with the operations that a version of JAX traces.
+        return measure.unflattened(
+            _surveyed(measure, seed, 1 << count.bit_length() - 1, *self._place)
+        )
 
     def _drawn(self, seed: jax.Array, run: jax.Array) -> Environment:
         key = stream_key(run_key(seed, run), Stream.INSTANCE)
@@ -157,31 +215,32 @@ class Family(InstanceFactory):
         return env
 
 
-@functools.lru_cache(PROGRAMS_KEPT)
-def _greatest(
-    traced: Traced, seed: int, runs: int, width: int, backend: Backend, context: Context
-) -> list[float]:
-    """Of each result of a function of the seed and the run, over the first runs."""
-    if not traced.outputs:
-        return []
-    interface, found = compiler.Interface((True, True), (True,) * len(traced.outputs)), []
-    compiled = backend.compile(traced, interface, width, context, runs_once=True)
-    for first in range(0, runs, width):
-        words = np.array([np.full(width, seed), first + np.arange(width)], np.uint32)
-        results = compiled([compiled.put(x, True) for x in words])
-        found.append([np.fmax.reduce(compiled.get(x, True)) for x in results])
-    return np.fmax.reduce(found).tolist()
+@functools.lru_cache(_SURVEYS_KEPT)
+def _surveyed(
+    measure: Traced, seed: int, runs: int, width: int, backend: Backend, context: Context
+) -> list[np.ndarray]:
+    """Without their names, which equal code need not share."""
+    first_runs = np.full(runs, seed), np.arange(runs)
+    return jax.tree.leaves(_measured(measure, first_runs, width, backend, context))
 
 
-def reveals_own_norm(case: Case, env: Environment, policy: Policy) -> bool:
-    """Whether each run declares its own norm of theta, and the policy's state or noise reads it."""
-    declared, norm = case.declared.get("theta_bound", 0), case.truth.get("theta_norm", np.nan)
-    differs = np.ndim(declared) and np.ptp(declared) > _ROUNDING * np.max(declared)
+def _measured(
+    measure: Traced, inputs: Sequence[np.ndarray], width: int, backend: Backend, context: Context
+) -> dict[str, np.ndarray]:
+    if not measure.outputs:
+        return {}
+    interface = compiler.Interface((True,) * len(inputs), (True,) * len(measure.outputs))
+    compiled = backend.compile(measure, interface, width, context, runs_once=True)
+    return interruptibly(lambda: _applied(compiled, measure, width, inputs), context)
 
-    def begin(theta_bound: jax.Array) -> tuple:
-        problem = on_device(env).problem(jnp.ones((), int)).replace(theta_bound=theta_bound)
-        learner, key = on_device(policy), run_key(0, 0)
-        return learner.init(problem, key), learner.draw(problem, key)
 
-    is_own = differs and np.allclose(declared, norm, _ROUNDING, 0)
-    return bool(is_own and depends_on_input(begin, 1.0))
+def _applied(compiled: Compiled, traced: Traced, width: int, inputs: Sequence[np.ndarray]) -> Any:
+    """Its results for each row of the inputs, of which it takes `width` at a time."""
+    chunks, typed = (
+        [],
+        [x.astype(like.dtype) for x, like in zip(inputs, traced.inputs, strict=True)],
+    )
+    for first in range(0, len(inputs[0]), width):
+        results = compiled([compiled.put(x[first : first + width], True) for x in typed])
+        chunks.append([compiled.get(x, True)[: len(inputs[0]) - first] for x in results])
+    return traced.unflattened([*map(np.concatenate, zip(*chunks, strict=True))])

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbandits.core.checks import as_integer
+from jaxbandits.core.decimals import axis_as_written
 from jaxbandits.engine.play.diagnostics import BUILT_IN_VARIABLES, LAST_DIMENSIONS
 
 MAX_COORDINATES = 10_000
@@ -191,7 +192,7 @@ def _plain(value: object) -> object:
 def _labels(values: list[object]) -> list[Label]:
     """Labels of one type, as a coordinate needs."""
     if all(isinstance(value, int | float) for value in values):
-        return np.array(values).tolist()
+        return axis_as_written(np.array(values).tolist())
     if all(isinstance(value, Label | None) for value in values):
         return [str(value) for value in values]
     return list(range(len(values)))

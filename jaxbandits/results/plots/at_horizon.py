@@ -82,9 +82,7 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
     means = finals(variable).mean("run", skipna=False)
     for name in x, y, *fixed:
         one_of("axis", name, means.dims)
-    for name, label in fixed.items():
-        one_of(name, label, means[name].values.tolist())
-    means = means.sel(fixed)
+    means = means.sel({n: one_of(n, x, means[n].values.tolist()) for n, x in fixed.items()})
     if spare := [dim for dim in means.dims if dim not in (x, y) and means.sizes[dim] > 1]:
         raise ValueError(f"a heat map shows two axes: choose a value of {spare[0]!r} with at")
     means = means.squeeze([dim for dim in means.dims if dim not in (x, y)]).transpose(y, x)

@@ -65,7 +65,7 @@ CASES = {
         {"trace": "reward"},
     ),
     "jumps": (SYSTEM, jb.DynLinUCB(), {"trace": ["reward", "arm"]}),
-    "own holds": (jb.random_system, jb.DynLinUCB(extra_hold=1), {}),
+    "own holds": (lambda key: jb.random_system(key, phi=3), jb.DynLinUCB(extra_hold=1), {}),
     "steps": (SYSTEM, jb.grid(jb.BatchedExp3, batch=[2, 5]), {"jump": False}),
     "FTL": (against(np.eye(2), jb.Alternating()), jb.FTL(), {"horizon": [7, 60]}),
     "FPL": (against(ROUTES, jb.Congestion(np.arange(1.0, 6))), jb.FPL(), {}),

@@ -41,7 +41,11 @@ def test_the_loop_lowers_for_cuda_and_tpu(name):
     assert "lapack" not in text
 
 
-@pytest.mark.parametrize("env", [jb.paper_instance("real"), jb.random_system], ids=["one", "drawn"])
+@pytest.mark.parametrize(
+    "env",
+    [jb.paper_instance("real"), lambda key: jb.random_system(key, phi=3)],
+    ids=["one", "drawn"],
+)
 @pytest.mark.wide
 def test_the_start_of_a_dynamical_run_lowers_for_a_tpu(env):
     context, group = on_xla(env, jb.DynLinUCB(), runs=2)

@@ -92,6 +92,48 @@ def test_labels():
     assert jb.grid(lambda x: x, x={"one": 1}).cells == [({"x": "one"}, 1)]
 
 
+@pytest.mark.parametrize(
+    "values, labels",
+    [
+        (np.float32([0.1, 0.3, 123.456]), [0.1, 0.3, 123.456]),
+        (np.arange(0.1, 0.45, 0.1), [0.1, 0.2, 0.3, 0.4]),
+        (np.arange(-1, 1, 0.01), [k / 100 for k in range(-100, 100)]),
+        (np.float32(0.1) * np.arange(-9, 9, dtype="f"), [k / 10 for k in range(-9, 9)]),
+        ([2.0**-20, 1e-30, np.pi, 0.1000001], None),
+        ([0.3, 0.1 + 0.2], None),
+    ],
+)
+def test_a_number_is_labelled_as_it_would_be_written(values, labels):
+    swept = jb.grid(lambda x: x, x=values)
+    assert swept.axes["x"] == (labels or values)
+    assert [made for _, made in swept.cells] == list(values)
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("is_old", [False, True], ids=["today's labels", "labels stored unrounded"])
+def test_a_label_is_found_in_any_spelling(is_old, monkeypatch):
+    regs, deltas = jnp.array([0.1, 0.3, 1.0]), np.arange(0.1, 0.35, 0.1)
+
+    def policies():
+        return jb.grid(jb.LinUCB, reg=regs, delta=deltas, multiplier=deltas)
+
+    with monkeypatch.context() as earlier:
+        if is_old:
+            earlier.setitem(jb.grid.__globals__, "axis_as_written", list)
+        result = jb.simulate(small_env(), policies(), horizon=20, runs=4)
+    expected = result.regret.isel(reg=0, delta=2, multiplier=0)
+    if not is_old:
+        assert result.regret.sel(reg=0.1, delta=0.3, multiplier=0.1).equals(expected)
+    for reg, delta in (0.1, 0.3), (regs[0], deltas[2]):
+        labels = {"reg": reg, "delta": delta, "multiplier": 0.1}
+        np.testing.assert_array_equal(result.sel(**labels).regret, expected)
+        assert result.replay(1, original=(small_env(), policies()), **labels).mismatch is None
+        assert len(result.differences(over="reg", baseline=reg)) == 2 * 9
+    result.plot_heatmap("delta", "multiplier", at={"reg": regs[0]})
+    with pytest.raises(ValueError, match=r"nearest is 0\.3"):
+        result.sel(reg=0.41)
+
+
 def test_each_horizon_is_an_experiment_of_its_own():
     env = alternating()
     both = regret(env, jb.FPL(), [400, 100], record=4)
@@ -113,7 +155,8 @@ def test_any_runs_and_horizon(runs, horizon):
 
 
 def scaled_instance(key, horizon, scale=1.0):
-    return jb.StochasticLinear(ARMS, scale * jax.random.normal(key, (3,)) / horizon**0.5)
+    theta = scale * jax.random.normal(key, (3,)) / horizon**0.5
+    return jb.StochasticLinear(ARMS, theta, theta_bound=1)
 
 
 @pytest.mark.wide
@@ -143,7 +186,7 @@ def test_an_instance_function_sees_a_changed_global():
     scale = 1.0
 
     def instance(key):
-        return jb.StochasticLinear(ARMS, scale * jax.random.normal(key, (3,)))
+        return jb.StochasticLinear(ARMS, scale * jax.random.normal(key, (3,)), theta_bound=5)
 
     assert regret(instance, jb.LinUCB()).max() > 0
     scale = 0.0
@@ -158,13 +201,14 @@ def random_system(key, largest=0.9):
 
 
 @pytest.mark.wide
-def test_each_run_has_its_own_system_and_so_its_own_epochs(x64):
+def test_each_run_has_its_own_system_and_is_told_one_bound(x64):
     result = jb.simulate(random_system, jb.DynLinUCB(extra_hold=1), horizon=200, runs=6, jump=False)
+    told = jb.Dynamics(phi=1.0, omega_bound=2**0.5, input_bound=1.0, **result.cases[0].told)
     key = jb.run_key(0, 5)
     env = random_system(jax.random.fold_in(key, 0))
-    replay = jb.rollout(env, jb.DynLinUCB(extra_hold=1), key, 200)
+    replay = jb.rollout(env.replace(dynamics=told), jb.DynLinUCB(extra_hold=1), key, 200)
     np.testing.assert_allclose(result.regret[5], replay["regret"], atol=1e-10)
-    assert result.cases[0].tuned["rho"][5] == pytest.approx(env.A.max())
+    assert 0.9 <= result.cases[0].tuned["rho"] < 0.91
     assert result.summary()["bound"].item() > result.summary()["mean"].item()
 
 
