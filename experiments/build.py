@@ -70,7 +70,7 @@ def tournament():
     """Rewrite the manual's table of the built-in study."""
     result = run("tournament", built_in=True)
     table, tuning = result.table(), pd.read_csv(HERE / "results/tournament/tuning.csv", index_col=0)
-    chosen = tuning[tuning["chosen"]].drop(columns=["runs", "mean", "sem", "chosen"])
+    chosen = tuning[tuning["chosen"]].drop(columns=["runs", "mean", "sem", "best", "chosen"])
     families = [*result["environment"].values]
     lines = [f"| policy | tuned to | {' | '.join(families)} |", "| --- " * 5 + "|"]
     for policy in table["mean"].groupby("policy").mean().sort_values().index:

@@ -134,9 +134,9 @@ def cases_of(plan: Plan, played: Constants) -> dict[Cell, Case]:
             group, {x: [*parts[x]] for x in group.cells}
         ):
             parts[cell][runs] = constants_of(started.constants, rows, len(runs))
-    cases, sizes = {}, functools.cache(Family.greatest_sizes)
+    cases, extremes = {}, functools.cache(Family.extremes)
     for cell in plan.cells:
-        case = dataclasses.replace(cell.case, family_max=sizes(cell.family) if cell.family else {})
+        case = dataclasses.replace(cell.case, extremes=extremes(cell.family) if cell.family else {})
         in_order = [parts[cell][runs] for runs in sorted(parts[cell], key=lambda x: x.start)]
         cases[cell] = completed(case, in_order, plan.options.probes, plan.rounds)
     return cases

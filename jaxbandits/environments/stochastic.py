@@ -134,7 +134,8 @@ class StochasticLinear(Environment):
             "theta_norm": self._theta_norm(horizon),
             "noise_std": self._noise_level,
             "subgaussian": self.noise != "student",
-            "stationary": self._greatest(lambda x: jnp.abs(x - first).max(), horizon) == 0,
+            "stationary": not overrides(self, StochasticLinear, "parameter")
+            and self._greatest(lambda x: jnp.abs(x - first).max(), horizon) == 0,
             "delay": longest(self.delay),
             "max_norm": self._envelope.max_norm,
             **named_gaps(self._least_gap(), self._greatest(self._largest_gap, horizon)),

@@ -35,8 +35,8 @@ class Case:
         tuned: The policy's parameters as used, with defaults filled in.
         declared: The bounds that the environment declared to the policy.
         truth: The environment's true constants.
-        family_max: For a family, the greatest "max_gap" and like sizes, among many more instances
-            than were played. Confidence limits speak of the instances within them.
+        extremes: For a family, the `truth` of a few instances, with an entry for each. They are
+            those, among many more than were played, at which some constant is least or greatest.
         probe_ranges: For each probe that was given `within`, three rows: the recorded rounds, and
             the least and the greatest value at each.
         told: For a family or a search, those of `declared` that are one bound for all instances,
@@ -52,7 +52,7 @@ class Case:
     tuned: Record
     declared: Record
     truth: Record
-    family_max: Record = dataclasses.field(default_factory=dict)
+    extremes: Record = dataclasses.field(default_factory=dict)
     probe_ranges: Record = dataclasses.field(default_factory=dict)
     told: Record = dataclasses.field(default_factory=dict)
     former_defaults: Record = dataclasses.field(default_factory=dict)

@@ -54,7 +54,7 @@ def check_within(within: object) -> None:
 
 
 def ends_of(within: Within, case: Case, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The range at the rounds `t`. For a family, it holds for its largest instances too."""
+    """The range at the rounds `t`. For a family, it holds for its extreme instances too."""
 
     def values(end: End, unknown: float) -> np.ndarray:
         if not callable(end):
@@ -63,7 +63,7 @@ def ends_of(within: Within, case: Case, t: np.ndarray) -> tuple[np.ndarray, np.n
         first = next(iter(parameters_of(end)), "t")
         takes_round = first == "t" or first not in _known(case)
         function = end if takes_round else lambda _, **named: end(**named)
-        cases = (case, largest_of(case)) if case.family_max else (case,)
+        cases = case, *extreme_cases(case)
         named = (named_arguments(end, x, "within", takes_round) for x in cases)
         return np.hstack([_values(function, x, t[:, None].astype(float)) for x in named])
 
@@ -73,9 +73,11 @@ def ends_of(within: Within, case: Case, t: np.ndarray) -> tuple[np.ndarray, np.n
     return low, high
 
 
-def largest_of(case: Case) -> Case:
-    """A family's case, as if every instance were as large as the largest that was drawn."""
-    return dataclasses.replace(case, truth=case.truth | case.family_max)
+def extreme_cases(case: Case) -> list[Case]:
+    """A family's case as it would be if every run drew one of its `extremes`, for each of those."""
+    instances = zip(*case.extremes.values(), strict=True)
+    truths = (case.truth | dict(zip(case.extremes, x, strict=True)) for x in instances)
+    return [dataclasses.replace(case, truth=truth, extremes={}) for truth in truths]
 
 
 def named_arguments(

@@ -7,9 +7,9 @@ from jaxbandits.theory.case import Case, Record
 
 STEADY = "steady_state_regret"
 TOTAL_REWARD = "total reward"  # which `tune` sums
+# In a case's truth: that is a parent class's, and was not written for this class's own rounds.
+INHERITED = "truth_is_inherited"
 REGRETS = "regret", STEADY
-# The constants that ranges grow with. `Case.family_max` has their greatest values in a family.
-SIZES = "max_gap", "max_norm", "theta_norm", "noise_std", "cost"
 # The farthest that a draw can lie from its mean, in standard deviations. A normal is made from 23
 # random bits, so it ends before 5.5.
 _NOISE_REACH = {"gaussian": 5.5, "bounded": 3**0.5}
@@ -66,7 +66,9 @@ def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
 
 
 def _greatest(case: Case, name: str) -> float:
-    return max(float(np.max(case.truth.get(name, np.inf))), case.family_max.get(name, 0))
+    if name not in case.truth or case.truth.get(INHERITED):
+        return np.inf
+    return float(np.max([np.max(case.truth[name]), *case.extremes.get(name, [])]))
 
 
 def _greatest_lead(case: Case) -> float:
@@ -75,6 +77,8 @@ def _greatest_lead(case: Case) -> float:
     A sum of gaps never falls. An adversarial regret is at least that against any one mix of
     actions: the centre of a symmetric set, or the best action for the centre of the costs' box.
     """
+    if case.truth.get(INHERITED):
+        return np.inf
     is_stochastic = case.truth.keys() & {"subgaussian", "state_reach"}
     if is_stochastic or case.environment["type"] == "Classification":
         return 0.0
@@ -90,6 +94,8 @@ def _greatest_lead(case: Case) -> float:
 
 def _rewards(case: Case) -> tuple[float, float]:
     truth, given = case.truth, case.environment.get("arguments", {})
+    if truth.get(INHERITED):
+        return -np.inf, np.inf
     if case.environment["type"] == "Classification" or given.get("noise") == "bernoulli":
         return 0, 1
     if case.environment["type"] == "Adversarial" and "cost" in truth:

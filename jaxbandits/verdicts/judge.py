@@ -1,17 +1,19 @@
 """Judging bounds on a result's runs: whether each applies, its test, and whether it is vacuous."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
 from jaxbandits.theory.case import Case, is_family
-from jaxbandits.theory.conjectures import largest_of
+from jaxbandits.theory.conjectures import extreme_cases
+from jaxbandits.theory.ranges import transient_of
 from jaxbandits.verdicts.breaks import BreakTest
 from jaxbandits.verdicts.means import MeanTest
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Sample, Sampled, Significance, Status
-from jaxbandits.verdicts.scales import Scale, Variable, first_useful_horizon, is_vacuous, worst_gap
+from jaxbandits.verdicts.scales import Scale, Variable, first_useful_horizon, worst_gap
 from jaxbandits.verdicts.settling import Outlook, for_later_looks
 from jaxbandits.verdicts.verdict import Verdict, Verdicts, concluded, place
 
@@ -66,6 +68,7 @@ class BoundTest:
     Attributes:
         limit: The bound at `rounds`: one row, or one for each of the result's own runs.
         found: What the runs have shown, or the reason why the bound does not apply to them.
+        is_vacuous: Whether always playing the worst action would meet it.
         own_runs: How many the result has. No fewer confirm the bound, if they are played again.
     """
 
@@ -79,6 +82,7 @@ class BoundTest:
     limit: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
     found: MeanTest | BreakTest | str = ""
     own_runs: int = 0
+    is_vacuous: bool = False
 
     def begun(self, rounds: np.ndarray | None) -> "BoundTest":
         """With the result's own runs, at every recorded round or at those among `rounds`."""
@@ -95,12 +99,13 @@ class BoundTest:
             found = test._tally(self.source, sample, limit, self.significance)
         except _Inapplicable as reason:
             return dataclasses.replace(self, found=str(reason))
-        if isinstance(found, MeanTest) and case.family_max:
-            largest = self.bound_on(largest_of(case)) or self.bound
-            with np.errstate(all="ignore"):
-                reach = evaluate(largest.formula, sample.rounds).T
-            found = found.reaching(reach) if np.isfinite(reach).all() else found
-        return dataclasses.replace(test, limit=limit, found=found, own_runs=found.runs)
+        limits = [(case, limit), *test._limits_at_extremes()]
+        for _, rows in limits[1:] if isinstance(found, MeanTest) else ():
+            found = found.reaching(rows)  # type: ignore[union-attr]
+        is_vacuous = all(test._is_vacuous_on(*x, found) for x in limits)
+        return dataclasses.replace(
+            test, limit=limit, found=found, own_runs=found.runs, is_vacuous=is_vacuous
+        )
 
     @property
     def sources(self) -> tuple[CaseRuns]:
@@ -142,9 +147,7 @@ class BoundTest:
         status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
             status = "inconclusive"
-        return (
-            "vacuous" if status in ("consistent", "inconclusive") and self._is_vacuous else status
-        )
+        return "vacuous" if status in ("consistent", "inconclusive") and self.is_vacuous else status
 
     def constant(self) -> tuple[float, float] | None:
         return None if isinstance(self.found, str) else self.found.constant()
@@ -205,20 +208,28 @@ class BoundTest:
         found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
         return found if variable is asked else found._replace(shown=sample.moments)  # type: ignore[call-arg]
 
-    @property
-    def _is_vacuous(self) -> bool:
-        """Whether losing the largest gap in every round would meet it, whatever the runs did."""
-        case, t = self.source.case, self.rounds
-        gap = worst_gap(case, self.variable.name)
-        if self.bound.side != "upper" or not is_vacuous(self.limit.mean(axis=0), t, gap):
+    def _limits_at_extremes(self) -> Iterator[tuple[Case, np.ndarray]]:
+        """For a family's rarest instances, wherever the bound speaks of them and has a value."""
+        for case in extreme_cases(self.source.case):
+            with (
+                contextlib.suppress(ValueError, ArithmeticError, _Inapplicable),
+                np.errstate(all="ignore"),
+            ):
+                if bound := self.bound_on(case):
+                    self._check_preconditions(bound)
+                    yield case, self._limit(bound)
+
+    def _is_vacuous_on(self, case: Case, limit: np.ndarray, found: MeanTest | BreakTest) -> bool:
+        """Whether each instance would meet its bound though it lost its largest gap every round."""
+        if self.bound.side != "upper" or np.isinf(worst_gap(case, self.variable.name)):
             return False
-        if not isinstance(self.found, BreakTest):
-            return True
-        # For single runs, each run's own bound must be vacuous, and no noise may add to a gap.
-        own_gaps = np.reshape(case.truth.get("max_gap", gap), (-1, 1))
-        return bool(
-            np.all(self.limit >= t * own_gaps) and np.isfinite(self.found.scale.highest).all()
-        )
+        most = self.rounds * np.reshape(case.truth["max_gap"], (-1, 1))
+        if self.variable.name == "regret" and "state_reach" in case.truth:
+            # Noise can take a run anywhere, and the mean a little way past the gaps.
+            most = most + (transient_of(case) if isinstance(found, MeanTest) else np.inf)
+        elif np.isinf(found.scale.highest).any():  # the gap that was declared does not hold
+            return False
+        return bool(np.all((limit > 0) & (limit >= most)))
 
     def _as_vacuous(self, verdict: Verdict) -> Verdict:
         case, t = self.source.case, self.rounds[-1]

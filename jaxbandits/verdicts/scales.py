@@ -14,7 +14,7 @@ from jaxbandits.core.checks import one_of
 from jaxbandits.theory.bound import Bound, Values, evaluate
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.conjectures import Within, check_within, ends_of
-from jaxbandits.theory.ranges import REGRETS, STEADY, range_of, transient_of
+from jaxbandits.theory.ranges import INHERITED, REGRETS, STEADY, range_of, transient_of
 
 Tails = Literal["any", "light"]
 # Of a value itself, by its bytes: what a formula, or a matrix that is updated in place, may lose.
@@ -165,7 +165,8 @@ def rounding_of(
 
 def worst_gap(case: Case, variable: str) -> float:
     """What the worst action adds to `variable` in a round, or infinity if it is not a regret."""
-    return float(np.mean(case.truth.get("max_gap", np.inf))) if variable in REGRETS else np.inf
+    is_known = variable in REGRETS and not case.truth.get(INHERITED)
+    return float(np.mean(case.truth.get("max_gap", np.inf))) if is_known else np.inf
 
 
 def is_vacuous(value: Values, t: Values, gap: float) -> bool:

@@ -233,7 +233,7 @@ def concluded(verdict: Verdict, test: settling.Test, scale: Scale | None) -> Ver
                 f"{np.max(scale.offset):.3g} of this one."
             )
         if not scale.is_light and any(map(is_family, cases)):
-            remarks.append("It speaks of instances no larger than the largest that was drawn.")
+            remarks.append("It speaks of instances within the extremes of those that were drawn.")
     if any(case.truth.get("policy_is_told_norm") for case in cases):
         remarks.append("The policy was told each run's own norm of theta, which no learner knows.")
     if verdict.status == "inconclusive" and test.runs:

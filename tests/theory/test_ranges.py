@@ -91,15 +91,55 @@ def one_in_a_thousand_is_large(key):
 def test_a_familys_range_allows_for_instances_that_were_not_played(tmp_path):
     result = jb.simulate(one_in_a_thousand_is_large, Always(1), horizon=10, runs=64)
     result.save(tmp_path / "r.nc")
-    assert result.cases[0].truth["max_gap"] == 1 and result.cases[0].family_max["max_gap"] == 1000
+    assert (
+        result.cases[0].truth["max_gap"] == 1 and result.cases[0].extremes["max_gap"].max() == 1000
+    )
     for x in result, jb.load(tmp_path / "r.nc"):
         assert x.summary()["high"].item() > 19.99  # the true mean
     verdict = jb.check_bound(result, lambda t: 0.99 * t, **MEAN)
-    assert verdict.status == "inconclusive" and "no larger than the largest" in verdict.evidence
+    assert verdict.status == "inconclusive" and "within the extremes" in verdict.evidence
     assert verdict.settle().status == "violated"
+    assert jb.check_bound(result, lambda t: t, **MEAN).status == "inconclusive"  # and not vacuous
+    assert jb.check_bound(result, lambda t, max_gap: t * max_gap, **MEAN).status == "vacuous"
     # The large instances carry this bound, and a fixed loss of 10 falls short of it on average.
     floor = jb.check_bound(result, lambda t, max_gap: 0.1 * t * max_gap**2, side="lower", **MEAN)
     assert floor.status == "inconclusive" and floor.settle().status == "violated"
+
+
+def test_a_bounds_range_allows_for_a_rare_small_gap():
+    def family(key):
+        gap = jnp.where(jax.random.uniform(key) < 1e-3, 1e-5, 1.0)
+        return jb.StochasticLinear(np.eye(2), [gap, 0], theta_bound=1)
+
+    result = jb.simulate(family, Always(1), horizon=10, runs=64, record=1)
+    assert result.cases[0].truth["min_gap"] == 1  # so each run loses 10, against a bound of 1
+    upper, lower = (
+        jb.check_bound(result, lambda t, min_gap: 1 / min_gap, side=side, **MEAN)
+        for side in ("upper", "lower")
+    )
+    assert upper.status == lower.status == "inconclusive"  # the bound's mean is 101
+    assert (upper.settle().status, lower.settle().status) == ("consistent", "violated")
+
+
+def test_a_subclass_that_changes_the_rounds_does_not_inherit_a_range():
+    class Shock(jb.StochasticLinear):
+        def parameter(self, state, t):
+            return self.theta * jnp.where(t > 20, 1000.0, 1.0)
+
+    result = jb.simulate(Shock(np.eye(2), [1, 0]), Always(0), horizon=100, runs=999, record=1)
+    assert result.summary()["high"].item() == np.inf and not result.cases[0].truth["stationary"]
+    assert jb.check_bound(result, lambda t: t, **MEAN).status == "inconclusive"
+
+
+def test_a_slow_system_can_lose_more_than_its_gaps():
+    system = {"A": [[0.9]], "B": [[1.0]], "omega": [1.0], "theta": [-9.5]}
+    env = jb.DynamicalLinear([[1.0], [-1.0]], **system, noise_std=0.01, state_noise_std=0.01)
+    result = jb.simulate(env, Always(0), horizon=20, runs=64, record=1)
+    statuses = [
+        jb.check_bound(result, lambda t, max_gap: t * max_gap, tails=x, **MEAN).status
+        for x in ("any", "light")
+    ]
+    assert statuses == ["inconclusive", "violated"]
 
 
 def test_a_dynamical_regret_gets_its_limits_from_the_steady_state():

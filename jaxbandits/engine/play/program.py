@@ -15,7 +15,7 @@ from jaxtyping import PyTree
 from jaxbandits import compiler
 from jaxbandits.core import Clairvoyant, Environment, Holding, Informed, Policy, Problem
 from jaxbandits.core.annotations import Key, Round
-from jaxbandits.core.checks import is_built_in, is_number, scalar_fields
+from jaxbandits.core.checks import is_built_in, is_number, scalar_fields, stands_for
 from jaxbandits.core.problem import Told, declared_numbers
 from jaxbandits.engine.backends.base import Backend, Compiled, Footprint
 from jaxbandits.engine.context import Context
@@ -32,6 +32,7 @@ from jaxbandits.engine.tracing import (
     with_keys,
     without_keys,
 )
+from jaxbandits.theory.ranges import INHERITED
 
 ENDS_HOLD = "ends a hold"  # false for a round inside one, of which only the mean is known
 _NOISE_BYTES = 2**8  # in a run's block of noise, so that a batch's stays in the cache
@@ -172,11 +173,15 @@ def code_for(signature: Signature) -> Code:
 def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:
     """The numbers that a result's `Case` records, and from which its bounds are worked out."""
     is_legal = not isinstance(policy, Clairvoyant | Informed)
+    truth, rules = env.truth(problem.horizon), ("step", "regret", "offer", "parameter", "reveal")
+    is_inherited = truth and not stands_for(env, "truth", *rules)
     return {
         "tuned": scalar_fields(policy.tuned(problem)) | policy.constants(state.policy),
         "declared": declared_numbers(problem)
         | {"delay": problem.delay, "dim": problem.actions.dim},
-        "truth": env.truth(problem.horizon) | {"policy_is_legal": is_legal},
+        "truth": truth
+        | {"policy_is_legal": is_legal}
+        | ({INHERITED: True} if is_inherited else {}),
     }
 
 

@@ -30,12 +30,12 @@ from jaxbandits.engine.tracing import (
 )
 from jaxbandits.engine.waiting import interruptibly
 from jaxbandits.theory.case import Record
-from jaxbandits.theory.ranges import SIZES
 
 _BYTES_AT_ONCE, _MOST_AT_ONCE = 2**26, 2**10
 # Instances drawn to find a family's range: fewer, if each takes many operations on numbers.
 _MOST_SURVEYED, _FEWEST_SURVEYED, _SURVEY_WORK = 2**16, 2**8, 2**29
 _SURVEYS_KEPT = 16
+_COSTLY = ("state_reach",)  # constants that would leave time to survey only a few instances
 
 
 class InstanceFactory:
@@ -183,18 +183,25 @@ class Family(InstanceFactory):
         self._told |= dict(told)
         return told
 
-    def greatest_sizes(self) -> Record:
-        """The greatest of each of `SIZES`, among many more instances than are usually played.
+    def extremes(self) -> Record:
+        """The true constants of each instance, among many, at which one is least or greatest.
 
-        A rare large instance can carry a mean, and the runs that are played may all miss it.
+        A rare instance can carry a mean, and the runs that are played may all miss it.
         """
 
-        def sizes(env: Environment) -> dict[str, jax.Array]:
+        def constants(env: Environment) -> dict[str, jax.Array]:
             truth = on_device(env).truth(jnp.asarray(self._horizon))
-            return {name: jnp.asarray(truth[name], float) for name in SIZES if name in truth}
+            numbers = {name: jnp.asarray(x) for name, x in truth.items() if name not in _COSTLY}
+            return {name: x for name, x in numbers.items() if x.dtype.kind == "f" and not x.ndim}
 
-        surveyed = self._survey(self.measure_of(sizes), self._seed)
-        return {name: np.fmax.reduce(x).item() for name, x in surveyed.items()}
+        surveyed = self._survey(self.measure_of(constants), self._seed)
+        varying = {
+            n: x for n, x in surveyed.items() if not np.allclose(x, x[0], equal_nan=True, atol=0)
+        }
+        rows = sorted(
+            {int(end(x)) for x in varying.values() for end in (np.nanargmin, np.nanargmax)}
+        )
+        return {name: x[rows].astype(float) for name, x in varying.items()}
 
     def _survey(self, measure: Traced, seed: int) -> dict[str, np.ndarray]:
         affordable = _SURVEY_WORK // max(work_of(measure.jaxpr.jaxpr, self._horizon), 1)
