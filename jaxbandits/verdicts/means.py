@@ -67,7 +67,7 @@ class MeanTest(NamedTuple):
 
     def status(self, runs: int | None = None) -> Status:
         if self._is_infinite.any():
-            return "violated" if self._is_infinitely_past.any() else "inapplicable"
+            return "inapplicable"
         test = self._replace(excess=self.excess._replace(runs=runs or self.runs))
         against = pooled(test._against(), self.scale)
         return self.significance.status(against, test._in_favour(self._tolerance).min())
@@ -77,7 +77,7 @@ class MeanTest(NamedTuple):
         if not self._scale_of_excess.is_lacking or self.status(MOST_RUNS) != "inconclusive":
             return "settle"
         ends = [self._past(sign)[1].lowest for sign in SIGNS[self.side]]
-        return "refute" if np.isfinite(ends).any() else "nothing"
+        return "refute" if any(np.isfinite(x).any() for x in ends) else "nothing"
 
     def constant(self) -> tuple[float, float] | None:
         """The factors that the same test can neither refute nor, with no margin, confirm."""
@@ -97,24 +97,10 @@ class MeanTest(NamedTuple):
 
     def verdict(self) -> Verdict:
         rounds, status, significance = self.rounds, self.status(), self.significance
-        if self._is_infinite.any():
-            first = rounds[self._is_infinitely_past if status == "violated" else self._is_infinite][
-                0
-            ]
-            outcome = "so is the mean" if status == "violated" else "there is no mean to test"
-            evidence = f"A run is infinite at {place(first)}, and {outcome}."
-            curves = rounds, self.shown.mean, self.limits.mean
-            return Verdict(
-                status,
-                "expectation",
-                evidence,
-                None,
-                None,
-                *curves,
-                None,
-                first.item(),
-                runs=self.runs,
-            )
+        if status == "inapplicable":
+            first = place(rounds[self._is_infinite][0])
+            reason = f"A run is infinite at {first}, so there is no mean to test."
+            return Verdict(status, "expectation", reason, runs=self.runs)
         level = significance.level / significance.tests / len(rounds) / len(SIGNS[self.side])
         limit, measured, at = self.limits.mean, self.shown.mean, self._tightest(status, level)
         low, high = (limit[at] + x for x in self._limits_at(at, level))
@@ -143,10 +129,6 @@ class MeanTest(NamedTuple):
     @property
     def _is_infinite(self) -> np.ndarray:
         return np.isinf(self.values.least) | np.isinf(self.values.greatest)
-
-    @property
-    def _is_infinitely_past(self) -> np.ndarray:
-        return np.any([sign * self.values.mean == np.inf for sign in SIGNS[self.side]], axis=0)
 
     @property
     def _tolerance(self) -> Values:

@@ -82,7 +82,7 @@ class Verdict:
         """
         if not self.cells:
             return self._test.constant() if self._test else None
-        found = [x.constant for x in self.cells if x.status != "inapplicable"]
+        found = [x.constant for x in self.cells if x.runs]
         if not found or None in found:
             return None
         low, high = (np.min if self.bound and self.bound.side == "lower" else np.max)(found, axis=0)  # type: ignore[arg-type]
@@ -210,7 +210,11 @@ class Verdicts(tuple[Verdict, ...]):
 def most_severe(verdicts: Iterable[Verdict]) -> Verdict:
     def rank(verdict: Verdict) -> tuple[int, float]:
         is_lower = verdict.bound is not None and verdict.bound.side == "lower"
-        return STATUSES.index(verdict.status), (verdict.tightness or 0) * (1 if is_lower else -1)
+        # Runs with no mean, as some are infinite, must not pass behind the cells that have one.
+        status = (
+            "inconclusive" if verdict.status == "inapplicable" and verdict.runs else verdict.status
+        )
+        return STATUSES.index(status), (verdict.tightness or 0) * (1 if is_lower else -1)
 
     return min(verdicts, key=rank)
 

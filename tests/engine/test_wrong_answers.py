@@ -316,9 +316,10 @@ def test_a_metric_may_be_undefined_in_rounds_that_are_not_recorded():
 def test_replace_serves_every_field():
     changes = {"actions": [[0, 1], [1, 1]], "theta": [0, 1], "noise_std": 0.5, "noise": "student"}
     changes |= {"dof": 4.0, "delay": 2, "theta_bound": 3.0, "noise_bound": 2.0}
-    assert changes.keys() == {field.name for field in dataclasses.fields(S)}
+    fields = {field.name: getattr(S, field.name) for field in dataclasses.fields(S)}
+    assert changes.keys() == fields.keys()
     for name, value in changes.items():
-        built = jb.StochasticLinear(**vars(S) | {name: value})
+        built = jb.StochasticLinear(**fields | {name: value})
         assert eqx.tree_equal(S.replace(**{name: value}), built), name
     assert eqx.tree_equal(jb.SlidingWindowLinUCB().replace(window=5), jb.SlidingWindowLinUCB(5))
     assert eqx.tree_equal(jb.FiniteSet(E).replace(available=[False, True]), MASKED)

@@ -116,13 +116,13 @@ def test_statistics_assume_the_worst_pairing_of_runs_with_their_own_bounds():
     assert low > 10  # so one bound of 10 for all runs would be violated
 
 
-def test_an_infinite_run_makes_the_mean_infinite_and_a_nan_is_refused():
-    for side, status in ("upper", "violated"), ("equal", "violated"), ("lower", "inapplicable"):
-        verdict = jb.check_bound(result_of([[1, np.inf, 1], [1, 1, 1]]), np.sqrt, side=side, **MEAN)
-        assert (verdict.status, verdict.constant) == (
-            status,
-            None,
-        ) and "round 20" in verdict.evidence
+def test_an_infinite_run_has_no_mean_and_hides_behind_no_other_cell_and_a_nan_is_refused():
+    result = result_of(np.ones((2, 3)), cells=2)
+    result.regret[1, 0, 1] = np.inf
+    verdict = jb.check_bound(result, np.sqrt, tails="light", **MEAN)
+    assert [cell.status for cell in verdict.cells] == ["consistent", "inapplicable"]
+    assert (verdict.status, verdict.constant) == ("inapplicable", None)
+    assert "round 20" in verdict.evidence
     with pytest.raises(FloatingPointError, match="NaN"):
         jb.check_bound(result_of([[1, np.nan, 1]]), np.sqrt, holds="always")
 
