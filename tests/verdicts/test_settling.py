@@ -141,6 +141,15 @@ def test_a_settled_verdict_is_that_of_a_simulation_of_as_many_runs(feature, how,
     assert again.evidence == settled.evidence
 
 
+def test_under_light_tails_later_looks_share_the_level():
+    def verdict(runs, level):
+        result = jb.simulate(E2, jb.Uniform(), horizon=60, runs=runs, record=1)
+        return jb.check_bound(result, lambda t: 28, tails="light", level=level, **MEAN)
+
+    settled = verdict(2, 0.01).settle()
+    assert settled.runs > 2 and settled.evidence == verdict(settled.runs, 0.01 / 100).evidence
+
+
 def test_an_order_is_settled_and_is_of_the_axis_that_its_parameter_names():
     def arms(dim):
         return jb.StochasticLinear(np.eye(2), [dim / 16, 0])
