@@ -57,11 +57,11 @@ def first_change(
                 found[cell].append(_compared(cell, task.place, stretch, rows, rounds))
     doubts = []
     for cell, comparisons in found.items():
-        early, parted, rise = map(np.concatenate, zip(*comparisons, strict=True))
+        sure, early, parted, rise = map(np.concatenate, zip(*comparisons, strict=True))
         moved = rise[parted & (rise != 0)]
         chance = 2 * scipy.special.bdtr(min(sum(moved > 0), sum(moved < 0)), len(moved), 0.5)
         finding = f"{cell.name}: {parted.sum()} of {len(parted)} saved runs now go otherwise"
-        if early.sum() > len(early) // 4 or chance < _FALSE_ALARM / len(found):
+        if sure.any() or early.sum() > len(early) // 4 or chance < _FALSE_ALARM / len(found):
             return finding
         doubts += [finding] * int(parted.sum() > len(parted) // 4)
     if doubts:
@@ -75,7 +75,7 @@ def first_change(
 
 
 def _compared(cell: Cell, saved: Saved, stretch: Stretch, rows: slice, rounds: np.ndarray) -> tuple:
-    """For each run: whether it parts sooner than rounding explains, or at all; and its loss."""
+    """For each run: whether it parts with no excuse, with little, or at all; and its loss."""
     regrets = saved.outputs["regret"][rows]
     [seen] = np.nonzero(~np.isnan(regrets[0]) & (rounds <= saved.until))
     constants = constants_of(stretch.constants, rows, len(regrets))
@@ -91,4 +91,5 @@ def _compared(cell: Cell, saved: Saved, stretch: Stretch, rows: slice, rounds: n
     # If even the first round that was kept differs, nothing says that the code is the same.
     early = max(_BEFORE_TIES[saved.group.program.code.signature.dtype], rounds[seen[0]])
     rise = stretch.outputs["regret"][rows, seen[-1]] - regrets[:, seen[-1]]
-    return differs[is_same | (rounds[seen] <= early)].any(axis=0), differs.any(axis=0), rise
+    parted, is_exact = differs.any(axis=0), is_same and saved.group.program.backend.repeats_exactly
+    return parted & is_exact, differs[is_same | (rounds[seen] <= early)].any(axis=0), parted, rise

@@ -39,6 +39,7 @@ def experiment(experiment: Record, arrays: dict[str, np.ndarray], version: int) 
             case["former_defaults"] = former = _former_defaults(case["policy"])
             case["tuned"] |= former
             case["policy"]["arguments"] |= former
+            _mark_if_hasty(case["policy"], case["truth"].get("delay", 0))
         kind, name = _LATER_CONSTANTS.get(case["policy"]["type"], (None, None))
         if kind and name not in case[kind]:
             case[kind] = _Incomplete(case[kind])
@@ -53,6 +54,9 @@ def study(saved: Record, version: int) -> Record:
     for cell in cells:
         # Whether today's default gives the same runs shows when some are played again.
         cell["policy"]["arguments"] |= dict.fromkeys(_former_defaults(cell["policy"]), UNRECORDED)
+        shared = cell["shared"] if isinstance(cell["shared"], dict) else cell["environment"]
+        given = shared.get("arguments", {}) if isinstance(shared, dict) else {}
+        _mark_if_hasty(cell["policy"], given.get("delay", 0))
         # A number was labelled with its rounding error.
         cell["labels"] = [[axis, as_written(label)] for axis, label in cell["labels"]]
     # Each probe was listed among the traces too, as "name (keep)".
@@ -78,6 +82,12 @@ class _Incomplete(dict):
 def _former_defaults(policy: Record) -> Record:
     former = _FORMER_DEFAULTS.get(policy["type"], {})
     return {name: x for name, x in former.items() if policy["arguments"].get(name, x) == x}
+
+
+def _mark_if_hasty(policy: Record, delay: Any) -> None:
+    """Up to release 0.2, explore-then-commit did not wait. No policy of today matches this mark."""
+    if policy["type"] == "ExploreThenCommit" and np.any(delay):
+        policy["arguments"]["waits_for_late_rewards"] = False
 
 
 def _with_positional(description: Record) -> Record:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib
 import inspect
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -179,18 +180,27 @@ def _sweeps(where: str, recipe: Table) -> Iterator[tuple[str, object]]:
 def _with_row_labels(
     path: Path, table: "pd.DataFrame", options: Table, may_hold_text: bool
 ) -> "pd.DataFrame":
-    """A first column of names or dates that is no data labels the rows, so they can be matched."""
+    """A column of names, dates or ids that is no data labels the rows, so they can be matched."""
     import pandas as pd
 
     from jaxbandits.fitting.dates import is_time
 
-    options = options | {"columns": 0}
-    with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):  # said already
-        first = pd.Index(read_table(path, **options).iloc[:, 0])
-        is_text = first.dtype.kind in "OM"
-        is_data = first.name in table and (may_hold_text or not is_text or table.shape[1] == 1)
-        if not is_data and (is_time(first) or (is_text and first.is_unique)):
-            return table.drop(columns=first.name, errors="ignore").set_axis(first)
+    columns: list[pd.Index] = []
+    for wanted in 0, None:  # the first alone may be read where a later one cannot
+        with (
+            contextlib.suppress(ValueError),
+            warnings.catch_warnings(action="ignore"),
+        ):  # said already
+            columns = [
+                pd.Index(x) for _, x in read_table(path, **options | {"columns": wanted}).items()
+            ]
+    for place, column in enumerate(columns):
+        is_text, is_first = column.dtype.kind in "OM", place == 0
+        is_id = column.dtype.kind in "iu" and re.search(r"(?i)(^|[ _])id$", str(column.name))
+        is_spare = is_first and is_text and not may_hold_text and table.shape[1] > 1
+        is_label = (is_first and is_time(column)) or ((is_text or is_id) and column.is_unique)
+        if is_label and (is_spare or column.name not in table):
+            return table.drop(columns=column.name, errors="ignore").set_axis(column)
     return table
 
 

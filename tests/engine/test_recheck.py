@@ -1,5 +1,7 @@
 """Saved runs are never mixed with those of other code, and rounding is not taken for other code."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -131,3 +133,33 @@ def test_a_metric_may_be_nan_in_the_early_rounds_that_only_a_checkpoint_keeps(tm
 
     for _ in range(2):
         assert (simulate(tmp_path, Counts())["ratio"] == 1).all()
+
+
+def test_on_the_kernel_one_changed_run_of_sixteen_is_refused(tmp_path):
+    simulate(tmp_path, jb.LinUCB(), horizon=50)
+    path = sorted(tmp_path.glob("tile-*"))[0]
+    with np.load(path) as file:
+        arrays = dict(file)
+    arrays["0/runs/regret"][0, -1] += 1
+    np.savez(path, **arrays)
+    with refused():
+        simulate(tmp_path, jb.LinUCB(), horizon=50)
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_stored_runs_that_did_not_wait_for_late_rewards_are_not_added_to(
+    delay, tmp_path, monkeypatch
+):
+    env, policy = small_env(delay=delay), jb.ExploreThenCommit(3)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(checkpoint, "FORMAT_VERSION", 1)
+        earlier.setattr("jaxbandits.results.storage.FORMAT_VERSION", 2)
+        simulate(tmp_path / "c", policy, env=env, horizon=50).save(tmp_path / "r.nc")
+    for add_to in (
+        lambda: simulate(tmp_path / "c", policy, env=env, horizon=50, runs=20),
+        lambda: jb.load(tmp_path / "r.nc").replay(0, original=(env, policy)),
+    ):
+        with (
+            pytest.raises(ValueError, match="waits_for_late") if delay else contextlib.nullcontext()
+        ):
+            add_to()

@@ -67,3 +67,12 @@ def test_fit_sees_the_dates_of_a_file_though_index_is_not_set(tmp_path, weeks):
     tv, sales = ({"file": "logs.csv", "columns": name} for name in logs)
     with pytest.raises(ValueError, match="rounds are missing"):
         Recipes(tmp_path).build("environment", {"type": "fit", "actions": tv, "rewards": sales})
+
+
+def test_labels_are_found_in_any_column_that_is_left_out(built, tmp_path):
+    (tmp_path / "theta.csv").write_text("coef,feature\n0.9,quality\n0.1,price\n")
+    assert built(theta={"file": "theta.csv", "columns": ["coef"]}).theta.tolist() == [0.1, 0.9]
+    ARMS.assign(id=[101, 102, 103]).to_csv(tmp_path / "ids.csv", index=False)
+    (tmp_path / "noise.csv").write_text("id,sd\n103,0.3\n101,0.1\n102,0.2\n")
+    actions, noise = {"file": "ids.csv", "columns": [*ARMS]}, {"file": "noise.csv", "columns": "sd"}
+    assert built(actions=actions, noise_std=noise).noise_std.tolist() == [0.1, 0.2, 0.3]

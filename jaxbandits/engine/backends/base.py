@@ -72,6 +72,7 @@ class Backend(ABC):
 
     name: ClassVar[str]  # as `backend=` takes it
     title: ClassVar[str]  # as messages call it
+    repeats_exactly: ClassVar[bool] = False  # whether a run has the same bits in any batch
     platform: str
 
     @abstractmethod

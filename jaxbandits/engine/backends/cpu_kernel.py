@@ -20,7 +20,7 @@ _MOST_LANES = 16  # of any processor, since a worker's may not be this one
 
 @dataclass(frozen=True)
 class CpuKernel(Backend):
-    name, title = "llvm", "the CPU kernel"
+    name, title, repeats_exactly = "llvm", "the CPU kernel", True
     platform: str = "cpu"
     falls_back: bool = field(default=False, compare=False)  # to XLA, where LLVM fails
     _errors: dict[str, str] = field(default_factory=dict, compare=False)  # by fingerprint

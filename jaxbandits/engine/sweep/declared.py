@@ -93,9 +93,28 @@ def end_of_sample(values: np.ndarray) -> float:
     spread = top - tail[0]
     if spread > math.log2(len(values)) / 64 * (top - np.median(values)):
         return math.inf
-    unit = 10.0 ** (math.floor(math.log10(max(abs(top), spread))) + 1 - _DIGITS)
-    end = float(f"{math.ceil((top + spread) / unit) * unit:.{_DIGITS + 1}g}")
+    return _rounded_up(top, spread)
+
+
+def end_within_box(values: np.ndarray) -> float:
+    """The same, for a number that must have an end, as every number that it is made of has one.
+
+    The norm of a theta that is uniform in a cube shows none: its corners are too rare. So the bound
+    is as far above the greatest draw as that is above the median.
+    """
+    top = values[-1]
+    return top if top == math.inf else _rounded_up(top, top - np.median(values))
+
+
+def _rounded_up(top: float, margin: float) -> float:
+    unit = 10.0 ** (math.floor(math.log10(max(abs(top), margin))) + 1 - _DIGITS)
+    end = float(f"{math.ceil((top + margin) / unit) * unit:.{_DIGITS + 1}g}")
     return min(end, 0) if top <= 0 else end  # costs that are never negative are not declared so
+
+
+def has_poles(names: Iterable[str]) -> bool:
+    """Whether those numbers may have no end, even where the instances' own entries have one."""
+    return any(_KEYWORDS.get(name) == _OF_SYSTEM for name in names)
 
 
 def covered(name: str, values: np.ndarray, bound: float) -> np.ndarray:

@@ -174,14 +174,30 @@ class Family(InstanceFactory):
                 self._read[kind] = declared.read_by(policy, self.example, self._horizon)
             surveyed = self._survey(self._declared, 0) if self._read[kind] else {}
             try:
-                told = declared.shared_bounds(
-                    self._read[kind], surveyed, declared.end_of_sample, policy
-                )
+                end_of = functools.partial(self._end_of, self._read[kind])
+                told = declared.shared_bounds(self._read[kind], surveyed, end_of, policy)
             except ValueError:
                 self.check()  # an instance that is not legal, such as an unstable one, may be why
                 raise
         self._told |= dict(told)
         return told
+
+    def _end_of(self, names: list[str], values: np.ndarray) -> float:
+        end = declared.end_of_sample(values)
+        if end < np.inf or declared.has_poles(names) or not self._lies_in_a_box:
+            return end
+        return declared.end_within_box(values)
+
+    @functools.cached_property
+    def _lies_in_a_box(self) -> bool:
+        """Whether the entries of every array that the instances draw show an end."""
+
+        def sizes(env: Environment) -> dict[str, jax.Array]:
+            drawn = [x for x in jax.tree.leaves(env) if is_traced(x) and x.size]
+            return {str(i): jnp.abs(jnp.asarray(x, float)).max() for i, x in enumerate(drawn)}
+
+        surveyed = self._survey(self.measure_of(sizes), 0).values()
+        return all(declared.end_of_sample(np.sort(x)) < np.inf for x in surveyed)
 
     def extremes(self) -> Record:
         """The true constants of each instance, among many, at which one is least or greatest.

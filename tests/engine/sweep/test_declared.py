@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.stats
+from compiled import wide
 
 import jaxbandits as jb
 from jaxbandits.engine.sweep import declared
@@ -64,6 +65,29 @@ def test_the_end_of_a_law_is_covered_or_found_to_be_missing(law, end):
     for seed in range(8):
         found = declared.end_of_sample(np.sort(1.0 * law.rvs(2**16, random_state=seed)))
         assert end <= found <= end + 0.05 * abs(end)
+
+
+@pytest.mark.parametrize(
+    ("family", "policy", "name", "end"),
+    [
+        (
+            lambda key: jb.StochasticLinear(np.eye(10), jax.random.uniform(key, (10,))),
+            jb.LinUCB(),
+            "theta_bound",
+            10**0.5,
+        ),
+        wide(
+            lambda key: jb.Adversarial(np.eye(5), jax.random.uniform(key, (40, 5))),
+            jb.FPL(),
+            "cost_l1",
+            5,
+        ),
+    ],
+)
+def test_instances_in_a_box_get_a_bound_though_its_corners_are_never_drawn(
+    family, policy, name, end
+):
+    assert end <= simulate(family, policy).cases[0].told[name] < 1.3 * end
 
 
 def table(key):
