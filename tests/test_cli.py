@@ -15,7 +15,7 @@ def test_demo_prints_a_table_and_writes_a_figure(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "new" / "folder")]) == 0
     means = {}
     for line in capsys.readouterr().out.splitlines():
-        if line.startswith("  ") and "s.e." not in line:
+        if line.startswith("  ") and "s.e." not in line and "verdict" not in line:
             means.setdefault(line[:27].strip(), []).append(float(line[27:37].replace(",", "")))
     assert means["DynLin-UCB"] == pytest.approx([75602, 9799], rel=0.03)
     assert means["LinUCB"][0] > 2 * means["DynLin-UCB"][0]

@@ -46,7 +46,8 @@ def test_it_beats_uniform_play_within_the_actions_or_is_refused(name, option):
         return
     result = jb.simulate(env, {"it": POLICIES[name], "uniform": jb.Uniform()}, **options)
     assert (result.regret.diff("round") >= -1e-9).all()  # a masked arm would have a negative gap
-    assert result.summary()["high"]["it"] < result.summary()["low"]["uniform"] / 2
+    summary = result.summary(tails="light")
+    assert summary["high"]["it"] < summary["low"]["uniform"] / 2
 
 
 def test_with_no_noise_or_nothing_to_learn_no_run_fails():

@@ -123,6 +123,6 @@ def test_the_gap_dependent_bound_is_second_and_needs_a_gap():
 )
 def test_arms_too_close_for_the_precision_break_no_bound(policy, more_arms, theta):
     env = jb.StochasticLinear([[1, 1], [1, 1.0003], *more_arms], theta, 0.001)
-    result = jb.simulate(env, policy, horizon=200_000, runs=64, dtype="float32")
+    result = jb.simulate(env, policy, horizon=200_000, runs=64, dtype="float32", record=10)
     assert result.regret[:, -1].max() > 0.9 * 200_000 * 0.0003  # the two are not told apart
-    assert result.check().status in ("consistent", "vacuous")
+    assert result.check().settle().status in ("consistent", "vacuous")

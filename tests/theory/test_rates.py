@@ -46,8 +46,9 @@ def test_on_the_ball_mirror_descent_beats_the_reductions_exponent():
         (mirror, lambda T: (T * np.log(T)) ** 0.5),
         (reduction, lambda T: T ** (2 / 3)),
     ):
-        assert jb.check_order(one, order, side="equal").status == "consistent"
-    assert jb.check_order(mirror, lambda T: T ** (2 / 3), side="lower").status == "violated"
+        assert jb.check_order(one, order, side="equal", tails="light").status == "consistent"
+    slower = jb.check_order(mirror, lambda T: T ** (2 / 3), side="lower", tails="light")
+    assert slower.status == "violated"
 
 
 FULL = [jb.FPL(), jb.LazyLeader(), jb.MultiplicativeFPL(), jb.PerturbedBeTheLeader(), jb.Hedge()]
@@ -64,6 +65,7 @@ PARTIAL = [jb.ResamplingFPL(), jb.Exp3(), jb.Exp2(), jb.BlockReduction(), jb.Com
 )
 def test_each_tuned_policy_stays_under_a_bound_that_says_something(actions, policy):
     env = jb.Adversarial(actions, jb.BernoulliCosts([0.1, 0.9, 0.1, 0.8, 0.9]), policy.needs)
-    row = jb.simulate(env, policy, horizon=20_000, runs=16, record=1).summary().iloc[0]
+    result = jb.simulate(env, policy, horizon=20_000, runs=16, record=1)
+    row = result.summary(tails="light").iloc[0]
     assert 0 < row["high"] < row["bound"]
     assert "vacuous" not in row["bound_note"]

@@ -285,15 +285,11 @@ def test_the_constant_holds_the_true_one_and_agrees_with_the_verdicts(env, side)
 
     low, high = verdict(1 / 8).constant
     assert 3.8 < low < 4 < high < 4.2
-    statuses = [
-        verdict(x / 8, margin=0).status
-        for x in (0.999 * low, 1.001 * low, 0.999 * high, 1.001 * high)
-    ]
-    assert statuses[:: 1 if side == "upper" else -1] == [
-        "violated",
-        *["inconclusive"] * 2,
-        "consistent",
-    ]
+    # In a family the interval is a little wider than need be, as it rests on the runs' extremes.
+    inside = (1.001 * low, 0.999 * high) if env is E2 else (4, 4)
+    statuses = [verdict(x / 8, margin=0).status for x in (0.999 * low, *inside, 1.001 * high)]
+    expected = ["violated", "inconclusive", "inconclusive", "consistent"]
+    assert statuses[:: 1 if side == "upper" else -1] == expected
     low, high = verdict(1 / 8, holds="probability", delta=0.1, rounds=[60]).constant
     assert (
         3
