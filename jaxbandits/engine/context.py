@@ -31,7 +31,10 @@ class Context(NamedTuple):
                 "mp_context=multiprocessing.get_context('spawn')"
             )
         _processes_that_computed.add(os.getpid())
-        device = jax.device_put(0).device
+        # No array is placed to find out, as JAX would take most of a GPU's memory for the first.
+        device = jax.config.jax_default_device  # type: ignore[attr-defined]
+        if device is None or isinstance(device, str):
+            device = jax.local_devices(backend=device)[0]
         is_fitting = platform in (None, device.platform)
         return cls(dtype, device if is_fitting else jax.local_devices(backend=platform)[0])
 

@@ -21,7 +21,7 @@ from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.sweep.cells import Cell, make_cells
 from jaxbandits.engine.sweep.grid import Grid, Label, as_grid, check_cell_count
-from jaxbandits.engine.tracing import nbytes, work_of
+from jaxbandits.engine.tracing import nbytes
 from jaxbandits.results.streaming import QUANTILE_RUNS, STATISTICS
 from jaxbandits.theory.case import Record
 
@@ -179,15 +179,18 @@ def _check_room(plan: Plan) -> None:
     """For the result, and beside it the batches under way and the arrays that their rounds make."""
     batches = sum(math.ceil(len(x.cells) * plan.runs / x.width) for x in plan.groups)
     busy, advice = min(plan.options.workers, batches), "use a smaller dimension or fewer arms"
-    check_result_size(plan.result_bytes)
-    for program, width in dict.fromkeys((x.program, x.width) for x in plan.groups):
-        check_memory(busy * batch_bytes(program, width, 0), "the state of the runs", advice)
-    check_result_size(held := plan.result_bytes + busy * plan.bytes_a_worker)
-    for program, width in dict.fromkeys((x.program, x.width) for x in plan.groups):
+    held, free = plan.result_bytes + busy * plan.bytes_a_worker, _free_bytes()
+    kinds = dict.fromkeys((x.program, x.width) for x in plan.groups)
+    if held > free:
+        check_result_size(plan.result_bytes)
+        for program, width in kinds:
+            check_memory(busy * batch_bytes(program, width, 0), "the state of the runs", advice)
+        check_result_size(held)
+    for program, width in kinds:
         functions = program.code.start, program.code.advance
-        numbers = max(work_of(x.jaxpr.jaxpr, 1) for x in functions) * width * busy
+        numbers = max(x.numbers_computed for x in functions) * width * busy
         # Most numbers are never stored. Only the compiler knows which, so it is asked if in doubt.
-        if program.backend.platform == "cpu" and held + 8 * numbers > _free_bytes():
+        if program.backend.platform == "cpu" and held + 8 * numbers > free:
             for compiled in program.compiled_loop, program.compiled_start:
                 working = busy * compiled(width, plan.options.context).working_bytes
                 check_memory(held + working, "the runs and their temporary arrays", advice)

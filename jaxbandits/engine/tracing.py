@@ -47,6 +47,11 @@ class Traced:
     def fingerprint(self) -> str:
         return compiler.fingerprint(self.jaxpr)
 
+    @functools.cached_property
+    def numbers_computed(self) -> int:
+        """Roughly, if each loop of unknown length takes one turn."""
+        return work_of(self.jaxpr.jaxpr, 1)
+
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
