@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --editable
 # A file's tests share compiled programs, so they stay in one process.
 PYTEST := $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test test-wide test-all lint docs benchmark calibration searches figures
+.PHONY: demo test test-wide test-gpu test-all lint docs benchmark calibration searches figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
@@ -17,6 +17,9 @@ test: $(VENV)/has-dev
 
 test-wide: $(VENV)/has-dev
 	$(PYTEST) --dist=worksteal -m 'wide and not slow'
+
+test-gpu: $(VENV)/has-dev
+	TEST_COMPILER_ON=gpu $(PYTEST) --dist=worksteal -m 'not slow' tests/compiler tests/engine/backends/test_cuda.py
 
 test-all: $(VENV)/has-dev
 	$(PYTEST) --dist=worksteal

@@ -20,7 +20,8 @@ nav:
       - Tuning: tuning.md
       - Study files: studies.md
       - Your own data: data.md
-      - Clusters and accelerators: clusters.md
+      - GPUs: gpu.md
+      - Clusters and Colab: clusters.md
       - What repeats: repeatability.md
       - File formats: formats.md
   - Testing theory:

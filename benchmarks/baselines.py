@@ -1,43 +1,12 @@
-"""LinUCB as a researcher would write it without this package: in plain JAX, and in Numba.
+"""LinUCB as a researcher would write it in Numba.
 
-Both take unit arms and a unit theta, and use unit Gaussian noise, reg = 1 and delta = 0.01. Each
-returns a function that plays all the runs and gives their final regrets.
+It takes unit arms and a unit theta, and uses unit Gaussian noise, reg = 1 and delta = 0.01.
 """
 
-import jax
-import jax.numpy as jnp
 import numba
 import numpy as np
 
-
-def radii(dim, horizon):
-    t = np.arange(1, horizon + 1)
-    return 1 + np.sqrt(2 * np.log(100) + dim * np.log(1 + t / dim))
-
-
-def textbook_jax(arms, theta, runs, horizon):
-    """`vmap` of a `scan` in float32, with a Sherman-Morrison inverse and tabulated radii."""
-    features, truth = jnp.asarray(arms, jnp.float32), jnp.asarray(arms @ theta, jnp.float32)
-    dim = len(theta)
-
-    def one_round(state, inputs):
-        (v_inverse, b, regret), (radius, noise) = state, inputs
-        bonus = radius * jnp.sqrt(((features @ v_inverse) * features).sum(axis=1))
-        arm = jnp.argmax(features @ (v_inverse @ b) + bonus)
-        x = features[arm]
-        u = v_inverse @ x
-        v_inverse = v_inverse - jnp.outer(u, u) / (1 + x @ u)
-        return (v_inverse, b + (truth[arm] + noise) * x, regret + truth.max() - truth[arm]), None
-
-    @jax.jit
-    @jax.vmap
-    def one_run(key):
-        inputs = jnp.asarray(radii(dim, horizon), jnp.float32), jax.random.normal(key, (horizon,))
-        (_, _, regret), _ = jax.lax.scan(one_round, (jnp.eye(dim), jnp.zeros(dim), 0.0), inputs)
-        return regret
-
-    keys = jax.random.split(jax.random.key(0), runs)
-    return lambda: np.asarray(one_run(keys))
+from jaxbandits.studies.benchmark import radii
 
 
 def numba_loop(arms, theta, runs, horizon):

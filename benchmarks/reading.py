@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import race, table
 
 import jaxbandits as jb
+from jaxbandits.studies.timing import race, table
 
 
 def tables():

@@ -1,8 +1,9 @@
 """LinUCB's cost against the dimension, the arms and the runs."""
 
 from matplotlib.figure import Figure
-from timing import race
 from workloads import linucb_on
+
+from jaxbandits.studies.timing import race
 
 SWEEPS = {
     "dim": [(dim, 32, 256) for dim in (2, 4, 8, 12, 16, 24, 32, 48, 64, 128, 256)],

@@ -8,18 +8,14 @@ import jax
 import networkx as nx
 import numpy as np
 import rivals
-from baselines import numba_loop, radii, textbook_jax
-from timing import engine, race, table, unit_vectors
+from baselines import numba_loop
 
 import jaxbandits as jb
 from jaxbandits.policies.dynlinucb import epoch_length
+from jaxbandits.studies.benchmark import instance, radii, textbook_jax
+from jaxbandits.studies.timing import engine, race, table
 
 SHAPES = [(3, 6, 4096, 10_000), (8, 32, 2048, 5_000), (32, 128, 512, 2_000)]
-
-
-def instance(dim, count):
-    theta, *arms = unit_vectors(count + 1, dim)
-    return np.array(arms), theta
 
 
 def linucb_on(dim, count, runs, horizon, policy=None, **options):
@@ -52,7 +48,7 @@ def linucb():
 
 
 def fresh_arms(runs=512, horizon=1000):
-    theta = unit_vectors(1, 8)[0]
+    theta = instance(8, 32)[1]
     ours = engine(jb.StochasticLinear(jb.FreshArms(8, 32), theta), jb.LinUCB(), runs, horizon)
     return runs, horizon, ours, partial(rivals.fresh_linucb, theta, 32, radii(8, horizon), runs)
 

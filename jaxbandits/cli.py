@@ -11,10 +11,12 @@ import jax
 
 from jaxbandits import __version__, load
 from jaxbandits.core.checks import as_integer, one_of
+from jaxbandits.engine.backends.base import DeviceError
 from jaxbandits.theory.case import name_of
 
 _INTERRUPTED = 130
 _MAX_WORKERS = 1024
+_EXPLAINED = OSError, ValueError, TypeError, ArithmeticError, ModuleNotFoundError, DeviceError
 
 
 def start() -> int:
@@ -35,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("jaxbandits: interrupted", file=sys.stderr)
         return _INTERRUPTED
-    except (OSError, ValueError, TypeError, ArithmeticError, ModuleNotFoundError) as error:
+    except _EXPLAINED as error:
         if arguments.traceback:
             raise
         print(f"jaxbandits: {error}", file=sys.stderr)
@@ -48,10 +50,11 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
-        function: Callable[..., int | None], summary: str, out: str, metavar: str = "FOLDER"
+        function: Callable[..., int | None], summary: str, out: str = "", metavar: str = "FOLDER"
     ) -> argparse.ArgumentParser:
         sub = commands.add_parser(function.__name__.strip("_"), help=summary, description=summary)
-        sub.add_argument("--out", type=Path, metavar=metavar, help=f"default: {out}")
+        if out:
+            sub.add_argument("--out", type=Path, metavar=metavar, help=f"default: {out}")
         sub.add_argument("--traceback", action="store_true", help="show where an error arose")
         sub.set_defaults(command=function)
         return sub
@@ -80,6 +83,12 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--thorough", action="store_true", help="start from 16 times the runs")
     verify.add_argument("--search", action="store_true", help="also search for worst cases")
     verify.add_argument("--seed", type=int, default=0)
+
+    benchmark = command(_benchmark, "race the back ends and textbook JAX, and print a table")
+    benchmark.add_argument("--dtype", choices=["float32", "float64"], default="float32")
+    benchmark.add_argument("--runs", type=int, help="default: 2,048 on a CPU, and else 131,072")
+    benchmark.add_argument("--horizon", type=int, help="default: 250 to 2,000, by the shape")
+    benchmark.add_argument("--shape", type=int, nargs=2, action="append", metavar=("DIM", "ARMS"))
     return parser
 
 
@@ -177,3 +186,16 @@ def _verify(arguments: argparse.Namespace) -> int:
     failed = sum(not finding.is_sound for finding in findings)
     print(f"{len(findings) - failed} of {len(findings)} as expected. Wrote {report}")
     return int(failed > 0)
+
+
+def _benchmark(arguments: argparse.Namespace) -> None:
+    from jaxbandits.studies import benchmark
+
+    def checked(name: str, value: int | None, least: int) -> int | None:
+        return None if value is None else as_integer(name, value, least, 2**24)
+
+    shapes = [(dim, arms) for dim, arms in arguments.shape or benchmark.HORIZONS]
+    checked("--shape", min(map(min, shapes)), 2)
+    sizes = checked("--runs", arguments.runs, 32), checked("--horizon", arguments.horizon, 10)
+    for line in benchmark.report(shapes, arguments.dtype, *sizes):
+        print(line, flush=True)

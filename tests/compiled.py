@@ -1,14 +1,18 @@
 """Running a function through the compiler, beside JAX itself."""
 
 import functools
+import os
 
 import jax
 import numpy as np
 import pytest
 
 from jaxbandits import compiler
+from jaxbandits.engine.backends import cuda_driver, cuda_kernel
+from jaxbandits.engine.tracing import Traced
 
 HOST = compiler.Target.host()
+ON_GPU = os.environ.get("TEST_COMPILER_ON") == "gpu"  # as `make test-gpu` sets it
 _UNOPTIMISED = {
     "xla_backend_optimization_level": 0,
     "xla_llvm_disable_expensive_passes": True,
@@ -45,17 +49,19 @@ def optimiser_off():
     return {name: value for name, value in _UNOPTIMISED.items() if is_known(name)}
 
 
-def traced(function, arguments, shared=(), target=HOST):
+def traced(function, arguments, shared=()):
     """The graph for one run, and its interface. Arguments hold runs first, unless `shared`."""
     varies = [i not in shared for i in range(len(arguments))]
     one_run = [x[0] if flag else x for x, flag in zip(arguments, varies, strict=True)]
-    graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run), target.platform)
+    graph = compiler.graph_of(jax.make_jaxpr(function)(*one_run))
     return graph, compiler.Interface(tuple(varies), (True,) * len(graph.results))
 
 
 def compiled(function, *arguments, shared=(), lanes=4, target=HOST):
-    graph, interface = traced(function, arguments, shared, target)
+    graph, interface = traced(function, arguments, shared)
     assert compiler.first_unsupported(graph) is None
+    if ON_GPU:
+        return _on_gpu(function, arguments, interface)
     kernel = compiler.Kernel(graph, interface, target, lanes)
     pairs = list(zip(arguments, interface.arguments, strict=True))
     runs = next(len(x) for x, varies in pairs if varies)
@@ -64,6 +70,17 @@ def compiled(function, *arguments, shared=(), lanes=4, target=HOST):
     results = kernel(-(-runs // kernel.stride), given)
     assert before == [x.tobytes() for x in given]
     return [compiler.by_run(x, runs) for x in results]
+
+
+def _on_gpu(function, arguments, interface):
+    """Without the kernel's own check, so that the test is the judge."""
+    pairs = list(zip(arguments, interface.arguments, strict=True))
+    runs = next(len(x) for x, varies in pairs if varies)
+    one_run = Traced(function, *(x[0] if varies else x for x, varies in pairs))
+    device = cuda_driver.device_numbered(0)
+    kernel = cuda_kernel._compiled(one_run, interface, compiler.WARP, False, device, None)
+    given = [kernel.put(np.asarray(x), varies) for x, varies in pairs]
+    return [kernel.get(x, True)[:runs] for x in kernel._launch(given, -(-runs // compiler.WARP))]
 
 
 def by_jax(function, *arguments, shared=()):

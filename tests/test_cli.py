@@ -49,3 +49,13 @@ jax.config.update("jax_num_cpu_devices", 3)  # refused once a back end has start
 print(sorted({"matplotlib", "networkx", "pandas", "tqdm", "xarray"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.wide
+def test_the_benchmark_prints_a_row_for_each_contender(capsys):
+    assert main(["benchmark", "--shape", "2", "3", "--runs", "64", "--horizon", "50"]) == 0
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if "| 2, 3" in line]
+    assert [row[1] for row in rows][-3:] == ["llvm", "xla", "textbook JAX"]
+    assert rows[-1][3::2] == ["64 × 50", "1"]
+    assert main(["benchmark", "--runs", "0"]) == 1
+    assert "--runs" in capsys.readouterr().err

@@ -16,7 +16,7 @@ from jaxbandits.compiler.indices import Affine, Term, summed
 from jaxbandits.compiler.ir import BOOL, U8
 
 ALIGNMENT = 64
-_REGISTER_ELEMENTS = 16  # a buffer this small goes on the stack, whence LLVM lifts it to registers
+REGISTER_ELEMENTS = 16  # a buffer this small goes on the stack, whence LLVM lifts it to registers
 _STACK_BYTES = 2**16
 _FEW_CHOICES = 8  # up to this many, reading every candidate and selecting beats a gather
 _TYPE_ROOT = 0
@@ -30,7 +30,7 @@ def pointer_to(kind: str) -> str:
 BYTES = pointer_to("i8")
 
 
-def _as_stored(dtype: np.dtype) -> np.dtype:
+def as_stored(dtype: np.dtype) -> np.dtype:
     return U8 if dtype == BOOL else dtype
 
 
@@ -41,13 +41,15 @@ class Buffer:
     lanes that take it. So an update there can work in place, and the other runs keep their values.
     """
 
+    is_registers = False
+
     def __init__(
         self, b: Builder, address: str, dtype: np.dtype, varies: bool = False, stride: int = 1
     ) -> None:
         """A run's elements are `stride` apart. If it `varies`, each is read with its neighbours."""
         self.dtype, self.varies, self._stride = dtype, varies, stride
         self._b, self._address, self._mask = b, address, b.mask
-        self._stored = _as_stored(dtype)
+        self._stored = as_stored(dtype)
         self._element = element_type(self._stored)
         kind, tag = (int(b.name("")) + 1 for _ in range(2))
         b.globals["tags"] = f'!{_TYPE_ROOT} = !{{!"buffers"}}'
@@ -160,11 +162,14 @@ class Buffer:
         """A typed pointer to the part of `place` that all lanes share, plus `further` elements."""
         b, pointer = self._b, pointer_to(self._element)
         place = place * self._stride
-        address = _recast(b, self._address, BYTES, pointer)
+        address = _recast(b, self._start(), BYTES, pointer)
         for step in b.typed(summed(b, _shared(place))), further, f"i64 {place.offset}":
             if step not in (None, "i64 0"):
                 address = b.emit(f"getelementptr {self._element}, {pointer} {address}, {step}")
         return f"{pointer_to(kind)} {_recast(b, address, pointer, pointer_to(kind))}"
+
+    def _start(self) -> str:
+        return self._address
 
 
 class Allocator:
@@ -181,15 +186,13 @@ class Allocator:
         self.constants: list[np.ndarray] = []
 
     def temporary(self, size: int, dtype: np.dtype, varies: bool) -> Buffer:
-        b, address = self._b, self._b.name("%m")
-        stride = b.lanes if varies else 1
+        b, stride = self._b, self._b.lanes if varies else 1
         nbytes = size * stride * dtype.itemsize
-        if size <= _REGISTER_ELEMENTS and self._stack_bytes + nbytes <= _STACK_BYTES:
+        if size <= REGISTER_ELEMENTS and self._stack_bytes + nbytes <= _STACK_BYTES:
             self._stack_bytes += nbytes
-            kind = f"[{size} x {b.type(_as_stored(dtype), varies)}]"
-            b.entry.append(f"{address}.stack = alloca {kind}")
-            b.entry.append(f"{address} = bitcast {pointer_to(kind)} {address}.stack to {BYTES}")
+            address = self._on_stack(size, dtype, varies)
         else:
+            address = b.name("%m")
             b.entry.append(f"{address} = getelementptr i8, {BYTES} %heap, i64 {self.heap_bytes}")
             self.heap_bytes += nbytes + -nbytes % ALIGNMENT
         return Buffer(b, address, dtype, varies, stride)
@@ -199,6 +202,17 @@ class Allocator:
         self.constants.append(np.ascontiguousarray(table))
         return Buffer(self._b, address, table.dtype)
 
+    def shared(self, number: int, dtype: np.dtype) -> Buffer:
+        """An argument that all runs share."""
+        return Buffer(self._b, self.argument(number), dtype)
+
+    def own(self, number: int, size: int, dtype: np.dtype, group: Value) -> Buffer:
+        """The part that belongs to the runs now played, of an array (groups, ..., stride)."""
+        b = self._b
+        skipped = b.binary("mul", group, size * b.lanes * dtype.itemsize)
+        address = b.emit(f"getelementptr i8, {BYTES} {self.argument(number)}, {b.typed(skipped)}")
+        return Buffer(b, address, dtype, b.lanes > 1, b.lanes)
+
     def argument(self, number: int) -> str:
         """The address that stands at that place in `%arguments`."""
         address, table = self._b.name("%m"), pointer_to(BYTES)
@@ -206,6 +220,13 @@ class Allocator:
             f"{address}.slot = getelementptr {BYTES}, {table} %arguments, i64 {number}",
             f"{address} = load {BYTES}, {table} {address}.slot",
         ]
+        return address
+
+    def _on_stack(self, size: int, dtype: np.dtype, varies: bool) -> str:
+        b, address = self._b, self._b.name("%m")
+        kind = f"[{size} x {b.type(as_stored(dtype), varies)}]"
+        b.entry.append(f"{address}.stack = alloca {kind}")
+        b.entry.append(f"{address} = bitcast {pointer_to(kind)} {address}.stack to {BYTES}")
         return address
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
@@ -21,6 +22,21 @@ class Value(NamedTuple):
 
 
 Operand = Value | float  # a Python number takes the dtype of the other operands
+
+
+class Unrolling(NamedTuple):
+    """How much one pass of a loop computes.
+
+    Attributes:
+        elements: The most. With 1, a pass also takes just one term of a sum.
+        instructions: Fewer elements if they would take more than this, unless that would change
+            the order of a sum.
+        whole: An array of up to so many elements gets no loop, and is kept in registers.
+    """
+
+    elements: int
+    instructions: float = math.inf
+    whole: int = 0
 
 
 @functools.cache
@@ -46,15 +62,16 @@ class Builder:
 
     Attributes:
         varying: The variables of the graph that have a value in each lane.
-        unrolls: Whether a pass of a loop should compute several elements.
         mask: Inside a loop or a branch on which runs differ, the lanes that are taking it.
+        on_turn: Called where a branch or a pass of a `while` begins, and after the last pass.
         entry: Instructions that come before all others.
         globals: Declarations and metadata, which stand outside the function.
     """
 
-    def __init__(self, lanes: int, varying: set[Var], registers: int, unrolls: bool) -> None:
-        self.lanes, self.varying, self.registers, self.unrolls = lanes, varying, registers, unrolls
+    def __init__(self, lanes: int, varying: set[Var], unrolling: Unrolling) -> None:
+        self.lanes, self.varying, self.unrolling = lanes, varying, unrolling
         self.mask: Value | None = None
+        self.on_turn: Callable[[], None] = lambda: None
         self.entry: list[str] = []
         self.lines: list[str] = []
         self.globals: dict[str, str] = {}
@@ -65,6 +82,13 @@ class Builder:
         """All that was written, as the text of a module with one function."""
         body = ["entry:", *self.entry, *self.lines, "ret void"]
         return "\n".join([f"define {signature} {{", *body, "}", *self.globals.values()])
+
+    @contextlib.contextmanager
+    def rolled(self) -> Iterator[None]:
+        """Inside, loops are unrolled only as far as they must be to round alike."""
+        outer, self.unrolling = self.unrolling, self.unrolling._replace(whole=0, instructions=0)
+        yield
+        self.unrolling = outer
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"
@@ -209,6 +233,7 @@ class Builder:
         with self._scope(), self._taken(test(), after):
             yield
         self._jump(f"br label %{head}", after)
+        self.on_turn()
 
     @contextlib.contextmanager
     def _taken(self, flag: Value, otherwise: str) -> Iterator[None]:
@@ -217,6 +242,7 @@ class Builder:
             self.mask = flag = self.both(flag, outer)
         self._jump(f"br i1 {self.any_lane(flag).text}, label %{body}, label %{otherwise}", body)
         with self._scope():
+            self.on_turn()
             yield
         self.mask = outer
 

@@ -200,7 +200,7 @@ class Emitter:
     def _while(self, op: Op) -> list[Buffer]:
         """It goes on while any run does. The mask keeps the carry of the runs that have left."""
         test, body = op.blocks
-        buffers = [self._writable(op, *pair) for pair in zip(op.inputs, op.outputs, strict=True)]
+        buffers = [self._carried(op, place) for place in range(len(op.inputs))]
 
         def goes_on() -> Value:
             [flag] = self._inner(test, self._contents(test.params, buffers), ()).results()
@@ -209,6 +209,14 @@ class Emitter:
         with self._b.looping(goes_on):
             self._inner(body, self._contents(body.params, buffers), buffers).assign(buffers)
         return buffers
+
+    def _carried(self, op: Op, place: int) -> Buffer:
+        """A small array that every pass reads moves into registers, if the target has it so."""
+        old, new, first = op.inputs[place], op.outputs[place], self._array(op.inputs[place])
+        is_far = isinstance(first, Stored) and not first.buffer.is_registers
+        if is_far and old.size <= self._b.unrolling.whole and _is_read_in_every_pass(op, place):
+            return self._filled(new, first)
+        return self._writable(op, old, new)
 
     def _cond(self, op: Op) -> list[Buffer]:
         """Each branch that some run takes is run, and writes the results of those runs."""
@@ -225,8 +233,51 @@ class Emitter:
         for number, branch in enumerate(op.blocks):
             relation = "ge" if number == len(op.blocks) - 1 else "eq" if number else "le"
             with b.when(b.compare(relation, index, number)):
-                self._inner(branch, (), buffers).assign(buffers)
+                if b.unrolling.whole and _is_rare(branch):
+                    self._in_memory(branch, buffers)
+                else:
+                    self._inner(branch, (), buffers).assign(buffers)
         return buffers
+
+    def _in_memory(self, branch: Block, buffers: list[Buffer]) -> None:
+        """Emit it on copies of what is in registers, so that it can have those for its own work."""
+        b, known = self._b, {x: self._array(x) for x in branch.captured if x.value is None}
+        held = {x.buffer: var for var, x in known.items() if isinstance(x, Stored)}
+        held |= zip(buffers, branch.results, strict=True)
+        with b.rolled():
+            moved = {
+                buffer: self._memory.temporary(var.size, var.dtype, False)
+                for buffer, var in held.items()
+                if buffer.is_registers and var.size > 1
+            }
+        for var, array in known.items():
+            if isinstance(array, Stored) and array.buffer in moved:
+                write(b, [moved[array.buffer]], [array])
+                known[var] = Stored(b, var.shape, moved[array.buffer])
+        inner = [moved.get(buffer, buffer) for buffer in buffers]
+        with b.rolled():
+            Emitter(b, self._memory, self._literals, branch, known, inner).assign(inner)
+        for buffer, var in zip(buffers, branch.results, strict=True):
+            if buffer in moved:
+                write(b, [buffer], [Stored(b, var.shape, moved[buffer])])
+
+
+def _is_rare(branch: Block) -> bool:
+    """A guess: one with a loop in it, such as a factorisation, is there to be skipped."""
+    return any(op.name == "while" for op in branch.walk())
+
+
+def _is_read_in_every_pass(loop: Op, place: int) -> bool:
+    """Whether that carry is read outside rare branches, by this loop or by one inside it."""
+    body = loop.blocks[1]
+    carry = body.params[place]
+
+    def reads(op: Op) -> bool:
+        if op.name == "while" and carry in op.inputs:
+            return _is_read_in_every_pass(op, op.inputs.index(carry))
+        return carry in op.reads() and not (op.name == "cond" and any(map(_is_rare, op.blocks)))
+
+    return any(map(reads, body.ops))
 
 
 def _updated(block: Block, var: Var) -> Var:

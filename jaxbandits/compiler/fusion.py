@@ -29,6 +29,7 @@ class Array:
         buffers: Those that its rule reads; for each, whether only at the element's own position.
         work: The instructions for one element, by the array whose rule writes them.
         is_view: Whether it only rearranges what is stored, so that reading twice costs nothing.
+        has_long_sum: Whether its rounding may depend on how many elements are read together.
         depth: How many rules deep it is.
     """
 
@@ -44,7 +45,7 @@ class Array:
         self.shape, self._b, self._rule = shape, b, rule
         self.buffers: dict[Buffer, bool] = {}
         self.work: dict[object, int] = {}
-        self.is_view, self.depth = True, 0
+        self.is_view, self.has_long_sum, self.depth = True, False, 0
         if self.size == 1:  # computed at once, so that it no longer depends on any buffer
             only = rule([(0,) * len(shape)])
             self._rule = lambda indices: only * len(indices)
@@ -56,6 +57,7 @@ class Array:
                 in_place &= is_elementwise and source.shape == shape
                 self.buffers[buffer] = self.buffers.get(buffer, True) and in_place
         self.is_view = not instructions and all(source.is_view for source in sources)
+        self.has_long_sum = any(source.has_long_sum for source in sources)
         self.depth = 1 + max((source.depth for source in sources), default=0)
 
     @property
@@ -102,11 +104,15 @@ def literal(b: Builder, var: Var, table: Callable[[np.ndarray], Buffer]) -> Arra
 
 def pass_width(b: Builder, arrays: Sequence[Array], most: int) -> int:
     """How many elements of these arrays one pass of a loop should compute."""
+    affordable = _PASS_INSTRUCTIONS // _instructions(arrays)
+    return max(1, min(most, affordable)) if b.unrolling.elements > 1 else 1
+
+
+def _instructions(arrays: Sequence[Array]) -> int:
     work: dict[object, int] = {}
     for array in arrays:
         work |= array.work
-    affordable = _PASS_INSTRUCTIONS // (sum(work.values()) + 1)
-    return max(1, min(most, affordable)) if b.unrolls else 1
+    return sum(work.values()) + 1
 
 
 def write(
@@ -128,7 +134,10 @@ def write(
                 buffer.write(flattened(shape or own, index), value)
         return []
 
-    sweep(b, own, pass_width(b, arrays, b.registers // 4), step)
+    width = pass_width(b, arrays, b.unrolling.elements)
+    if not any(array.has_long_sum for array in arrays):
+        width = int(max(1, min(width, b.unrolling.instructions / _instructions(arrays))))
+    sweep(b, own, width, step)
 
 
 def worth_storing(block: Block, also: Iterable[Var] = ()) -> set[Var]:

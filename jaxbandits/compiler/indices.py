@@ -106,11 +106,17 @@ def sweep(
     together = next((n for n in range(most, (most - 1) // 2, -1) if shape[0] % n == 0), most)
     passes, left = divmod(shape[0], together)
 
-    def one_pass(counter: Value, totals: list[Value]) -> list[Value]:
-        first = Affine(0, (Term(counter, together, passes),))
+    def one_pass(first: Position, totals: list[Value]) -> list[Value]:
         if size // shape[0] <= width:
             return rows(first, together, totals)
         return sweep(b, shape[1:], width, step, totals, (*prefix, first))
 
-    totals = b.repeat(passes, one_pass, totals)
+    def counted_pass(counter: Value, totals: list[Value]) -> list[Value]:
+        return one_pass(Affine(0, (Term(counter, together, passes),)), totals)
+
+    if size <= b.unrolling.whole:
+        for number in range(passes):
+            totals = one_pass(number * together, totals)
+    else:
+        totals = b.repeat(passes, counted_pass, totals)
     return rows(passes * together, left, totals) if left else totals

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.compiler.buffers import BYTES, Allocator, Buffer
-from jaxbandits.compiler.builder import Builder, Value
+from jaxbandits.compiler.buffers import Allocator, Buffer
+from jaxbandits.compiler.builder import Builder, Unrolling, Value
 from jaxbandits.compiler.emitter import Emitter
 from jaxbandits.compiler.fusion import Array, Stored
 from jaxbandits.compiler.ir import Block, Op, Shape, Var
 from jaxbandits.compiler.passes import varying
-from jaxbandits.compiler.target import Target
+from jaxbandits.compiler.target import CPU, Target
 
 
 class Interface(NamedTuple):
@@ -27,13 +27,13 @@ class Interface(NamedTuple):
 
 
 class Kernel:
-    """`graph` for many runs, `lanes` at a time. Threads may call it together.
+    """`graph` for many runs on a CPU, `lanes` at a time. Threads may call it together.
 
     An array that varies has the shape (groups, ..., stride), as `in_lanes` makes it. Code that
     `runs_once` is compiled sooner, and runs more slowly.
 
     Attributes:
-        stride: The runs in a group. On a CPU they are its lanes.
+        stride: The runs in a group, which are its lanes.
         heap_bytes: The working memory of one call.
     """
 
@@ -41,13 +41,13 @@ class Kernel:
         self,
         graph: Block,
         interface: Interface,
-        target: Target,
+        target: CPU,
         lanes: int,
         runs_once: bool = False,
     ) -> None:
         self._graph, self._interface, self._target = graph, interface, target
         text, memory = emit(graph, interface, target, lanes, runs_once)
-        self.stride, self.heap_bytes = target.stride(lanes), memory.heap_bytes
+        self.stride, self.heap_bytes = lanes, memory.heap_bytes
         self._constants = memory.constants
         self._launch = target.load(text, vectorise=lanes == 1 and not runs_once)
 
@@ -96,24 +96,21 @@ def emit(
     """The LLVM text of a kernel, and the record of the memory that it needs."""
     # With one lane all code is scalar, and runs differ only in their addresses.
     in_vectors = varying(graph, interface.arguments) if lanes > 1 else set()
-    b = Builder(lanes, in_vectors, target.registers, unrolls=not runs_once)
-    memory = Allocator(b, len(graph.params) + len(graph.results))
+    b = Builder(lanes, in_vectors, Unrolling(1) if runs_once else target.unrolling)
+    memory = target.memory(b, len(graph.params) + len(graph.results))
     own = {var for var, varies in zip(graph.params, interface.arguments, strict=True) if varies}
     once, each_group = _split(graph, own)
     literals: dict[Var, Array] = {}
     shared: dict[Var, Array] = {}
 
-    def buffer(number: int, var: Var, group: Value | None = None) -> Buffer:
-        address = memory.argument(number)
+    def buffer(number: int, var: Var, group: Value | None) -> Buffer:
         if group is None:
-            return Buffer(b, address, var.dtype)
-        skipped = target.offset(b, group, var)
-        address = b.emit(f"getelementptr i8, {BYTES} {address}, {b.typed(skipped)}")
-        return Buffer(b, address, var.dtype, lanes > 1, target.stride(lanes))
+            return Buffer(b, memory.argument(number), var.dtype)
+        return memory.own(number, var.size, var.dtype, group)
 
     def shared_work() -> None:
         known: dict[Var, Array] = {
-            var: Stored(b, var.shape, buffer(i, var))
+            var: Stored(b, var.shape, memory.shared(i, var.dtype))
             for i, var in enumerate(graph.params)
             if var not in own
         }
@@ -130,7 +127,7 @@ def emit(
         known = shared | {var: Stored(b, var.shape, held) for var, held in given.items()}
         Emitter(b, memory, literals, each_group, known, [*reused.values()]).assign(results)
 
-    return target.entry_point(b, shared_work, group_work), memory
+    return target.entry_point(b, memory, shared_work, group_work), memory
 
 
 def _split(graph: Block, own: set[Var]) -> tuple[Block, Block]:

@@ -51,7 +51,7 @@ _IDENTITIES = frozenset(
 def graph_of(jaxpr: ClosedJaxpr, platform: str = "cpu") -> Block:
     """Call it with the `jax.enable_x64` setting under which `jaxpr` was traced.
 
-    `platform` is the target's, and chooses the branch of each `lax.platform_dependent`.
+    `platform` chooses the branch of each `lax.platform_dependent`. Both kernels take the CPU's.
     """
     inliner = _Inliner(platform)
     params = [_variable(var.aval) for var in _opened(jaxpr).invars]

@@ -182,6 +182,7 @@ def _reduction(
     product of matrices thus loads each operand once for several multiplications.
     """
     [output], count = op.outputs, math.prod(extent)
+    is_long_sum = join is _sum and count > _SHORT_REDUCTION
     is_careful = output.dtype.kind == "f" and join is _sum and count > _LONG_SUM
     dtype, compensates = F64 if is_careful else output.dtype, is_careful and output.dtype == F64
 
@@ -189,7 +190,6 @@ def _reduction(
         most = pass_width(b, sources, _TERMS_IN_A_PASS)
         is_short = count <= _SHORT_REDUCTION and count * len(indices) <= 2 * most
         width = count if is_short else max(1, min(most // len(indices), _SHORT_REDUCTION))
-        is_long_sum = join is _sum and count > _SHORT_REDUCTION
         chains = min(width, max(_CHAINS // len(indices), 1)) if is_long_sum else 1
         chains = 2 if compensates else chains  # the totals, and then what each has lost
 
@@ -205,7 +205,9 @@ def _reduction(
         joined = (join(b, totals[i :: len(indices)]) for i in range(len(indices)))
         return [convert(b, total, output.dtype) for total in joined]
 
-    return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
+    reduced = Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
+    reduced.has_long_sum |= is_long_sum and reduced.size > 1
+    return reduced
 
 
 def _compensated(b: Builder, totals: list[Value], terms: list[Value]) -> list[Value]:

@@ -7,14 +7,13 @@ import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxbandits.compiler.buffers import ALIGNMENT, BYTES, pointer_to
-from jaxbandits.compiler.builder import Builder, Value
-from jaxbandits.compiler.ir import I64, Shape, Var
+from jaxbandits.compiler.buffers import ALIGNMENT, BYTES, Allocator, pointer_to
+from jaxbandits.compiler.builder import Builder, Unrolling, Value
+from jaxbandits.compiler.ir import I64, Shape
 
 # It is given all arrays, the bytes of working memory that it needs, and the number of groups.
 Launch = Callable[[Sequence[np.ndarray], int, int], None]
@@ -27,13 +26,12 @@ _X86_FLUSH, _ARM_FLUSH = 0x8040, 1 << 24
 
 @dataclass(frozen=True)
 class Target(abc.ABC):
-    """A processor, which decides the lanes, the memory layout and the entry point.
+    """A processor, which decides the unrolling, the memory layout and the entry point.
 
     Its fields are LLVM's: a triple such as "x86_64-linux-gnu", a chip such as "haswell", and
-    features such as "+avx2". `platform` is JAX's name for its kind, which `graph_of` takes.
+    features such as "+avx2".
     """
 
-    platform: ClassVar[str]
     triple: str
     chip: str
     features: str
@@ -49,38 +47,21 @@ class Target(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def lanes(self) -> int:
-        """The most runs that one instruction serves."""
+    def unrolling(self) -> Unrolling: ...
 
-    @property
-    @abc.abstractmethod
-    def registers(self) -> int:
-        """How many such vectors it holds at once."""
-
-    @abc.abstractmethod
-    def stride(self, lanes: int) -> int:
-        """The runs in a group, which are stored side by side: an array is (groups, ..., stride)."""
-
-    @abc.abstractmethod
-    def offset(self, b: Builder, group: Value, var: Var) -> Value:
-        """The bytes of such an array that come before the first run now being played."""
-
-    @abc.abstractmethod
-    def empty(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
-        """A new array, in memory that the processor can reach."""
+    def memory(self, b: Builder, first_constant: int) -> Allocator:
+        """It says where the arguments and the temporary arrays lie."""
+        return Allocator(b, first_constant)
 
     @abc.abstractmethod
     def entry_point(
-        self, b: Builder, shared_work: Callable[[], None], group_work: Callable[[Value], None]
+        self,
+        b: Builder,
+        memory: Allocator,
+        shared_work: Callable[[], None],
+        group_work: Callable[[Value], None],
     ) -> str:
-        """The text of a function that does what all runs share, and then the work of each group.
-
-        That code finds the addresses of all arrays at `%arguments`, and working memory at `%heap`.
-        """
-
-    @abc.abstractmethod
-    def load(self, text: str, vectorise: bool) -> Launch:
-        """Compile an entry point."""
+        """The text of a function that does what all runs share, and then the work of each group."""
 
     def optimised(self, text: str, vectorise: bool) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
         """With `vectorise`, LLVM looks for vectors along the arrays' own axes."""
@@ -98,8 +79,6 @@ class Target(abc.ABC):
 class CPU(Target):
     """It plays one group after another, with a run in each lane of its vector registers."""
 
-    platform = "cpu"
-
     @property
     def lanes(self) -> int:
         """The 32-bit numbers in a vector register. Random bits and indices are that wide."""
@@ -107,22 +86,21 @@ class CPU(Target):
         return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
     @property
-    def registers(self) -> int:
-        return 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
-
-    def stride(self, lanes: int) -> int:
-        return lanes
-
-    def offset(self, b: Builder, group: Value, var: Var) -> Value:
-        return b.binary("mul", group, var.size * b.lanes * var.dtype.itemsize)
+    def unrolling(self) -> Unrolling:
+        registers = 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
+        return Unrolling(elements=registers // 4)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
-        """It starts on a cache line, so that no vector straddles two."""
+        """A new array. It starts on a cache line, so that no vector straddles two."""
         room = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
         return np.ndarray(shape, dtype, room, -room.ctypes.data % ALIGNMENT)
 
     def entry_point(
-        self, b: Builder, shared_work: Callable[[], None], group_work: Callable[[Value], None]
+        self,
+        b: Builder,
+        memory: Allocator,
+        shared_work: Callable[[], None],
+        group_work: Callable[[Value], None],
     ) -> str:
         def step(group: Value, totals: list[Value]) -> list[Value]:
             group_work(group)

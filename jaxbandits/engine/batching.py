@@ -101,9 +101,8 @@ def signature_of(cells: list[Cell], trace: tuple[str, ...], options: Options) ->
             f"{first.name} jumps over the rounds of each hold, so the probe {probes[0][0]!r} "
             "would not see them: simulate with jump=False"
         )
-    return Signature(
-        first.static, parameters, trace, jumps, options.context.dtype, probes, first.told
-    )
+    settings = trace, jumps, options.dtype, probes, first.told, options.backends[0].draws_ahead
+    return Signature(first.static, parameters, *settings)
 
 
 def _groups(cells: list[Cell], program: Program, runs: int, workers: int) -> list[Group]:

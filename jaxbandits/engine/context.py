@@ -18,39 +18,42 @@ _processes_that_computed: set[int] = set()
 _worker = threading.local()
 
 
+def default_device() -> Any:
+    """Where JAX would now place an array. None is placed, as JAX would then fill a GPU."""
+    if _processes_that_computed - {os.getpid()}:
+        raise ValueError(
+            "JAX would hang in this process, which was forked: give the executor "
+            "mp_context=multiprocessing.get_context('spawn')"
+        )
+    _processes_that_computed.add(os.getpid())
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
 class Context(NamedTuple):
+    """`device` is JAX's. Workers take the devices of a kind in turn, by their number `worker`."""
+
     dtype: str
     device: Any
+    worker: int = 0
 
     @classmethod
     def of(cls, dtype: str, platform: str | None = None) -> "Context":
-        """With the device on which JAX would now place an array, unless it is not of `platform`."""
-        if _processes_that_computed - {os.getpid()}:
-            raise ValueError(
-                "JAX would hang in this process, which was forked: give the executor "
-                "mp_context=multiprocessing.get_context('spawn')"
-            )
-        _processes_that_computed.add(os.getpid())
-        # No array is placed to find out, as JAX would take most of a GPU's memory for the first.
-        device = jax.config.jax_default_device  # type: ignore[attr-defined]
-        if device is None or isinstance(device, str):
-            device = jax.local_devices(backend=device)[0]
-        is_fitting = platform in (None, device.platform)
-        return cls(dtype, device if is_fitting else jax.local_devices(backend=platform)[0])
+        """With the default device, unless it is not of `platform`."""
+        default = cls(dtype, default_device())
+        return default.on(platform or default.device.platform)
 
-    def for_each_worker(self) -> list["Context"]:
-        """One for each local device, and on a CPU at least one for each core."""
-        devices = [*jax.local_devices(backend=self.device.platform)]
-        devices.sort(key=lambda device: device != self.device)
-        count = max(len(devices), _cores() if self.device.platform == "cpu" else 1)
-        return [self._replace(device=devices[i % len(devices)]) for i in range(count)]
+    def on(self, platform: str) -> "Context":
+        """With this worker's device of that kind, and no number, so that equal ones share code."""
+        if platform == self.device.platform:
+            return Context(self.dtype, self.device)
+        devices = jax.local_devices(backend=platform)
+        return Context(self.dtype, devices[self.worker % len(devices)])
 
-    def on_own_device(self) -> "Context":
-        """For an executor's worker, thread or process. Those on a host take its devices in turn."""
+    def for_worker(self, number: int) -> "Context":
         devices = jax.local_devices(backend=self.device.platform)
-        if len(devices) == 1:
-            return self
-        return self._replace(device=devices[_worker_number() % len(devices)])
+        own = devices[(devices.index(self.device) + number) % len(devices)]
+        return Context(self.dtype, own, number)
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -64,12 +67,12 @@ class Context(NamedTuple):
             yield
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _worker_number() -> int:
-    """The lowest number that no other live worker holds. A lock on a file says that it is held."""
+def worker_number() -> int:
+    """For an executor's thread: the lowest that no other on the host holds, by a lock on a file."""
     import filelock
 
     if not hasattr(_worker, "lock"):

@@ -53,7 +53,7 @@ class Dispatcher:
         self, options: Options, on_rounds: Callable[[int], object] = lambda rounds: None
     ) -> None:
         self._executor, self._on_rounds, self._warn = options.executor, on_rounds, options.warn_once
-        self._contexts = options.context.for_each_worker()
+        self._contexts = [*map(options.context.for_worker, range(options.workers))]
         self._idle: queue.SimpleQueue[Context] = queue.SimpleQueue()
         for context in self._contexts:
             self._idle.put(context)

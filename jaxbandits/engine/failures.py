@@ -35,7 +35,7 @@ def failure_of(task: Task, stretch: Stretch, context: Context) -> ArithmeticErro
     metrics = code.outputs.keys() - set(code.signature.trace)
     trace = tuple(sorted({*code.signature.trace, "action", "reward"} - metrics))
     code = code_for(code.signature._replace(trace=trace))
-    clean = Runs(one_run(code, backend, cell, run, task.batch.seed), context)
+    clean = Runs(one_run(code, backend.on_host, cell, run, task.batch.seed), context)
 
     # A policy may start with a NaN for what it has yet to learn, so such a value is blamed last.
     unlearnt = {fault for fault in _faults_at(clean.take([0]), 1) if "'s state" in fault}

@@ -118,7 +118,8 @@ class FurtherRuns:
         if cell.family:
             cell.family.check(numbers)
             if task.batch.program.code.is_reviewed:
-                enforce_review(Runs(task.batch, self._options.context), every, cell, self._options)
+                started = Runs(task.batch.on_host, self._options.context)
+                enforce_review(started, every, cell, self._options)
             constants = constants_of(stretch.constants, every, len(numbers))
             case = completed(origin, [constants], self._options.probes, rounds)
         check_probes(case, rounds, stretch.outputs, every)

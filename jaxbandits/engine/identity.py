@@ -57,7 +57,8 @@ def code_digests(plan: Plan) -> dict[str, str]:
     for traced in dict.fromkeys(functions):
         lowered = jax.jit(jaxpr_as_fun(traced.as_written)).lower(*jax.tree.leaves(traced.inputs))
         digest.update(lowered.as_text().encode())
-    return {toolchain_of(plan): digest.hexdigest()} if functions else {}
+    loop = "" if plan.options.backends[0].draws_ahead else ", drawing round by round"
+    return {toolchain_of(plan) + loop: digest.hexdigest()} if functions else {}
 
 
 def first_difference(saved: object, asked: object, where: str = "") -> str | None:

@@ -1,6 +1,8 @@
 """How to play: the options that `simulate`, `tune`, `worst_case` and replay share."""
 
+import functools
 import inspect
+import math
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import Executor
@@ -8,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxbandits.core.checks import Condition
-from jaxbandits.engine.backends import BACKEND_NAMES, Backend, backends_for
-from jaxbandits.engine.context import Context
+from jaxbandits.engine.backends import BACKEND_NAMES, Backend, Hardware, backends_for
+from jaxbandits.engine.context import Context, default_device
 from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.play.probes import Probe, Probes, named_probes
 from jaxbandits.engine.play.program import Code
-from jaxbandits.engine.workers import platform_of
+from jaxbandits.engine.workers import hardware_of
 
 _DTYPES = ("float64", "float32")
 
@@ -23,19 +25,19 @@ class Options:
     """Those of one call, checked.
 
     Attributes:
-        context: The precision, and the device on which this process computes.
-        backends: Those that may play the runs, on the executor if there is one. The first is
-            preferred.
-        local_backend: The one that draws instances, which this process does itself.
+        backend: Its name, as it was given.
+        hardware: That of the executor, if there is one.
+        runs: How many the call has in all, if that is known. With few, "auto" stays on the CPU.
     """
 
-    context: Context
-    backends: tuple[Backend, ...]
-    local_backend: Backend
+    dtype: str
+    backend: str
+    hardware: Hardware
     jump: bool
     probes: Probes
     executor: Executor | None
     progress: bool | None
+    runs: float = math.inf
     _warned: set[str] = field(default_factory=set)
 
     @classmethod
@@ -55,26 +57,51 @@ class Options:
         if backend not in BACKEND_NAMES:
             raise ValueError(f"backend must be one of {BACKEND_NAMES}, got {backend!r}")
         named = named_probes(probes)
-        local = backends_for(backend, Context.of(precision).device.platform)
-        backends = local if executor is None else backends_for(backend, platform_of(executor))
-        context = Context.of(precision, local[0].platform)
-        options = cls(context, backends, local[0], bool(jump), named, executor, progress)
-        if precision == "float64" and backends[0].platform == "tpu":
-            options.warn_once(
+        hardware = Hardware.here(backend) if executor is None else hardware_of(executor, backend)
+        if backend == "cuda" and not hardware.gpus:
+            raise ValueError(f"backend='cuda' cannot run, since {hardware.problem}")
+        return cls(precision, backend, hardware, bool(jump), named, executor, progress)
+
+    @functools.cached_property
+    def backends(self) -> tuple[Backend, ...]:
+        """Those that may play the runs, the preferred first."""
+        return backends_for(self.backend, self.hardware, self.runs)
+
+    @functools.cached_property
+    def local_backend(self) -> Backend:
+        """The one that draws instances, which this process does itself."""
+        name = "auto" if self.backend == "cuda" else self.backend
+        return backends_for(name, Hardware(default_device().platform), runs=1)[0]
+
+    @functools.cached_property
+    def context(self) -> Context:
+        """The precision, and the device on which JAX computes in this process."""
+        return Context.of(self.dtype, self._in_this_process.platform)
+
+    @property
+    def workers(self) -> int:
+        return self._in_this_process.workers
+
+    @property
+    def _in_this_process(self) -> Backend:
+        return self.backends[0] if self.executor is None else self.local_backend
+
+    def backend_for(self, code: Code, pair_name: str) -> Backend:
+        """The first that can compile the loop. If that is not the best for the device, it warns."""
+        preferred = self.backends[0]
+        if self.dtype == "float64" and preferred.platform == "tpu":
+            self.warn_once(
                 "tpu",
                 "a TPU has no float64 hardware. At best XLA emulates it with pairs of float32, "
                 "which is slower and less exact. Use dtype='float32', "
                 "or backend='llvm' to play on the CPU",
             )
-        return options
-
-    @property
-    def workers(self) -> int:
-        return len(self.context.for_each_worker())
-
-    def backend_for(self, code: Code, pair_name: str) -> Backend:
-        """The first that can compile the loop. If that is not the preferred one, it says why."""
-        preferred = self.backends[0]
+        if self.hardware.problem and preferred.platform != "cpu":
+            self.warn_once(
+                "no kernel",
+                f"the NVIDIA kernel cannot run, since {self.hardware.problem}. So this runs "
+                f"through {preferred.title}; backend={preferred.name!r} silences this",
+            )
         if (lack := preferred.lacks(code.advance)) is None:
             return preferred
         frames = lack.traceback.frames if lack.traceback else []

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -99,7 +99,7 @@ class Plan:
     ) -> Iterator[tuple[Segment, slice, Runs]]:
         """Its runs before round 1. They start alike unless each has its own instance."""
         for segments in group.cut(self.runs if group.cells[0].family else 1, skipped):
-            runs = Runs(group.batch(segments, self.seed), self.options.context)
+            runs = Runs(group.batch(segments, self.seed).on_host, self.options.context)
             yield from ((segment, rows, runs) for segment, rows in with_rows(segments))
 
 
@@ -119,7 +119,7 @@ def plan_for(
 ) -> Plan:
     """The arguments are those of `simulate`. The runs are numbered from `first_run`."""
     runs, seed = as_integer("runs", runs, 1, 2**63 - 1), as_integer("seed", seed, 0, MAX_INDEX)
-    trace, dtype = trace_names(trace), options.context.dtype
+    trace, dtype = trace_names(trace), options.dtype
     if keep not in ("runs", "statistics"):
         raise ValueError(f"keep must be 'runs' or 'statistics', got {keep!r}")
     envs, policies = as_grid(env, "environment"), as_grid(policy, "policy")
@@ -127,7 +127,8 @@ def plan_for(
     if shared := sorted(envs.axes.keys() & policies.axes.keys()):
         raise ValueError(f"env and policy both have an axis named {shared[0]!r}: rename one")
     axes = envs.axes | policies.axes | horizons.axes
-    check_cell_count(len(envs.cells) * len(policies.cells) * len(horizons.cells))
+    check_cell_count(count := len(envs.cells) * len(policies.cells) * len(horizons.cells))
+    options = replace(options, runs=count * runs)
     bytes_a_run = math.prod(map(len, axes.values())) * np.dtype(dtype).itemsize
     check_result_size(bytes_a_run * runs)
     bytes_a_round = bytes_a_run * (runs if keep == "runs" else len(STATISTICS))
@@ -190,7 +191,8 @@ def _check_room(plan: Plan) -> None:
         functions = program.code.start, program.code.advance
         numbers = max(x.numbers_computed for x in functions) * width * busy
         # Most numbers are never stored. Only the compiler knows which, so it is asked if in doubt.
-        if program.backend.platform == "cpu" and held + 8 * numbers > free:
+        backend = program.backend
+        if backend.platform == "cpu" and backend.on_host is backend and held + 8 * numbers > free:
             for compiled in program.compiled_loop, program.compiled_start:
                 working = busy * compiled(width, plan.options.context).working_bytes
                 check_memory(held + working, "the runs and their temporary arrays", advice)

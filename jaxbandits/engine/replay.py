@@ -1,11 +1,12 @@
 """Rebuilding one run of a result from what `simulate` was given, and holding it to the record."""
 
 import itertools
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -66,7 +67,7 @@ class Replayer:
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> FurtherRuns:
-        options = self._options(runs.settings, probes, executor, progress)
+        options = self._options(runs.settings, probes, math.inf, executor, progress)
         original = self.original if original is None else original
         return FurtherRuns(runs.data, runs.settings, cases, rounds, original, options)
 
@@ -74,12 +75,16 @@ class Replayer:
         self,
         settings: Record,
         probes: object,
+        runs: float,
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> Options:
         named = dict(self.probes) | dict(named_probes(probes))
-        backend = backend_to_repeat(settings["backend"])
-        return Options.of(settings["dtype"], backend, settings["jump"], named, executor, progress)
+        backend = backend_to_repeat(settings["backend"], runs > 1 and executor is None)
+        options = Options.of(
+            settings["dtype"], backend, settings["jump"], named, executor, progress
+        )
+        return replace(options, runs=runs)
 
     def replay(
         self,
@@ -91,7 +96,7 @@ class Replayer:
         original: object,
         probes: object,
     ) -> Replay:
-        options = self._options(settings, probes)
+        options = self._options(settings, probes, runs=1)
         original = self.original if original is None else original
         with options.context.entered(), explaining_mistakes():
             cell = cell_of(case, original, settings["seed"], options)

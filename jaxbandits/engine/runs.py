@@ -43,12 +43,24 @@ class Batch(NamedTuple):
     seed: int
     horizon: int
 
+    @property
+    def on_host(self) -> "Batch":
+        """For runs that are only started, to learn their constants."""
+        return self._replace(program=self.program._replace(backend=self.program.backend.on_host))
+
+    def part(self, rows: list[int] | slice) -> "Batch":
+        numbers, parameters = self.numbers[rows], _rows(self.parameters, self.program.varies, rows)
+        return self._replace(width=len(numbers), parameters=parameters, numbers=numbers)
+
 
 class Snapshot(NamedTuple):
     """The leaves of a batch's state after `done` rounds, from which any back end can go on."""
 
     done: int
     leaves: list[np.ndarray]
+
+    def part(self, rows: list[int] | slice, program: Program) -> "Snapshot":
+        return Snapshot(self.done, _rows(self.leaves, program.state_varies, rows))
 
 
 class Runs:
@@ -72,7 +84,7 @@ class Runs:
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
         self.batch, self._context, self._snapshot = batch, context, snapshot
-        self.done = snapshot.done if snapshot else 0
+        self.done = self._first = snapshot.done if snapshot else 0
         self.broken = np.zeros(len(self), bool)
         program, code = batch.program, batch.program.code
         shapes = code.signature.parameters
@@ -118,7 +130,8 @@ class Runs:
             while (before := self.done) < to:
                 began = time.perf_counter()
                 due = record[np.searchsorted(record, before, "right") :][:SLOTS]
-                rows = self._call(loop, min(before + self._stride, to), due)
+                reach = self._first + loop.compiled.reach(before - self._first)
+                rows = self._call(loop, min(before + self._stride, reach, to), due)
                 if rows[0].shape[1]:  # so that memory does not grow with the horizon
                     pieces.append(rows)
                 pace = min(CALL_SECONDS / (time.perf_counter() - began), _FASTEST_GROWTH)
@@ -143,11 +156,8 @@ class Runs:
 
     def take(self, rows: list[int]) -> "Runs":
         """A copy of some of the runs, which goes on from the same round."""
-        batch, program = self.batch, self.batch.program
-        parameters = _rows(batch.parameters, program.varies, rows)
-        fewer = batch._replace(width=len(rows), parameters=parameters, numbers=batch.numbers[rows])
-        leaves = _rows(self.snapshot().leaves, program.state_varies, rows)
-        taken = Runs(fewer, self._context, Snapshot(self.done, leaves))
+        snapshot = self.snapshot().part(rows, self.batch.program)
+        taken = Runs(self.batch.part(rows), self._context, snapshot)
         taken.broken = self.broken[rows]
         return taken
 
@@ -161,7 +171,7 @@ class Runs:
             if self._snapshot:
                 leaves[:count] = map(loop.put, self._snapshot.leaves, program.state_varies)
             slots = [
-                loop.put(np.zeros((len(self), SLOTS, *x.shape), x.dtype), True)
+                loop.zeros((len(self), SLOTS, *x.shape), x.dtype)
                 for x in program.code.outputs.values()
             ]
             parameters = [*map(loop.put, self._parameters, program.varies)]
@@ -176,7 +186,8 @@ class Runs:
         rounds: list[ArrayLike] = [self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))]
         is_last = np.array(stop == self.batch.horizon)
         arguments = *loop.state, *loop.slots, *loop.fixed, *map(_as_count, rounds), is_last
-        results, count = loop.compiled(arguments), len(loop.state) + len(loop.slots)
+        results = loop.compiled.advance(arguments, stop - self._first)
+        count = len(loop.state) + len(loop.slots)
         carried, flags = results[:count], [loop.compiled.get(x, True) for x in results[count:]]
         *_, holds_nan, overflows = code.advance.unflattened([None] * count + flags)
         overflow.refuse(overflows)
@@ -209,7 +220,7 @@ class _Loop(NamedTuple):
     fixed: list
 
 
-def _rows(leaves: Sequence[np.ndarray], varies: Sequence[bool], rows: list | tuple) -> list:
+def _rows(leaves: Sequence[np.ndarray], varies: Sequence[bool], rows: list | tuple | slice) -> list:
     return [x[rows] if flag else x for x, flag in zip(leaves, varies, strict=True)]
 
 

@@ -40,7 +40,7 @@ def simulate(
     executor: Executor | None = None,
     keep: Literal["runs", "statistics"] = "runs",
     jump: bool = True,
-    backend: Literal["auto", "llvm", "xla"] = "auto",
+    backend: Literal["auto", "llvm", "cuda", "xla"] = "auto",
     probes: Mapping[str, Probe] | None = None,
 ) -> Result:
     """Play every policy in every environment, `runs` times.
@@ -75,8 +75,9 @@ def simulate(
         jump: Whether a policy that holds its action passes over each hold at once, where the
             environment can. Runs that jump and runs that step agree in law, not path by path.
         backend: "llvm" is the CPU kernel, which compiles the whole loop with a run in each vector
-            lane. "xla" is `jit(vmap(...))`. "auto" takes the kernel on a CPU, and XLA on an
-            accelerator or, with a warning, where the kernel lacks an operation.
+            lane, and "cuda" the same for an NVIDIA GPU, with a run in each thread. "xla" is
+            `jit(vmap(...))`. "auto" takes the CPU kernel, unless JAX's default device is an
+            accelerator and there are 2,048 runs in all. It warns where a kernel cannot serve.
         probes: Functions of a round to evaluate on every round, each kept under its name.
 
     Raises:

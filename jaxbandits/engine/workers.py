@@ -6,19 +6,22 @@ Another process is sent modules and NumPy data, and compiles for its own device.
 import dataclasses
 import functools
 import io
+import math
 import pickle
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 import equinox as eqx
 import jax
 import numpy as np
 
-from jaxbandits.compiler import Target
-from jaxbandits.engine.context import Context
+from jaxbandits.compiler import WARP, Target
+from jaxbandits.engine.backends import Hardware
+from jaxbandits.engine.backends.base import DeviceError, DeviceFull
+from jaxbandits.engine.context import Context, worker_number
 from jaxbandits.engine.play.program import Code, Program, Signature, code_for, partitioned
 from jaxbandits.engine.runs import Batch, Outputs, Runs, Snapshot
 from jaxbandits.engine.tracing import PROGRAMS_KEPT
@@ -52,6 +55,56 @@ class Stretch(NamedTuple):
 
 
 def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda rounds: True) -> Stretch:
+    return _recovering(job, context, go_on, job.until or job.batch.horizon)
+
+
+def _recovering(job: Job, context: Context, go_on: Callable[[int], bool], stop: int) -> Stretch:
+    """Where the device fails, the job starts over: in halves, or on what stands in for it."""
+    try:
+        return _played(job, context, go_on, stop)
+    except DeviceError as error:
+        failure = type(error)(*error.args)  # without the frames, which hold the device's memory
+    if isinstance(failure, DeviceFull) and len(job.batch.numbers) > WARP:
+        return _in_halves(job, context, go_on, stop)
+    job.batch.program.backend.give_up(failure)
+    return _played(job, context, go_on, stop)
+
+
+def _in_halves(job: Job, context: Context, go_on: Callable[[int], bool], stop: int) -> Stretch:
+    program, count = job.batch.program, len(job.batch.numbers)
+    middle, reported = WARP * math.ceil(count / 2 / WARP), 0
+
+    def half(rows: slice, **changes: Any) -> Job:
+        snapshot = job.snapshot and job.snapshot.part(rows, program)
+        return job._replace(batch=job.batch.part(rows), snapshot=snapshot, **changes)
+
+    def go_on_at_half_speed(rounds: int) -> bool:
+        nonlocal reported
+        reported += rounds
+        return go_on(reported // 2 - (reported - rounds) // 2)
+
+    early = half(slice(middle), seconds=job.seconds / 2)
+    first = _recovering(early, context, go_on_at_half_speed, stop)
+    late = half(slice(middle, None), seconds=math.inf, stops_if_broken=False)
+    second = _recovering(late, context, go_on_at_half_speed, first.done)
+    if second.done < first.done:
+        raise KeyboardInterrupt  # the work was cancelled, and halves at two rounds are no state
+
+    def joined(*parts: Any) -> Any:
+        return jax.tree.map(lambda *x: np.concatenate(x), *parts)
+
+    snapshot = None
+    if first.snapshot and second.snapshot:
+        leaves = zip(
+            first.snapshot.leaves, second.snapshot.leaves, program.state_varies, strict=True
+        )
+        snapshot = Snapshot(first.done, [joined(x, y) if varies else x for x, y, varies in leaves])
+    by_run = "outputs", "broken", "constants"
+    whole = {name: joined(getattr(first, name), getattr(second, name)) for name in by_run}
+    return second._replace(snapshot=snapshot, seconds=first.seconds + second.seconds, **whole)
+
+
+def _played(job: Job, context: Context, go_on: Callable[[int], bool], stop: int) -> Stretch:
     runs = Runs(job.batch, context, job.snapshot, lambda: go_on(0))
     runs.judged_from, end = job.judged_from, job.until or job.batch.horizon
     program, width = job.batch.program, job.batch.width
@@ -63,9 +116,9 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
         is_hopeless = job.stops_if_broken and runs.broken.any()
         return go_on(rounds) and time.perf_counter() < deadline and not is_hopeless
 
-    outputs = runs.advance(end, job.record, has_more_to_do)
+    outputs = runs.advance(stop, job.record, has_more_to_do)
     snapshot = None if runs.done == end else runs.snapshot()
-    played_on = {"device": context.device.device_kind} | versions()
+    played_on = {"device": loop.device_kind} | versions()
     seconds = time.perf_counter() - began
     arithmetic = played_on | {"backend": loop.backend, "host": Target.host().chip}
     arithmetic["batch"] = f"{width} wide, varying {np.flatnonzero(program.varies).tolist()}"
@@ -73,21 +126,21 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
     return Stretch(runs.done, snapshot, outputs, runs.broken, played_on, *notes)
 
 
-def platform_of(executor: object) -> str:
-    """The kind of device on which its workers compute. One that cannot serve is refused."""
+def hardware_of(executor: object, backend: str) -> Hardware:
+    """What its workers compute on. One that cannot serve is refused."""
     if not isinstance(executor, Executor):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as Dask's "
             f"client.get_executor(); got {executor!r:.60}"
         )
-    theirs, platform = executor.submit(_version_and_platform).result()
+    theirs, hardware = executor.submit(_version_and_hardware, backend).result()
     if theirs != (ours := versions()["jaxbandits"]):
         raise ValueError(f"executor has jaxbandits {theirs}, and this process has {ours}")
-    return platform
+    return hardware
 
 
-def _version_and_platform() -> tuple[str, str]:
-    return versions()["jaxbandits"], Context.of("float64").device.platform
+def _version_and_hardware(backend: str) -> tuple[str, Hardware]:
+    return versions()["jaxbandits"], Hardware.here(backend)
 
 
 def pickled_code(code: Code) -> bytes:
@@ -103,14 +156,16 @@ def pickled_code(code: Code) -> bytes:
 def pickled_job(job: Job, code: bytes) -> bytes:
     """As bytes, so that the executor neither looks inside nor needs to pickle a user's class."""
     program, *inputs = job.batch
-    return pickle.dumps((code, program.backend, program.varies, inputs, job[1:]))
+    dtype = program.code.signature.dtype
+    return pickle.dumps((code, dtype, program.backend, program.varies, inputs, job[1:]))
 
 
 def play_pickled(payload: bytes) -> Stretch:
-    pickled, backend, varies, inputs, rest = pickle.loads(payload)
-    code = _unpickled_code(pickled)
-    context = Context.of(code.signature.dtype, backend.platform).on_own_device()
+    pickled, dtype, backend, varies, inputs, rest = pickle.loads(payload)
+    context = Context.of(dtype, backend.platform)
+    context = context.for_worker(worker_number()) if backend.devices > 1 else context
     with context.entered():
+        code = _unpickled_code(pickled)
         return play(Job(Batch(Program.of(code, backend, varies), *inputs), *rest), context)
 
 
@@ -118,9 +173,7 @@ def play_pickled(payload: bytes) -> Stretch:
 def _unpickled_code(pickled: bytes) -> Code:
     pair, shapes, settings, _ = pickle.loads(pickled)
     parameters = tuple(jax.ShapeDtypeStruct(*shape) for shape in shapes)
-    signature = Signature(partitioned(*pair)[1], parameters, *settings)
-    with Context.of(signature.dtype).entered():
-        return code_for(signature)
+    return code_for(Signature(partitioned(*pair)[1], parameters, *settings))
 
 
 class _Pickler(cloudpickle.Pickler):

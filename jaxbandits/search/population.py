@@ -1,6 +1,5 @@
 """A search's candidates, which differ only in their numbers, played on one compilation."""
 
-import functools
 from collections.abc import Iterator
 
 import jax
@@ -60,7 +59,7 @@ class Population:
     def start(self, leaves: list[np.ndarray], count: int) -> tuple[Constants, Review]:
         """Each candidate's constants, and its policy's review, with nothing played."""
         batches = self._batches(leaves, count, range(1), workers=1)
-        started = map(functools.partial(Runs, context=self._context), batches)
+        started = (Runs(batch.on_host, self._context) for batch in batches)
         return jax.tree.map(
             lambda *x: np.concatenate(x), *[(x.constants, x.review) for x in started]
         )

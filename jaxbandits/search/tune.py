@@ -52,7 +52,7 @@ def tune(
     executor: Executor | None = None,
     progress: bool | None = None,
     jump: bool = True,
-    backend: Literal["auto", "llvm", "xla"] = "auto",
+    backend: Literal["auto", "llvm", "cuda", "xla"] = "auto",
     maximise: bool = False,
     within: Within | None = None,
     tails: Tails = "any",

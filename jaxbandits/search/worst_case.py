@@ -61,7 +61,7 @@ def worst_case(
     executor: Executor | None = None,
     progress: bool | None = None,
     jump: bool = True,
-    backend: Literal["auto", "llvm", "xla"] = "auto",
+    backend: Literal["auto", "llvm", "cuda", "xla"] = "auto",
     within: Within | None = None,
     tails: Tails = "any",
 ) -> WorstCase:

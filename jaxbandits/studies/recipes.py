@@ -187,13 +187,10 @@ def _with_row_labels(
 
     columns: list[pd.Index] = []
     for wanted in 0, None:  # the first alone may be read where a later one cannot
-        with (
-            contextlib.suppress(ValueError),
-            warnings.catch_warnings(action="ignore"),
-        ):  # said already
-            columns = [
-                pd.Index(x) for _, x in read_table(path, **options | {"columns": wanted}).items()
-            ]
+        chosen: dict[str, Any] = options | {"columns": wanted}
+        # Its warnings were given when the table was first read.
+        with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            columns = [pd.Index(x) for _, x in read_table(path, **chosen).items()]
     for place, column in enumerate(columns):
         is_text, is_first = column.dtype.kind in "OM", place == 0
         is_id = column.dtype.kind in "iu" and re.search(r"(?i)(^|[ _])id$", str(column.name))

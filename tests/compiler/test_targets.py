@@ -60,39 +60,12 @@ def test_the_host_gets_its_widest_vectors(x64):
     assert ("zmm" if flags[0] else "ymm" if flags[1] else "xmm") in assembly(HOST)
 
 
-class Threads(compiler.CPU):
-    """Like a GPU: one lane, and runs that are stored side by side but played each by itself."""
-
-    platform = "cuda"
-
-    def stride(self, lanes):
-        return 8
-
-    def offset(self, b, group, var):
-        first = b.binary("mul", b.binary("udiv", group, 8), 8 * var.size)
-        return b.binary(
-            "mul", b.binary("add", first, b.binary("urem", group, 8)), var.dtype.itemsize
-        )
-
-    def load(self, text, vectorise):
-        launch = super().load(text, vectorise=False)
-        return lambda arrays, heap_bytes, groups: launch(arrays, heap_bytes, 8 * groups)
-
-
-THREADS = Threads(HOST.triple, HOST.chip, HOST.features)
-
-
-def test_a_target_with_another_memory_layout_needs_no_change_elsewhere(x64):
-    check(varied, *ARGUMENTS, target=THREADS, lanes=[1], ulps=256, floor=1)
-
-
-def test_the_targets_platform_chooses_the_branch(x64):
+def test_both_kernels_take_the_branch_for_a_cpu(x64):
     def chosen(x):
         return jax.lax.platform_dependent(x, cpu=jnp.negative, default=jnp.square)
 
     x = np.arange(3.0)
     assert (compiled(chosen, x)[0] == -x).all()
-    assert (compiled(chosen, x, target=THREADS, lanes=1)[0] == x**2).all()
     graph, _ = traced(lambda x: jax.lax.platform_dependent(x, tpu=jnp.sin, cuda=jnp.cos), [x])
     assert compiler.first_unsupported(graph).what == "the operation platform_index"
 

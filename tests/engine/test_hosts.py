@@ -1,6 +1,7 @@
 """A machine that lacks something: memory, `flock`, a working LLVM, or float64."""
 
 import errno
+import functools
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from helpers import Always, planned, small_env
 import jaxbandits as jb
 from jaxbandits import compiler
 from jaxbandits.engine import context, locks, options
-from jaxbandits.engine.backends import cpu_kernel
+from jaxbandits.engine.backends import Hardware, cpu_kernel
 
 
 def simulate(**options):
@@ -102,7 +103,7 @@ os._exit(0)
 def test_workers_tell_their_devices_apart_without_flock(tmp_path, monkeypatch, no_flock):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
-        assert [x.submit(context._worker_number).result() for x in (one, other)] == [0, 1]
+        assert [x.submit(context.worker_number).result() for x in (one, other)] == [0, 1]
 
 
 @pytest.mark.wide
@@ -124,9 +125,10 @@ def test_where_llvm_fails_xla_plays_with_one_warning(monkeypatch):
 
 
 def test_float64_on_a_tpu_is_said_to_be_emulated(monkeypatch, recwarn):
-    monkeypatch.setattr(options, "platform_of", lambda executor: "tpu")
-    options.Options.of("float32", executor=object())
-    options.Options.of("float64", "llvm", executor=object())
+    monkeypatch.setattr(options, "hardware_of", lambda *_: Hardware("tpu"))
+    plan = functools.partial(planned, small_env(), Always(), 2048, executor=object())
+    plan(dtype="float32")
+    plan(backend="llvm")
     assert not recwarn
     with pytest.warns(UserWarning, match="TPU has no float64.*dtype='float32'"):
-        options.Options.of("float64", executor=object())
+        plan()

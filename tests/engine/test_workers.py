@@ -108,7 +108,7 @@ def test_every_local_device_is_used(tmp_path):
     script = """
 import threading, jax, jaxbandits as jb
 from concurrent.futures import ThreadPoolExecutor
-from jaxbandits.engine.context import Context
+from jaxbandits.engine.context import Context, worker_number
 from jaxbandits.engine.runs import Runs
 used, advance = set(), Runs.advance
 
@@ -126,7 +126,7 @@ together = threading.Barrier(4)
 with ThreadPoolExecutor(4) as workers:
     def device(_):
         together.wait()
-        return Context.of("float64").on_own_device().device
+        return Context.of("float64").for_worker(worker_number()).device
 
     assert len(set(workers.map(device, range(4)))) == 4
     jb.simulate(env, jb.LinUCB(), horizon=5000, runs=64, backend="xla", executor=workers)

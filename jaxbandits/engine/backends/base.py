@@ -1,21 +1,31 @@
 """All that the engine asks of a back end. A new one subclasses these two."""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxbandits.compiler import Interface, Unsupported
-from jaxbandits.engine.context import Context
+from jaxbandits.engine.context import Context, cores
 from jaxbandits.engine.tracing import Traced
 
 Buffer = Any  # an array in a back end's own memory and layout
 
 _NARROWEST_ON_CPU, _WIDEST_ON_CPU = 16, 1024  # past the widest, Python's overhead is negligible
 _MOST_BYTES_ON_CPU = 2**28
+
+
+class DeviceError(RuntimeError):
+    """A device or its driver failed, or gave other runs than the CPU does."""
+
+
+class DeviceFull(DeviceError, MemoryError):
+    """A narrower batch might fit."""
 
 
 class Footprint(NamedTuple):
@@ -42,20 +52,34 @@ class Compiled(ABC):
 
     Attributes:
         backend: The name of the back end that compiled it.
+        device_kind: The name of the device's model.
         working_bytes: The host's memory that a call takes for its temporary arrays.
     """
 
     backend: ClassVar[str]
+    device_kind: str = "cpu"
     working_bytes: int
 
     @abstractmethod
     def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]: ...
+
+    def reach(self, played: int) -> int:
+        """Of a loop that has `played` so many rounds of a batch: how far its next call may go."""
+        return sys.maxsize
+
+    def advance(self, arguments: Sequence[Buffer], played: int) -> list[Buffer]:
+        """That call, after which it has `played` so many."""
+        return self(arguments)
 
     @abstractmethod
     def put(self, array: np.ndarray, varies: bool) -> Buffer: ...
 
     @abstractmethod
     def get(self, buffer: Buffer, varies: bool) -> np.ndarray: ...
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Buffer:
+        """An array that varies."""
+        return self.put(np.zeros(shape, dtype), True)
 
     def get_first(self, buffer: Buffer, count: int) -> np.ndarray:
         """Each run's first `count` entries. This serves if they lie along the buffer's axis 1."""
@@ -68,12 +92,28 @@ class Compiled(ABC):
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """`platform` is JAX's name for the kind of device that it computes on, such as "cpu"."""
+    """`platform` names the kind of device that JAX computes on for it, such as "cpu"."""
 
     name: ClassVar[str]  # as `backend=` takes it
     title: ClassVar[str]  # as messages call it
     repeats_exactly: ClassVar[bool] = False  # whether a run has the same bits in any batch
+    draws_ahead: ClassVar[bool] = True  # whether it gains by drawing several rounds' noise at once
     platform: str
+
+    @property
+    def on_host(self) -> "Backend":
+        """The one for work that is too small to be worth a launch, such as one run's."""
+        return self
+
+    @property
+    def devices(self) -> int:
+        """How many this process has."""
+        return len(jax.local_devices(backend=self.platform))
+
+    @property
+    def workers(self) -> int:
+        """How many batches it plays at once."""
+        return max(self.devices, cores() if self.platform == "cpu" else 1)
 
     @abstractmethod
     def lacks(self, traced: Traced) -> Unsupported | None:
@@ -85,8 +125,12 @@ class Backend(ABC):
     ) -> Compiled:
         """For batches of up to `width` runs. Speed hardly matters for code that `runs_once`."""
 
+    def give_up(self, error: DeviceError) -> None:
+        """Have another back end stand in from now on, or else raise."""
+        raise error
+
     def failure(self, traced: Traced) -> str | None:
-        """A warning, if it failed to compile that function and another back end stood in."""
+        """A warning, if it failed at that function and another back end stood in."""
         return None
 
     def rows_played(self, width: int, runs: int) -> int:

@@ -1,4 +1,4 @@
-"""XLA: `jit(vmap(...))`. It is the reference, the fallback, and the way onto accelerators."""
+"""XLA: `jit(vmap(...))`. It is the reference, the fallback, and serves any accelerator."""
 
 import functools
 import math
@@ -38,7 +38,7 @@ class XLA(Backend):
         self, traced: Traced, interface: Interface, width: int, context: Context, runs_once: bool
     ) -> Compiled:
         with traced.compiling:
-            return _compiled(traced, interface, width, context)
+            return _compiled(traced, interface, width, context.on(self.platform))
 
     def ideal_width(self, footprint: Footprint) -> int:
         if self.platform == "cpu":
@@ -59,6 +59,7 @@ class _Vmapped(Compiled):
         with context.entered():
             lowered = jax.jit(function, donate_argnums=interface.in_place).lower(*shapes)
             self.executable, self._width = lowered.compile(), width
+        self._device, self.device_kind = context.device, context.device.device_kind
         memory = self.executable.memory_analysis() if context.device.platform == "cpu" else None
         self.working_bytes = memory.temp_size_in_bytes if memory else 0
 
@@ -68,7 +69,8 @@ class _Vmapped(Compiled):
     def put(self, array: np.ndarray, varies: bool) -> jax.Array:
         """Always a copy, since the loop writes over its state."""
         rows = np.arange(self._width)
-        return jax.device_put(array.take(rows, axis=0, mode="clip") if varies else np.array(array))
+        copy = array.take(rows, axis=0, mode="clip") if varies else np.array(array)
+        return jax.device_put(copy, self._device)
 
     def get(self, buffer: jax.Array, varies: bool) -> np.ndarray:
         return np.array(buffer)

@@ -65,6 +65,7 @@ class Signature(NamedTuple):
     dtype: str
     probes: Probes = ()
     told: Told = ()
+    draws_ahead: bool = True  # the noise of several rounds at once
     records_holds: bool = False  # for a replay: a run that jumps records the end of every hold
 
 
@@ -94,7 +95,8 @@ class Code:
 
         noise = self._draw.eval_shape(parameters, *self._fixed, count)
         fitting = _NOISE_BYTES // max(nbytes(noise), 1)
-        self._block = 1 if signature.jumps else min(max(fitting, 1), _LONGEST_NOISE_BLOCK)
+        longest = _LONGEST_NOISE_BLOCK if signature.draws_ahead and not signature.jumps else 1
+        self._block = min(max(fitting, 1), longest)
         self.noise_bytes = self._block * nbytes(noise)
         self._traced: dict[str, Array] = {}  # a run that jumps keeps these in its state
         if not signature.jumps:
