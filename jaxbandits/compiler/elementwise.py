@@ -7,15 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jax import lax
 
-from jaxbandits.compiler.builder import Builder, Value, constant, element_type
-from jaxbandits.compiler.ir import BOOL, F32, U32, U64, Op
+from jaxbandits.compiler.builder import Builder, Value, element_type
+from jaxbandits.compiler.ir import BOOL, U32, U64, Op
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
-_C_FUNCTIONS = frozenset(
-    {"sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh"}
-    | {"acosh", "atanh", "expm1", "cbrt", "pow", "erf", "erfc", "lgamma", "nextafter"}
-)
 
 
 def add(b: Builder, x: Value, y: Value) -> Value:
@@ -97,16 +93,16 @@ def _absolute(b: Builder, x: Value) -> Value:
     return b.intrinsic("fabs", x) if x.dtype.kind == "f" else b.intrinsic("abs", x, flag=False)
 
 
-def _divide(code: str, b: Builder, x: Value, y: Value) -> Value:
-    """For integers x / 0 is -1, x % 0 is x, and the least integer over -1 is itself."""
+def _divide(b: Builder, x: Value, y: Value) -> Value:
+    """For integers x / 0 is -1, and the least integer over -1 is itself."""
     if x.dtype.kind == "f":
-        return b.binary(f"f{code}", x, y)
+        return b.binary("fdiv", x, y)
     traps = by_zero = b.compare("eq", y, 0)
     if x.dtype.kind == "i":
         is_least = b.compare("eq", x, np.iinfo(x.dtype).min)
         traps = b.binary("or", by_zero, b.binary("and", is_least, b.compare("eq", y, -1)))
-    answer = b.binary(("s" if x.dtype.kind == "i" else "u") + code, x, b.select(traps, 1, y))
-    return b.select(by_zero, -1 if code == "div" else x, answer)
+    answer = b.binary("sdiv" if x.dtype.kind == "i" else "udiv", x, b.select(traps, 1, y))
+    return b.select(by_zero, -1, answer)
 
 
 def _shift(code: str, b: Builder, x: Value, places: Value) -> Value:
@@ -152,26 +148,6 @@ def _threefry(b: Builder, pairs: Sequence[Sequence[Value]]) -> list[Value]:
     return [b.binary("or", b.binary("shl", x, 32), y) for x, y in wide]
 
 
-def _c_function(name: str, b: Builder, *operands: Value) -> Value:
-    """The C library's function of that name, called for each lane in turn."""
-    dtype = operands[0].dtype
-    values = b.alike(*(convert(b, x, dtype) for x in operands))  # a power may be an integer
-    kind, name = element_type(dtype), name + "f" * (dtype == F32)
-
-    def called(*texts: str) -> str:
-        return b.emit(b.call(name, kind, *((kind, text) for text in texts)) + " nounwind readnone")
-
-    if not values[0].varies:
-        return Value(called(*(x.text for x in values)), dtype)
-
-    def fill(lane: Value, totals: list[Value]) -> list[Value]:
-        one = called(*(b.emit(f"extractelement {b.typed(x)}, {b.typed(lane)}") for x in values))
-        filled = b.emit(f"insertelement {b.typed(totals[0])}, {kind} {one}, {b.typed(lane)}")
-        return [Value(filled, dtype, True)]
-
-    return b.repeat(b.lanes, fill, [b.splat(constant(0, dtype))])[0]
-
-
 def _method(method: Callable[..., Value], name: str, **options: bool) -> Callable[..., Value]:
     return lambda b, *values: method(b, name, *values, **options)
 
@@ -182,8 +158,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "sub": _subtract,
     "neg": _negate,
     "abs": _absolute,
-    "div": functools.partial(_divide, "div"),
-    "rem": functools.partial(_divide, "rem"),
+    "div": _divide,
     "max": functools.partial(extreme, "gt"),
     "min": functools.partial(extreme, "lt"),
     "not": lambda b, x: b.binary("xor", x, 1 if x.dtype == BOOL else -1),
@@ -197,7 +172,6 @@ _RULES: dict[str, Callable[..., Value]] = {
     **{name: _method(Builder.binary, name) for name in ("and", "or", "xor")},
     **{name: _method(Builder.compare, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{name: _method(Builder.intrinsic, name) for name in ("sqrt", "floor", "ceil")},
-    **{name: functools.partial(_c_function, name) for name in _C_FUNCTIONS},
 }
 ELEMENTWISE = frozenset(
     {*_RULES, "threefry", "fma", "mul", "round", "convert_element_type", "bitcast_convert_type"}
@@ -231,4 +205,4 @@ def _element(b: Builder, op: Op, *values: Value) -> Value:
 
 def instructions(op: Op) -> int:
     """Roughly how many it takes for one element."""
-    return 70 if op.name == "threefry" else 20 if op.name in _C_FUNCTIONS else 1
+    return 70 if op.name == "threefry" else 1

@@ -13,14 +13,27 @@ import jax
 from jax._src.interpreters import mlir
 from jax.extend.core import ClosedJaxpr
 
-from jaxbandits.compiler.expansions import arrays, functions, linalg, loops, random
+from jaxbandits.compiler.expansions import (
+    arithmetic,
+    arrays,
+    elementary,
+    hyperbolic,
+    linalg,
+    loops,
+    random,
+    special,
+    trigonometric,
+)
 from jaxbandits.compiler.ir import U64, holds_keys, holds_other_keys
 
+_FUNCTIONS = arithmetic, elementary, hyperbolic, trigonometric, special
 EXPANSIONS: dict[str, Callable] = {
     name: function
-    for module in (arrays, functions, linalg, loops, random)
+    for module in (*_FUNCTIONS, arrays, linalg, loops, random)
     for name, function in module.EXPANSIONS.items()
 }
+# Those in which an element depends only on the operands' elements at its own place.
+ELEMENTWISE_EXPANSIONS = frozenset(name for module in _FUNCTIONS for name in module.EXPANSIONS)
 
 
 def expansion_of(equation: Any) -> ClosedJaxpr | None:
