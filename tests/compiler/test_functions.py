@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
-from compiled import HOST, compiled, traced, wide_but
+from compiled import HOST, compiled, traced, wide, wide_but
 from jax import lax
 
 from jaxbandits import compiler
@@ -201,6 +201,12 @@ def test_a_rare_path_changes_nothing_for_other_runs_and_elements():
     is_huge = np.arange(x.size).reshape(x.shape) % 11 == 0
     found = np.array(compiled(both, np.r_[x, np.where(is_huge, 1e30, x)]))
     assert_identical(found[:, :64][:, ~is_huge], found[:, 64:][:, ~is_huge])
+
+
+@pytest.mark.parametrize("shape", [(2, 3), *map(wide, [(1, 1), (0,), (40, 7)])])
+def test_huge_angles_in_an_array_of_any_shape(shape):
+    x = np.float32(of_every_size(np.random.default_rng(0), np.float32, (6, *shape)))
+    np.testing.assert_allclose(compiled(jnp.tan, x)[0], np.tan(x.astype(float)), 1e-6)
 
 
 def everything(x):

@@ -173,8 +173,7 @@ def _rough_cbrt(x: Array) -> Array:
 def cbrt(x: Array) -> Array:
     """Halley's steps, and then one of Newton's in pairs, which makes an exact root exact."""
     size = lax.abs(x)
-    scale = jnp.where(size > 1, np.array(2.0**-20, x.dtype), 2.0**20)  # away from the range's ends
-    cube = size * (scale * scale * scale)
+    cube = jnp.where(size > 1, size * 2.0**-60, size * 2.0**60)  # away from the range's ends
     root = _rough_cbrt(cube)
     for _ in range(2 if x.dtype == np.float64 else 1):
         found = root * root * root
@@ -182,7 +181,8 @@ def cbrt(x: Array) -> Array:
     square = pairs.product(root, root).balanced()
     high, low = pairs.product(square.high, root).plus(square.low * root)
     root -= ((high - cube) + low) / (3 * square.high)
-    return jnp.where((size > 0) & (size < np.inf), times_sign(root / scale, x), x)
+    root = jnp.where(size > 1, root * 2.0**20, root * 2.0**-20)
+    return jnp.where((size > 0) & (size < np.inf), times_sign(root, x), x)
 
 
 EXPANSIONS = {

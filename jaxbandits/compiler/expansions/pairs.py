@@ -44,7 +44,8 @@ def half_digits(dtype: np.dtype) -> int:
 
 def halves(x: Array) -> Pair:
     """Its first `half_digits` binary digits, and the rest."""
-    high = from_bits(bits_of(x) & -(1 << np.finfo(x.dtype).nmant + 1 - half_digits(x.dtype)))
+    dropped = np.finfo(x.dtype).nmant + 1 - half_digits(x.dtype)
+    high = from_bits(bits_of(x) & -(2**dropped))
     return Pair(high, x - high)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import jax.numpy as jnp
@@ -18,6 +19,7 @@ from jaxbandits.compiler.expansions.floats import (
     real,
     times_sign,
 )
+from jaxbandits.compiler.expansions.loops import repeat, row, with_row
 from jaxbandits.compiler.expansions.pairs import Pair, ordered_sum
 
 _PI_DIGITS = 1300  # binary ones: the largest exponent, three words more, and some to spare
@@ -60,7 +62,7 @@ def _turns_per_unit(dtype: np.dtype) -> np.ndarray:
     turns = int(2 ** (info.maxexp + 3 * info.bits - info.nmant) / (4 * _right_angle()))
     shifts = [[info.maxexp - k + i * info.bits for k in range(info.maxexp)] for i in (2, 1, 0)]
     mask = 2**info.bits - 1
-    return np.array([[turns >> n & mask for n in row] for row in shifts], f"uint{info.bits}")
+    return np.array([[turns >> n & mask for n in word] for word in shifts], f"uint{info.bits}")
 
 
 def _high_word(x: Array, y: Array) -> Array:
@@ -68,39 +70,51 @@ def _high_word(x: Array, y: Array) -> Array:
     half = 4 * x.dtype.itemsize
     mask = x.dtype.type(2**half - 1)
     (a, b), (c, d) = ((word >> half, word & mask) for word in (x, y))
-    cross = a * d + (b * d >> half)
-    return a * c + (cross >> half) + (b * c + (cross & mask) >> half)
+    cross = a * d + ((b * d) >> half)
+    return a * c + (cross >> half) + ((b * c + (cross & mask)) >> half)
 
 
 def _reduced_huge(size: Array) -> Reduced:
     """Payne and Hanek's way: in turns and in integers, where whole turns overflow and are gone."""
     info, table = np.finfo(size.dtype), _turns_per_unit(size.dtype)
     m, exponent = decomposed(size)
-    units = (bits_of(m) & 2**info.nmant - 1 | 2**info.nmant).astype(table.dtype)
-    first, second, third = (jnp.take(row, exponent, mode="clip") for row in table)
+    units = ((bits_of(m) & (2**info.nmant - 1)) | 2**info.nmant).astype(table.dtype)
+    first, second, third = (jnp.take(words, exponent, mode="clip") for words in table)
     carried = _high_word(units, third)
     low = units * second + carried
     high = units * first + _high_word(units, second) + (low < carried).astype(table.dtype)
-    k = (high >> info.bits - 3) + 1 >> 1
+    k = ((high >> (info.bits - 3)) + 1) >> 1  # the nearest quarter of a turn
     signed = lax.bitcast_convert_type(high << 2, bits_of(m).dtype) >> 2
 
-    half = info.bits // 2  # half a word fits in a float
-    digits = signed >> half, signed & 2**half - 1, low >> half, low & 2**half - 1
+    half, mask = info.bits // 2, 2 ** (info.bits // 2) - 1  # half a word fits in a float
+    digits = signed >> half, signed & mask, low >> half, low & mask
     a, b, c, d = (x.astype(size.dtype) * 2.0 ** (2 - half * i) for i, x in enumerate(digits, 1))
     upper = ordered_sum(a, b)
     fraction = ordered_sum(upper.high, c).plus(upper.low + d).balanced()
     return k.astype(np.int32), pairs.times(fraction, pairs.constant(_right_angle(), size.dtype))
 
 
-def _reduced(size: Array) -> Reduced:
-    k, rest = _reduced_moderate(size)
-    is_huge = (size > 2.0 ** pairs.half_digits(size.dtype)) & (size < np.inf)
+def _periodic(function: Callable[[Array, Pair], Array], x: Array) -> Array:
+    """A function of the reduced |x|. Huge elements take turns, or their code would be unrolled."""
 
-    def corrected() -> Reduced:
-        far_k, far_rest = _reduced_huge(size)
-        return jnp.where(is_huge, far_k, k), pairs.where(is_huge, far_rest, rest)
+    def is_huge(x: Array) -> Array:
+        return (lax.abs(x) > 2.0 ** pairs.half_digits(x.dtype)) & lax.is_finite(x)
 
-    return lax.cond(is_huge.any(), corrected, lambda: (k, rest))
+    def corrected(x: Array, value: Array) -> Array:
+        return jnp.where(is_huge(x), function(*_reduced_huge(lax.abs(x))), value)
+
+    def all_corrected() -> Array:
+        if x.size <= 1:
+            return corrected(x, values)
+        flat = x.ravel()
+
+        def step(i: Array, found: Array) -> Array:
+            return with_row(found, i, corrected(row(flat, i), row(found, i)))
+
+        return repeat(x.size, step, values.ravel()).reshape(x.shape)
+
+    values = function(*_reduced_moderate(lax.abs(x)))
+    return lax.cond(is_huge(x).any(), all_corrected, lambda: values)
 
 
 def _sine_and_cosine(angle: Pair) -> tuple[Pair, Pair]:
@@ -129,16 +143,15 @@ def _tangent(k: Array, rest: Pair) -> Array:
 
 
 def sin(x: Array) -> Array:
-    return times_sign(_sine(*_reduced(lax.abs(x))), x)
+    return times_sign(_periodic(_sine, x), x)
 
 
 def cos(x: Array) -> Array:
-    k, rest = _reduced(lax.abs(x))
-    return _sine(k + 1, rest)
+    return _periodic(lambda k, rest: _sine(k + 1, rest), x)
 
 
 def tan(x: Array) -> Array:
-    value = times_sign(_tangent(*_reduced(lax.abs(x))), x)
+    value = times_sign(_periodic(_tangent, x), x)
     return jnp.where(lax.abs(x) < np.finfo(x.dtype).eps, x, value)
 
 
@@ -149,8 +162,9 @@ def tan_of_moderate(x: Array) -> Array:
 
 def _first_octant(small: Array, large: Array) -> tuple[Array, Pair]:
     """atan(small / large), as 0 or 1 times pi / 4 and a rest, whose tangent is at most 1/2."""
+    # Scaled so that their sum does not overflow, nor their halves underflow.
     middle = 2.0 ** (np.finfo(small.dtype).maxexp // 2)
-    scale = jnp.where(large > middle, np.array(0.25, small.dtype), middle / 4)  # from the ends
+    scale = jnp.where(large > middle, np.array(0.25, small.dtype), middle / 4)
     small, large, zero = small * scale, large * scale, jnp.zeros_like(small)
     is_turned = small + small > large
     below = ordered_sum(large, jnp.where(is_turned, small, 0))
