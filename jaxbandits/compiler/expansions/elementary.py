@@ -17,6 +17,7 @@ from jaxbandits.compiler.expansions.floats import (
     bits_of,
     clipped,
     decomposed,
+    digits,
     from_bits,
     horner,
     is_odd,
@@ -27,6 +28,7 @@ from jaxbandits.compiler.expansions.floats import (
     real,
     scaled,
     times_sign,
+    truncated,
 )
 from jaxbandits.compiler.expansions.pairs import Pair, exact_sum, ordered_sum
 
@@ -171,16 +173,15 @@ def _rough_cbrt(x: Array) -> Array:
 
 
 def cbrt(x: Array) -> Array:
-    """Halley's steps, and then one of Newton's in pairs, which makes an exact root exact."""
+    """A step of Halley's, cut short so that its cube is exact, and then the binomial series."""
     size = lax.abs(x)
     cube = jnp.where(size > 1, size * 2.0**-60, size * 2.0**60)  # away from the range's ends
     root = _rough_cbrt(cube)
-    for _ in range(2 if x.dtype == np.float64 else 1):
-        found = root * root * root
-        root *= (found + 2 * cube) / (2 * found + cube)
-    square = pairs.product(root, root).balanced()
-    high, low = pairs.product(square.high, root).plus(square.low * root)
-    root -= ((high - cube) + low) / (3 * square.high)
+    found = root * root * root
+    root = truncated(root * ((found + 2 * cube) / (2 * found + cube)), digits(x.dtype) // 3)
+    found = root * root * root
+    excess = (cube - found) / found
+    root += root * excess * horner(excess, [-10 / 243, 5 / 81, -1 / 9, 1 / 3])
     root = jnp.where(size > 1, root * 2.0**20, root * 2.0**-20)
     return jnp.where((size > 0) & (size < np.inf), times_sign(root, x), x)
 

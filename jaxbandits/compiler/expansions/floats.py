@@ -38,6 +38,16 @@ def from_bits(bits: Array) -> Array:
     return lax.bitcast_convert_type(bits, np.dtype(f"float{8 * bits.dtype.itemsize}"))
 
 
+def digits(dtype: np.dtype) -> int:
+    """The binary ones of a float's significand."""
+    return np.finfo(dtype).nmant + 1
+
+
+def truncated(x: Array, kept: int) -> Array:
+    """With only its first `kept` binary digits."""
+    return from_bits(bits_of(x) & -(2 ** (digits(x.dtype) - kept)))
+
+
 def times_sign(value: Array, x: Array) -> Array:
     """-0 counts as negative."""
     bits = bits_of(x)

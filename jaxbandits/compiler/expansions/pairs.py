@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbandits.compiler.expansions.floats import bits_of, from_bits
+from jaxbandits.compiler.expansions.floats import digits, truncated
 
 
 class Pair(NamedTuple):
@@ -39,13 +39,12 @@ def where(flag: Array, x: Pair, y: Pair) -> Pair:
 
 
 def half_digits(dtype: np.dtype) -> int:
-    return (np.finfo(dtype).nmant + 1) // 2
+    return digits(dtype) // 2
 
 
 def halves(x: Array) -> Pair:
     """Its first `half_digits` binary digits, and the rest."""
-    dropped = np.finfo(x.dtype).nmant + 1 - half_digits(x.dtype)
-    high = from_bits(bits_of(x) & -(2**dropped))
+    high = truncated(x, half_digits(x.dtype))
     return Pair(high, x - high)
 
 

@@ -13,6 +13,7 @@ from jaxbandits.compiler.expansions import pairs
 from jaxbandits.compiler.expansions.floats import (
     bits_of,
     decomposed,
+    digits,
     horner,
     nearest_whole,
     powers_down,
@@ -48,8 +49,8 @@ def _pieces(number: Fraction, *places: int) -> list[float]:
 
 def _reduced_moderate(size: Array) -> Reduced:
     """Cody and Waite's way. Below 2^`half_digits`, the first three products are exact."""
-    digits, half = np.finfo(size.dtype).nmant + 1, pairs.half_digits(size.dtype)
-    first, second, third, last = _pieces(_right_angle(), half - 1, digits, digits + half + 1)
+    whole, half = digits(size.dtype), pairs.half_digits(size.dtype)
+    first, second, third, last = _pieces(_right_angle(), half - 1, whole, whole + half + 1)
     k = nearest_whole(size * (2 / math.pi))
     rest = ordered_sum(size - k * first - k * second, k * -third).plus(k * -last)
     return k.astype(np.int32), rest.balanced()
@@ -87,8 +88,8 @@ def _reduced_huge(size: Array) -> Reduced:
     signed = lax.bitcast_convert_type(high << 2, bits_of(m).dtype) >> 2
 
     half, mask = info.bits // 2, 2 ** (info.bits // 2) - 1  # half a word fits in a float
-    digits = signed >> half, signed & mask, low >> half, low & mask
-    a, b, c, d = (x.astype(size.dtype) * 2.0 ** (2 - half * i) for i, x in enumerate(digits, 1))
+    parts = signed >> half, signed & mask, low >> half, low & mask
+    a, b, c, d = (x.astype(size.dtype) * 2.0 ** (2 - half * i) for i, x in enumerate(parts, 1))
     upper = ordered_sum(a, b)
     fraction = ordered_sum(upper.high, c).plus(upper.low + d).balanced()
     return k.astype(np.int32), pairs.times(fraction, pairs.constant(_right_angle(), size.dtype))
