@@ -14,6 +14,7 @@ from jaxbandits.compiler.expansions.floats import (
     bits_of,
     decomposed,
     digits,
+    from_bits,
     horner,
     nearest_whole,
     powers_down,
@@ -99,10 +100,10 @@ def _periodic(function: Callable[[Array, Pair], Array], x: Array) -> Array:
     """A function of the reduced |x|. Huge elements take turns, or their code would be unrolled."""
 
     def is_huge(x: Array) -> Array:
-        return (lax.abs(x) > 2.0 ** pairs.half_digits(x.dtype)) & lax.is_finite(x)
+        return lax.abs(x) > 2.0 ** pairs.half_digits(x.dtype)
 
     def corrected(x: Array, value: Array) -> Array:
-        return jnp.where(is_huge(x), function(*_reduced_huge(lax.abs(x))), value)
+        return jnp.where(is_huge(x) & lax.is_finite(x), function(*_reduced_huge(lax.abs(x))), value)
 
     def all_corrected() -> Array:
         if x.size <= 1:
@@ -133,7 +134,8 @@ def _sine_and_cosine(angle: Pair) -> tuple[Pair, Pair]:
 
 def _sine(k: Array, rest: Pair) -> Array:
     value = pairs.where(k & 1 == 0, *_sine_and_cosine(rest)).rounded()
-    return jnp.where(k & 2 == 0, value, -value)
+    bits = bits_of(value)  # the second bit of k flips the sign
+    return from_bits(bits ^ ((k.astype(bits.dtype) >> 1) << (8 * bits.dtype.itemsize - 1)))
 
 
 def _tangent(k: Array, rest: Pair) -> Array:
