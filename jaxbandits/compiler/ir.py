@@ -69,6 +69,7 @@ class Op:
     blocks: list[Block] = field(default_factory=list)
     source: JaxprEqn | None = None  # the jaxpr equation that it came from, for messages
     has_effect: bool = False
+    always_ends: bool = False  # known of a loop or a branch inside a function such as sin
 
     def reads(self) -> list[Var]:
         captured = dict.fromkeys(var for block in self.blocks for var in block.captured)

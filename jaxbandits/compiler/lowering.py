@@ -15,7 +15,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from jaxbandits.compiler.elementwise import ELEMENTWISE
 from jaxbandits.compiler.emitter import WRITERS
-from jaxbandits.compiler.expansions import expansion_of
+from jaxbandits.compiler.expansions import ELEMENTWISE_EXPANSIONS, expansion_of
 from jaxbandits.compiler.ir import (
     F32,
     F64,
@@ -136,7 +136,10 @@ class _Inliner:
             is_core = False
         if not is_core and (expansion := expansion_of(equation)) is not None:
             call = None if name in ("scan", "while") else equation  # loops hold the user's code
-            return self._inline(expansion, inputs, source or call)
+            first, outputs = len(self._ops), self._inline(expansion, inputs, source or call)
+            for op in self._ops[first:] if name in ELEMENTWISE_EXPANSIONS else ():
+                op.always_ends = True
+            return outputs
 
         if name == "gather" and holds_keys(equation.outvars[0].aval):  # fill both of their words
             params = params | {"fill_value": int(params["fill_value"] or 0) * (2**32 + 1)}

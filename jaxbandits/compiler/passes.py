@@ -1,7 +1,7 @@
 """Rewrites that make a graph cheaper to run, and the analysis of what differs between runs."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from jaxbandits.compiler.ir import Block, Op, Var
@@ -82,8 +82,8 @@ class _Scope(NamedTuple):
 class _Hoister:
     """Computes nothing twice, and moves out of each loop what is the same in all its passes.
 
-    Moving is safe even out of a branch, since no operation of the core can fail. Loops stay where
-    they are, because one that a branch guards might never end.
+    Moving is safe even out of a branch, since no operation of the core can fail. A user's loops
+    stay where they are, because one that a branch guards might never end.
     """
 
     def __init__(self, aliases: dict[Var, Var]) -> None:
@@ -113,14 +113,23 @@ class _Hoister:
             if earlier := next((s.computed[key] for s in self._scopes if key in s.computed), None):
                 self._aliases.update(zip(op.outputs, earlier.outputs, strict=True))
                 return
-            needed = max((self._depths.get(var, 0) for var in op.inputs), default=0)
-            if op.name not in ("while", "cond"):
+            if op.always_ends or op.name not in ("while", "cond"):
+                depths = (self._depths.get(var, 0) for var in _all_read(op))
+                needed = max(
+                    (x for x in depths if x <= depth), default=0
+                )  # deeper ones are its own
                 depth = next(
                     (i for i in range(needed, depth) if self._scopes[i + 1].is_loop), depth
                 )
             self._scopes[depth].computed[key] = op
         self._scopes[depth].ops.append(op)
         self._depths |= dict.fromkeys(op.outputs, depth)
+
+
+def _all_read(op: Op) -> Iterator[Var]:
+    yield from op.inputs
+    for block in op.blocks if op.name != "scatter" else ():
+        yield from (*block.results, *(var for inner in block.ops for var in _all_read(inner)))
 
 
 def _identity(op: Op, local: dict[Var, int]) -> tuple:

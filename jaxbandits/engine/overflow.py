@@ -20,6 +20,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from jaxtyping import PyTree
 
 from jaxbandits.compiler.elementwise import ELEMENTWISE
+from jaxbandits.compiler.expansions import ELEMENTWISE_EXPANSIONS
 from jaxbandits.compiler.expansions.loops import scan_parts
 from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.tracing import Traced, called_by
@@ -30,7 +31,7 @@ _MAY_WRAP = frozenset(
     {"add", "sub", "mul", "integer_pow", "square", "shift_left", "convert_element_type"}
     | {"reduce_sum", "reduce_prod", "cumsum", "cumprod", "dot_general", "scatter-add"}
 )
-_AT_EACH_PLACE = ELEMENTWISE | {"integer_pow", "square", "sign", "exp", "log", "log1p", "rsqrt"}
+_AT_EACH_PLACE = ELEMENTWISE | ELEMENTWISE_EXPANSIONS
 _KEPT_WHOLE = "custom_jvp_call", "custom_vjp_call", "remat2"  # for the sake of their derivatives
 _JAX, _NONE = str(Path(jax.__file__).parent), np.int32(0)
 _ADVICE = "Compute in floats, as in (1.0 * t)**2, or in unsigned integers if it is meant to wrap"

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
-from compiled import assert_same, check, compiled, reference, wide_but
+from compiled import ON_GPU, assert_same, check, compiled, reference, wide_but
 from jax import lax
 from jax.scipy import special
 
@@ -179,6 +179,10 @@ def test_special_functions_at_their_poles():
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_subnormal_numbers_are_zero_inside_as_in_xla_and_not_afterwards(dtype):
     tiny = np.finfo(dtype).tiny
+    if ON_GPU and dtype == np.float64:  # which has no such mode, so they must be right instead
+        x = tiny / 4.0 ** np.arange(20)
+        assert_same(compiled(lambda x: (x * 0.25, jnp.log(x)), x), [x * 0.25, np.log(x)], ulps=2)
+        return
     agree([lambda x: x * 0.25, lambda x: x > 0, jnp.log], np.array([tiny, tiny / 4], dtype), ulps=2)
     assert tiny / 4 > 0
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import traced
+from compiled import check, traced
 from jax import lax
 
 from jaxbandits import compiler
@@ -38,3 +38,16 @@ def test_a_fingerprint_follows_the_operations_and_constants_and_not_the_function
     assert fingerprint(np.arange(4.0), lax.add) == first
     assert fingerprint(np.arange(4.0), lax.sub) != first
     assert fingerprint(np.array([0, 1, 2, 4.0]), lax.add) != first
+
+
+def test_a_sine_or_a_remainder_that_a_loop_does_not_change_moves_out_of_it(x64):
+    def looped(angles, x):
+        def step(_, x):
+            return jnp.exp(jnp.cos(angles) % 0.3) * x + jnp.sin(x)
+
+        return jax.lax.fori_loop(0, 3, step, x)
+
+    arguments = np.array([[1.0, 1e30], [2, 3]]), np.ones((2, 2))
+    check(looped, *arguments, ulps=64)
+    body = traced(looped, arguments)[0].ops[-1].blocks[1]
+    assert [op.name for op in body.ops if op.blocks] == ["cond"]

@@ -18,7 +18,7 @@ TABLE = np.arange(320.0).reshape(40, 8)
 
 
 def varied(x, seed):
-    """With random bits, a gather of rows and of elements, a scatter, a branch and a C function."""
+    """With random bits, a gather of rows and of elements, a scatter, a branch and a sine."""
     row = jax.random.randint(jax.random.key(seed), (), 0, 40)
     y = jax.lax.cond(row > 20, lambda: x.at[row].add(1), lambda: jnp.sin(x))
     return jnp.asarray(TABLE)[row] @ y[:8], y[row], jnp.exp(y).argmax()

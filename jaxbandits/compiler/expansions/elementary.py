@@ -124,7 +124,13 @@ def _precise_log(x: Array) -> Pair:
 
 def log(x: Array) -> Array:
     edge = jnp.where(x == 0, -np.inf, jnp.where(x > 0, x, np.nan))
-    return jnp.where((x > 0) & (x < np.inf), log_of_positive(x), edge)
+    if x.dtype == np.float64:  # on a GPU, a subnormal number is not taken as zero
+        is_subnormal = x < np.finfo(x.dtype).tiny
+        value = log_of_positive(jnp.where(is_subnormal, x * 2.0**54, x))
+        value -= jnp.where(is_subnormal, 54 * math.log(2), 0)
+    else:
+        value = log_of_positive(x)
+    return jnp.where((x > 0) & (x < np.inf), value, edge)
 
 
 def corrected_log1p(x: Array, log: Callable[[Array], Array] = log) -> Array:
