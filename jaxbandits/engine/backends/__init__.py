@@ -54,6 +54,8 @@ def backends_for(name: str, hardware: Hardware, runs: float) -> tuple[Backend, .
 
 def backend_to_repeat(played_by: str, plays_many_here: bool) -> str:
     """The `backend=` for a replay, or for further runs. A kernel may lack a new probe."""
-    if played_by == CudaKernel.name and plays_many_here and Hardware.here(played_by).gpus:
-        return played_by
+    if played_by == CudaKernel.name and plays_many_here:
+        platform, gpus, _ = Hardware.here(played_by)
+        if gpus and platform == "cpu":  # where "auto" would not look for them
+            return played_by
     return XLA.name if played_by == XLA.name else "auto"

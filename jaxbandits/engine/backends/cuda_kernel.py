@@ -143,7 +143,7 @@ class _InThreads(Compiled):
         groups = arguments[self._interface.arguments.index(True)].shape[0]
         if self._rounds_checked >= min(played, _ROUNDS_CHECKED):
             return self._launch(given, groups)
-        group = -played % groups if self._rounds_checked else groups - 1
+        group = int(np.random.default_rng(played).integers(groups))
         places = np.linspace(0, self._stride - 1, RUNS_COMPARED).astype(int)
 
         def sampled(buffer: DeviceArray | _Shared) -> np.ndarray:
