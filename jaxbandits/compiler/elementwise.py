@@ -111,6 +111,8 @@ def _shift(code: str, b: Builder, x: Value, places: Value) -> Value:
     fits = b.binary("icmp ult", places, bits)._replace(dtype=BOOL)
     if code == "ashr":
         return b.binary(code, x, b.select(fits, places, bits - 1))
+    if bits == 64:  # or LLVM's code for a GPU would heed only the low 32 bits of `places`
+        return b.binary(code, b.select(fits, x, 0), b.binary("and", places, bits - 1))
     return b.select(fits, b.binary(code, x, places), 0)
 
 

@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from compiled import check, traced, wide
+from compiled import ON_GPU, check, traced, wide
 from jax import lax
 
 from jaxbandits import compiler
@@ -119,6 +119,7 @@ def test_a_large_carry_is_updated_where_it_lies(guarded):
 
 
 @pytest.mark.wide
+@pytest.mark.skipif(ON_GPU, reason="32 threads would take 2 GiB")
 def test_a_state_far_larger_than_any_stack():
     def work(x):
         return lax.fori_loop(0, 3, lambda _, y: y[::-1] + 1, x + jnp.arange(2**22))[::99_999]

@@ -181,7 +181,7 @@ def test_subnormal_numbers_are_zero_inside_as_in_xla_and_not_afterwards(dtype):
     tiny = np.finfo(dtype).tiny
     if ON_GPU and dtype == np.float64:  # which has no such mode, so they must be right instead
         x = tiny / 4.0 ** np.arange(20)
-        assert_same(compiled(lambda x: (x * 0.25, jnp.log(x)), x), [x * 0.25, np.log(x)], ulps=2)
+        assert_same(compiled(lambda x: (x * 4e20, jnp.log(x)), x), [x * 4e20, np.log(x)], ulps=2)
         return
     agree([lambda x: x * 0.25, lambda x: x > 0, jnp.log], np.array([tiny, tiny / 4], dtype), ulps=2)
     assert tiny / 4 > 0

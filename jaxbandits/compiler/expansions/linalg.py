@@ -103,7 +103,7 @@ def qr(
 def _scale(a: Array) -> Array:
     """The largest size, by which to divide so that no square overflows or vanishes."""
     largest = jnp.abs(a).max()
-    return jnp.where(largest == 0, 1, largest)
+    return jnp.where(largest < np.finfo(a.dtype).tiny, 1, largest)  # a GPU keeps subnormal numbers
 
 
 def _norm(x: Array) -> Array:
