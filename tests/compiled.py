@@ -80,11 +80,7 @@ def _on_gpu(function, arguments, interface):
     device = cuda_driver.device_numbered(0)
     kernel = cuda_kernel._compiled(one_run, interface, compiler.WARP, False, device, None)
     given = [kernel.put(np.asarray(x), varies) for x, varies in pairs]
-    results = [kernel.get(x, True)[:runs] for x in kernel._launch(given, -(-runs // compiler.WARP))]
-    tiny = np.finfo(float).tiny  # a GPU keeps the float64 numbers below it, and the reference not
-    return [
-        np.where(abs(x) < tiny, np.copysign(0, x), x) if x.dtype == float else x for x in results
-    ]
+    return [kernel.get(x, True)[:runs] for x in kernel._launch(given, -(-runs // compiler.WARP))]
 
 
 def by_jax(function, *arguments, shared=()):

@@ -63,6 +63,7 @@ class Builder:
     Attributes:
         varying: The variables of the graph that have a value in each lane.
         mask: Inside a loop or a branch on which runs differ, the lanes that are taking it.
+        keeps_subnormals: Whether the processor has no mode that takes those of float64 as zero.
         on_turn: Called where a branch or a pass of a `while` begins, and after the last pass.
         entry: Instructions that come before all others.
         globals: Declarations and metadata, which stand outside the function.
@@ -71,6 +72,7 @@ class Builder:
     def __init__(self, lanes: int, varying: set[Var], unrolling: Unrolling) -> None:
         self.lanes, self.varying, self.unrolling = lanes, varying, unrolling
         self.mask: Value | None = None
+        self.keeps_subnormals = False
         self.on_turn: Callable[[], None] = lambda: None
         self.entry: list[str] = []
         self.lines: list[str] = []

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from jaxbandits.compiler.builder import Builder, Value, element_type
-from jaxbandits.compiler.ir import BOOL, U32, U64, Op
+from jaxbandits.compiler.ir import BOOL, F64, U32, U64, Op
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = 0x1BD11BDA
@@ -18,8 +18,17 @@ def add(b: Builder, x: Value, y: Value) -> Value:
     return b.binary({"f": "fadd", "b": "or"}.get(x.dtype.kind, "add"), x, y)
 
 
+def _flushed(b: Builder, x: Value) -> Value:
+    """What underflows is zero on every processor, so that a weight that decays ends alike."""
+    if x.dtype != F64 or not b.keeps_subnormals:
+        return x
+    bits = b.cast("bitcast", x, U64)
+    is_subnormal = b.compare("eq", b.binary("and", bits, 0x7FF << 52), 0)
+    return b.cast("bitcast", b.select(is_subnormal, b.binary("and", bits, 1 << 63), bits), F64)
+
+
 def multiply(b: Builder, x: Value, y: Value) -> Value:
-    product = b.binary("fmul" if x.dtype.kind == "f" else "mul", x, y)
+    product = _flushed(b, b.binary("fmul" if x.dtype.kind == "f" else "mul", x, y))
     b.remember(("first factor", product), x)
     b.remember(("second factor", product), y)
     return product
@@ -96,7 +105,7 @@ def _absolute(b: Builder, x: Value) -> Value:
 def _divide(b: Builder, x: Value, y: Value) -> Value:
     """For integers x / 0 is -1, and the least integer over -1 is itself."""
     if x.dtype.kind == "f":
-        return b.binary("fdiv", x, y)
+        return _flushed(b, b.binary("fdiv", x, y))
     traps = by_zero = b.compare("eq", y, 0)
     if x.dtype.kind == "i":
         is_least = b.compare("eq", x, np.iinfo(x.dtype).min)
@@ -192,9 +201,11 @@ def _element(b: Builder, op: Op, *values: Value) -> Value:
             return multiply(b, *(convert(b, x, dtype) for x in values))
         case "fma":  # of a product and a term, each with its sign
             x, y, term = values
+            is_constant = not term.text.startswith("%")  # as in a polynomial, which stays large
             x = _negate(b, x) if op.params["minus_product"] else x
             term = _negate(b, term) if op.params["minus_term"] else term
-            return b.intrinsic("fmuladd", x, y, term)
+            total = b.intrinsic("fmuladd", x, y, term)
+            return total if is_constant else _flushed(b, total)
         case "round":
             is_even = op.params["rounding_method"] == lax.RoundingMethod.TO_NEAREST_EVEN
             return b.intrinsic("rint" if is_even else "round", *values)

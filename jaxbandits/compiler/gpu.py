@@ -48,6 +48,7 @@ class GPU(Target):
         )
         thread = b.binary("add", b.binary("mul", block, width), place)
         memory.follow(thread)
+        b.keeps_subnormals = True
         shared_work()
         group_work(thread)
         fixed = f"{BYTES} %heap", "i64 %heap_bytes", "i32 %zero"

@@ -33,3 +33,8 @@ def sum_of_signs(key: Key, counts: Array) -> Array:
     few = jax.lax.population_count(bits >> unused).astype(float)
     many = jnp.round((counts + jnp.sqrt(counts) * standard_normal(normal_key, counts.shape)) / 2)
     return 2 * jnp.clip(jnp.where(counts <= 32, few, many), 0, counts) - counts
+
+
+def key_shape() -> jax.ShapeDtypeStruct:
+    """For tracing. A real key would be placed on a GPU, whose memory JAX would then claim."""
+    return jax.eval_shape(jax.random.key, 0)

@@ -84,7 +84,7 @@ class Runs:
         is_wanted: Callable[[], bool] = lambda: True,
     ) -> None:
         self.batch, self._context, self._snapshot = batch, context, snapshot
-        self.done = self._first = snapshot.done if snapshot else 0
+        self.done = snapshot.done if snapshot else 0
         self.broken = np.zeros(len(self), bool)
         program, code = batch.program, batch.program.code
         shapes = code.signature.parameters
@@ -130,7 +130,7 @@ class Runs:
             while (before := self.done) < to:
                 began = time.perf_counter()
                 due = record[np.searchsorted(record, before, "right") :][:SLOTS]
-                reach = self._first + loop.compiled.reach(before - self._first)
+                reach = loop.compiled.reach(before)
                 rows = self._call(loop, min(before + self._stride, reach, to), due)
                 if rows[0].shape[1]:  # so that memory does not grow with the horizon
                     pieces.append(rows)
@@ -167,7 +167,8 @@ class Runs:
         count, flags = len(program.state_varies), program.state_varies + program.fixed_varies
         with self._context.entered():
             loop = program.compiled_loop(self.batch.width, self._context)
-            leaves = [*map(functools.partial(loop.take_over, self._start), self._started, flags)]
+            take_over = functools.partial(loop.take_over, self._start, len(self))
+            leaves = [*map(take_over, self._started, flags)]
             if self._snapshot:
                 leaves[:count] = map(loop.put, self._snapshot.leaves, program.state_varies)
             slots = [
@@ -186,7 +187,7 @@ class Runs:
         rounds: list[ArrayLike] = [self.done, stop, np.append(due, np.full(SLOTS - len(due), stop))]
         is_last = np.array(stop == self.batch.horizon)
         arguments = *loop.state, *loop.slots, *loop.fixed, *map(_as_count, rounds), is_last
-        results = loop.compiled.advance(arguments, stop - self._first)
+        results = loop.compiled.advance(arguments, self.done, stop)
         count = len(loop.state) + len(loop.slots)
         carried, flags = results[:count], [loop.compiled.get(x, True) for x in results[count:]]
         *_, holds_nan, overflows = code.advance.unflattened([None] * count + flags)

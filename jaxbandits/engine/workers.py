@@ -9,6 +9,7 @@ import io
 import math
 import pickle
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
@@ -60,10 +61,19 @@ def play(job: Job, context: Context, go_on: Callable[[int], bool] = lambda round
 
 def _recovering(job: Job, context: Context, go_on: Callable[[int], bool], stop: int) -> Stretch:
     """Where the device fails, the job starts over: in halves, or on what stands in for it."""
+    reported = 0
+
+    def tallied(rounds: int) -> bool:
+        nonlocal reported
+        reported += rounds
+        return go_on(rounds)
+
     try:
-        return _played(job, context, go_on, stop)
+        return _played(job, context, tallied, stop)
     except DeviceError as error:
-        failure = type(error)(*error.args)  # without the frames, which hold the device's memory
+        traceback.clear_frames(error.__traceback__)  # they hold the device's memory
+        failure = type(error)(*error.args)
+    go_on(-reported)
     if isinstance(failure, DeviceFull) and len(job.batch.numbers) > WARP:
         return _in_halves(job, context, go_on, stop)
     job.batch.program.backend.give_up(failure)

@@ -16,6 +16,7 @@ from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem, c
 from jaxbandits.core.annotations import ArrayInput, Count, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import Condition, is_built_in, stands_for
+from jaxbandits.core.draws import key_shape
 from jaxbandits.core.labels import labelled_leaves, labels_of, matched_within, set_axes
 from jaxbandits.core.problem import FEEDBACK_KINDS, CostBounds, FeedbackKind
 from jaxbandits.environments.adversaries import (
@@ -213,5 +214,5 @@ def _as_costs(costs: object, dim: int) -> Adversary | Array:
 
     for edge in adversary.box() or ():
         check(edge)
-    check(jax.eval_shape(first_costs, jax.random.key(0)))
+    check(jax.eval_shape(first_costs, key_shape()))
     return adversary

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,7 +14,7 @@ from jaxbandits.core import Action, ActionSet, checks
 from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import namespace, pick
 from jaxbandits.core.checks import Checked, Condition
-from jaxbandits.core.draws import unit_uniform
+from jaxbandits.core.draws import key_shape, unit_uniform
 from jaxbandits.core.labels import labels_of, matched
 from jaxbandits.core.problem import CostBounds
 
@@ -247,7 +246,7 @@ class CostFunction(Adversary):
     ) -> None:
         if (low is None) != (high is None):
             raise ValueError("low and high must be given together")
-        self.function = checks.as_function("costs", function, t=1, key=jax.random.key(0))
+        self.function = checks.as_function("costs", function, t=1, key=key_shape())
         self.low = None if low is None else checks.as_coordinates("low", low)
         self.high = None if high is None else checks.as_coordinates("high", high)
         self.high = matched("high", self.high, labels_of(self.low))

@@ -14,7 +14,7 @@ from jaxbandits.core import checks
 from jaxbandits.core.annotations import ArrayInput, Key, Number
 from jaxbandits.core.arrays import namespace
 from jaxbandits.core.checks import Checked, Condition
-from jaxbandits.core.draws import on_sphere, unit_uniform
+from jaxbandits.core.draws import key_shape, on_sphere, unit_uniform
 from jaxbandits.core.labels import axes_of, labels_of, matched, set_axes
 from jaxbandits.environments.gaps import Payoffs, least_positive
 
@@ -83,8 +83,8 @@ class FreshArms(ArmSource):
         self.shape = arms, checks.as_integer("dim", dim, 1, MAX_SIZE)
         self.availability = _as_chances(availability, arms)
         self.max_norm = checks.as_number("max_norm", max_norm)
-        self.function = function and checks.as_function("function", function, key=jax.random.key(0))
-        drawn = jax.eval_shape(self.draw, jax.random.key(0)).arms
+        self.function = function and checks.as_function("function", function, key=key_shape())
+        drawn = jax.eval_shape(self.draw, key_shape()).arms
         checks.expect_shape("what function returns", drawn, self.shape, "to match arms and dim")
 
     def conditions(self) -> Iterator[Condition]:

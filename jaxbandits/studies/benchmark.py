@@ -76,7 +76,8 @@ def report(
     }
     libraries = ", ".join(f"{name} {version}" for name, version in versions().items())
     gpus = f"NVIDIA GPUs: {hardware.gpus}" if hardware.gpus else f'No "cuda", as {hardware.problem}'
-    yield f"LinUCB in {dtype}. Cores: {cores()}, {platform.machine()}. {gpus}. {libraries}.\n"
+    yield f"LinUCB in {dtype}, and textbook JAX in float32 on one device. {libraries}."
+    yield f"Cores: {cores()}, {platform.machine()}. {gpus}.\n"
     heads = ["dim, arms", "contender", "device", "runs × rounds", "ns a round of a run"]
     yield table([*heads, "speed over textbook JAX", "first call adds (s)"], [])
     for dim, count in shapes:

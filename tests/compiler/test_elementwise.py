@@ -179,7 +179,7 @@ def test_special_functions_at_their_poles():
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_subnormal_numbers_are_zero_inside_as_in_xla_and_not_afterwards(dtype):
     tiny = np.finfo(dtype).tiny
-    if ON_GPU and dtype == np.float64:  # which has no such mode, so they must be right instead
+    if ON_GPU and dtype == np.float64:  # where only a product or a quotient is flushed
         x = tiny / 4.0 ** np.arange(20)
         assert_same(compiled(lambda x: (x * 4e20, jnp.log(x)), x), [x * 4e20, np.log(x)], ulps=2)
         return

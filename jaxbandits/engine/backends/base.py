@@ -63,12 +63,12 @@ class Compiled(ABC):
     @abstractmethod
     def __call__(self, arguments: Sequence[Buffer]) -> list[Buffer]: ...
 
-    def reach(self, played: int) -> int:
-        """Of a loop that has `played` so many rounds of a batch: how far its next call may go."""
+    def reach(self, done: int) -> int:
+        """Of a loop over rounds: how far a call may go that begins after round `done`."""
         return sys.maxsize
 
-    def advance(self, arguments: Sequence[Buffer], played: int) -> list[Buffer]:
-        """That call, after which it has `played` so many."""
+    def advance(self, arguments: Sequence[Buffer], done: int, stop: int) -> list[Buffer]:
+        """That call, which goes up to round `stop`."""
         return self(arguments)
 
     @abstractmethod
@@ -85,9 +85,12 @@ class Compiled(ABC):
         """Each run's first `count` entries. This serves if they lie along the buffer's axis 1."""
         return self.get(np.asarray(buffer)[:, :count], True)
 
-    def take_over(self, other: "Compiled", buffer: Buffer, varies: bool) -> Buffer:
-        """A result of `other` as an argument of this function."""
-        return buffer if type(other) is type(self) else self.put(other.get(buffer, varies), varies)
+    def take_over(self, other: "Compiled", runs: int, buffer: Buffer, varies: bool) -> Buffer:
+        """A result of `other` for that many runs, as an argument of this function."""
+        if type(other) is type(self):
+            return buffer
+        array = other.get(buffer, varies)
+        return self.put(array[:runs] if varies else array, varies)
 
 
 @dataclass(frozen=True)

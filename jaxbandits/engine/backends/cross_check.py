@@ -8,17 +8,19 @@ from jaxbandits.compiler import Interface
 from jaxbandits.engine.backends.base import Compiled, DeviceError
 
 RUNS_COMPARED = 16
-_TOLERANCES = {4: 1e-3, 8: 1e-6}  # by a float's bytes; noise is drawn in float32 in both
+_MOST_NEAR_TIES = 4  # in all the calls that are checked
+_TOLERANCES = {4: 1e-4, 8: 1e-6}  # by a float's bytes; noise is drawn in float32 in both
 
 
 class CrossCheck:
     """The two should give the same bits, and then no run has an excuse to differ.
 
-    Once they are seen to round differently, a quarter of the runs may part ways at near ties.
+    Once they are seen to round differently, a few may part ways, as at a near tie.
     """
 
     def __init__(self, reference: Compiled, interface: Interface) -> None:
         self._reference, self._interface, self._rounds_alike = reference, interface, True
+        self._parted = 0
 
     def enforce(self, arguments: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
         """An array that varies has a row for each of the runs."""
@@ -32,8 +34,8 @@ class CrossCheck:
         is_same = np.all([_are_equal(*pair).all(axis=1) for pair in pairs], axis=0)
         is_close = np.all([_are_close(*pair, largest).all(axis=1) for pair in pairs], axis=0)
         self._rounds_alike &= not (is_close & ~is_same).any()
-        parted = RUNS_COMPARED - int(is_close.sum())
-        if parted > (0 if self._rounds_alike else RUNS_COMPARED // 4):
+        self._parted += (parted := RUNS_COMPARED - int(is_close.sum()))
+        if self._parted > (0 if self._rounds_alike else _MOST_NEAR_TIES):
             raise DeviceError(f"{parted} of {RUNS_COMPARED} runs differ from the CPU kernel's")
 
 

@@ -23,6 +23,7 @@ _BATCH_BYTES, _WIDEST = 2**30, 2**17  # twice the threads that the largest GPUs 
 # groups, which waste few threads.
 _WIDE_BATCH, _LARGE_GROUP = 4096, 1024
 _LARGEST_BLOCK = 128
+_MOST_ARRAYS = 256  # each takes one of a launch's 512 parameters, which others need too
 _ROUNDS_CHECKED = 2048  # past the first time that float32 rebuilds a ridge state
 _ROUNDS_IN_A_CHECK = 64  # so few that runs which round differently seldom part ways
 
@@ -43,13 +44,18 @@ class CudaKernel(Backend):
 
     @property
     def devices(self) -> int:
-        return cuda_driver.count_devices()
+        try:
+            return cuda_driver.count_devices()
+        except DeviceError:  # which `compile` then raises, where it can be recovered from
+            return 1
 
     @property
     def workers(self) -> int:
         return self.gpus
 
     def lacks(self, traced: Traced) -> Unsupported | None:
+        if max(len(traced.jaxpr.in_avals), len(traced.jaxpr.out_avals)) > _MOST_ARRAYS:
+            return Unsupported(f"room for more than {_MOST_ARRAYS} separate arrays", None)
         return self.on_host.lacks(traced)
 
     def compile(
@@ -63,7 +69,7 @@ class CudaKernel(Backend):
             return _compiled(traced, interface, _stride(width), runs_once, device, reference)
 
     def give_up(self, error: DeviceError) -> None:
-        cause = f"{self.title} failed ({error})"
+        cause = f"{self.title} failed ({error}), which may spoil the GPU until Python restarts"
         if isinstance(error, DeviceFull):
             cause = (
                 f"the GPU has no room for even {compiler.WARP} runs ({error}). JAX leaves it more "
@@ -78,7 +84,7 @@ class CudaKernel(Backend):
     def failure(self, traced: Traced) -> str | None:
         if not self._errors:
             return None
-        return f"{self._errors[0]}. So this runs on the CPU; backend='llvm' silences this"
+        return f"{self._errors[0]}. So this runs on the CPU, where backend='llvm' would be faster"
 
     def rows_played(self, width: int, runs: int) -> int:
         return _stride(width) * math.ceil(runs / _stride(width))
@@ -127,23 +133,33 @@ class _InThreads(Compiled):
         self._code, self.device_kind = _code(traced, interface, stride, runs_once), device.name
         self._function = cuda_driver.Function(device, self._code.ptx)
         self._constants = [_Shared(device, table) for table in self._code.constants]
-        self._check, self._rounds_checked = CrossCheck(reference, interface), 0
+        self._check, self._groups_checked = (
+            CrossCheck(reference, interface),
+            np.random.default_rng(0),
+        )
+        self._checked_up_to = 0
+        self._resumed_rounds_checked = 0  # of batches that began beyond that round
 
     def __call__(self, arguments: Sequence) -> list:
-        return self.advance(arguments, 1)
+        return self.advance(arguments, 0, 1)
 
-    def reach(self, played: int) -> int:
-        if (checked := self._rounds_checked) >= _ROUNDS_CHECKED:
-            return sys.maxsize
-        return checked if played < checked else played + _ROUNDS_IN_A_CHECK
+    def reach(self, done: int) -> int:
+        if done < self._checked_up_to < _ROUNDS_CHECKED:
+            return self._checked_up_to
+        return done + _ROUNDS_IN_A_CHECK if self._is_unchecked(done) else sys.maxsize
 
-    def advance(self, arguments: Sequence, played: int) -> list:
-        """Each call that goes further into a batch than any before is held to the CPU kernel."""
+    def _is_unchecked(self, done: int) -> bool:
+        """Whether the round after `done` is to be held to the CPU kernel."""
+        if done > self._checked_up_to:
+            return max(self._checked_up_to, self._resumed_rounds_checked) < _ROUNDS_CHECKED
+        return done == self._checked_up_to < _ROUNDS_CHECKED
+
+    def advance(self, arguments: Sequence, done: int, stop: int) -> list:
         given = [_Shared(self._device, x) if isinstance(x, np.ndarray) else x for x in arguments]
         groups = arguments[self._interface.arguments.index(True)].shape[0]
-        if self._rounds_checked >= min(played, _ROUNDS_CHECKED):
+        if not self._is_unchecked(done) or stop > done + _ROUNDS_IN_A_CHECK:
             return self._launch(given, groups)
-        group = int(np.random.default_rng(played).integers(groups))
+        group = int(self._groups_checked.integers(groups))
         places = np.linspace(0, self._stride - 1, RUNS_COMPARED).astype(int)
 
         def sampled(buffer: DeviceArray | _Shared) -> np.ndarray:
@@ -154,7 +170,10 @@ class _InThreads(Compiled):
         before = [*map(sampled, given)]
         results = self._launch(given, groups)
         self._check.enforce(before, [*map(sampled, results)])
-        self._rounds_checked = max(self._rounds_checked, played)
+        if done > self._checked_up_to:
+            self._resumed_rounds_checked += stop - done
+        else:
+            self._checked_up_to = max(self._checked_up_to, stop)
         return results
 
     def put(self, array: np.ndarray, varies: bool) -> DeviceArray | _Shared:

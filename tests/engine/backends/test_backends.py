@@ -15,6 +15,7 @@ from helpers import Always, small_env
 
 import jaxbandits as jb
 from jaxbandits.cli import main
+from jaxbandits.engine.backends import CpuKernel
 
 
 def test_the_cases_hold_every_built_in():
@@ -71,6 +72,16 @@ def test_a_missing_operation_falls_back_with_one_warning_that_names_it_and_its_l
         play(small_env(), Spectral(), backend="llvm")
     with pytest.raises(ValueError, match="backend must be"):
         play(small_env(), Always(), backend="gpu")
+
+
+@pytest.mark.wide
+def test_a_start_on_xla_serves_a_last_batch_that_is_not_full(monkeypatch):
+    class SpectralStart(Always):
+        def init(self, problem, key):
+            return abs(jnp.linalg.eigvals(jax.random.normal(key, (2, 2)))).max()
+
+    monkeypatch.setattr(CpuKernel, "width_for", lambda *_: 64)
+    assert (play(small_env(), SpectralStart(), runs=70).regret[:, -1] == 15).all()
 
 
 def test_a_print_is_never_dropped(capsys):

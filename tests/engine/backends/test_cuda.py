@@ -114,6 +114,15 @@ def test_with_no_driver_cuda_is_refused_and_auto_warns_once_and_goes_on(monkeypa
     assert_auto_goes_on("driver|cuda-bindings")
 
 
+def test_a_state_of_too_many_arrays_is_refused_before_any_play(on_a_gpu_machine):
+    class Scattered(Always):
+        def init(self, problem, key):
+            return [0.0] * 300
+
+    with pytest.raises(ValueError, match="NVIDIA kernel lacks room for more than 256 separate"):
+        planned(small_env(), Scattered(), backend="cuda")
+
+
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
     with pytest.raises(ValueError, match=r"cuda-bindings is missing.*\[gpu\]"):
@@ -196,6 +205,17 @@ class TestInTheEngine:
     def test_it_is_the_cpus_result(self, options):
         assert_as_on_cpu(**options)
 
+    def test_a_weight_that_decays_ends_as_on_the_cpu(self):
+        class Decays(Always):
+            def init(self, problem, key):
+                return jax.random.uniform(key, (6,))
+
+            def select(self, state, actions, t, noise):
+                return actions.action(state.argmax()), state * 0.75 + (t < 0)
+
+        ours, theirs = (play(family, Decays(), horizon=2700, backend=x) for x in ("cuda", "llvm"))
+        assert ours.data.identical(theirs.data)
+
     def test_a_checkpoint_passes_between_the_kernels(self, tmp_path, monkeypatch):
         monkeypatch.setattr(dispatch, "STRETCH_SECONDS", 0)
         whole, submit = play(family, Noisy(), horizon=400), dispatch.Dispatcher._submitted
@@ -273,6 +293,15 @@ class TestOnAnyDevice:
         )
         assert json.loads((tmp_path / "log").read_text().splitlines()[-1])["threads"] <= 256
 
+    def test_a_start_that_did_not_fit_gives_its_memory_back(self, monkeypatch):
+        class Large(Always):
+            def init(self, problem, key):
+                return jax.random.uniform(key, (4, 60))
+
+        monkeypatch.setenv("SOFTWARE_GPU_MIB", "1")
+        monkeypatch.setattr("jaxbandits.engine.runs._ROUNDS_OF_SHORT_START", 0)
+        assert (play(small_env(), Large(), backend="cuda", runs=512).regret[:, -1] == 15).all()
+
     def test_and_then_a_clear_error(self, monkeypatch):
         monkeypatch.setenv("SOFTWARE_GPU_MIB", "0")
         with pytest.raises(MemoryError, match=r"no room for even 32 runs.*backend='llvm'"):
@@ -309,15 +338,20 @@ class TestOnAnyDevice:
         monkeypatch.setattr(Hardware, "here", lambda name: Hardware("gpu", 1))
         assert_auto_goes_on(cause)
 
-    def test_a_fault_that_shows_only_late_is_caught_too(self, tampered):
+    @pytest.mark.parametrize("in_stretches", [False, True])
+    def test_a_fault_that_shows_only_late_is_caught_too(
+        self, tampered, in_stretches, tmp_path, monkeypatch
+    ):
         class Late(Always):
             def select(self, state, actions, t, noise):
                 return actions.action((t == 1777).astype(int)), state
 
         tampered(r"\b177[67];", "9999;")
         play(small_env(), Late(), backend="cuda", runs=2, horizon=1000)
+        monkeypatch.setattr(dispatch, "STRETCH_SECONDS", 0)
+        folder = tmp_path if in_stretches else None
         with pytest.raises(DeviceError, match="differ"):
-            play(small_env(), Late(), backend="cuda", runs=2, horizon=5000)
+            play(small_env(), Late(), backend="cuda", runs=2, horizon=5000, checkpoint=folder)
 
     def test_a_failed_launch_spoils_the_device_and_no_result(self):
         script = """
