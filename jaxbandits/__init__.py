@@ -94,6 +94,7 @@ from jaxbandits.results.replay import Replay
 from jaxbandits.results.result import Result
 from jaxbandits.results.tuned import Tuned
 from jaxbandits.search.found import WorstCase
+from jaxbandits.search.tail import Tail, tail
 from jaxbandits.search.tune import tune
 from jaxbandits.search.worst_case import worst_case
 from jaxbandits.studies.confidence import plot_confidence
@@ -186,6 +187,7 @@ __all__ = [
     "StochasticLinear",
     "SupLinUCB",
     "SwitchingCosts",
+    "Tail",
     "TopM",
     "Tuned",
     "Uniform",
@@ -223,6 +225,7 @@ __all__ = [
     "routing_instance",
     "run_key",
     "simulate",
+    "tail",
     "theorem",
     "tune",
     "worst_case",

@@ -18,13 +18,17 @@ from jaxbandits.engine.identity import as_json, first_difference
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, enforce_review
+from jaxbandits.engine.rare.playing import TiltedRuns
+from jaxbandits.engine.rare.stages import FEWEST_RUNS, Hunt, default_runs
 from jaxbandits.engine.recheck import RUNS_COMPARED, Saved, first_change
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.sweep.cells import Cell, single_cell
 from jaxbandits.engine.sweep.grid import as_grid
 from jaxbandits.engine.workers import Stretch
+from jaxbandits.environments.tilted import why_untiltable
 from jaxbandits.results.curves import at_case
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.verdicts.rare import Event, RareRuns
 from jaxbandits.verdicts.samples import Cost, NewRuns
 
 if TYPE_CHECKING:
@@ -106,6 +110,16 @@ class FurtherRuns:
             while handed in early:
                 yield early.pop(handed)
                 handed += 1
+
+    def hunt(self, case: Case, event: Event, first_run: int, most: int | None) -> RareRuns | None:
+        group = self._groups[case]
+        budget = default_runs(case.horizon, group.program.footprint, is_for_estimate=False)
+        budget = min(budget, most or budget)
+        if why_untiltable(group.cells[0].env) or budget < FEWEST_RUNS:
+            return None
+        self._bar.total = self._bar.n + budget * case.horizon
+        runs = TiltedRuns(group.cells[0], case, event, self._seed, self._options, self._dispatcher)
+        return Hunt(runs, budget, first_run).carry_out(is_for_estimate=False)
 
     def _group(self, case: Case, runs: int, workers: int) -> Group:
         group = self._groups[case]

@@ -167,6 +167,13 @@ def recorded_rounds(record: object, horizons: list[int], bytes_a_round: int = 0)
     return np.unique(np.concatenate(spread))
 
 
+def listed_rounds(rounds: object, horizon: int) -> np.ndarray:
+    """The argument `rounds`, which says where a bound is to hold."""
+    if not is_list(rounds) or not (listed := list(rounds)):
+        raise TypeError(f"rounds must list at least one round, got {rounds!r:.60}")
+    return np.unique([as_integer("each of rounds", t, 1, horizon) for t in listed])
+
+
 def check_memory(needed: int, what: str, advice: str) -> None:
     if needed > (available := _free_bytes()):
         raise ValueError(

@@ -26,11 +26,14 @@ from jaxbandits.engine.plan import check_memory
 from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS
 from jaxbandits.engine.play.probes import Probes, named_probes
 from jaxbandits.engine.play.program import ENDS_HOLD, code_for
+from jaxbandits.engine.rare.playing import shown_tilted
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.tracing import jitted, nbytes, on_device
+from jaxbandits.environments.tilted import LEAN, NOISE
 from jaxbandits.results.replay import RecordedRuns, Replay, first_mismatch, recorded_run
 from jaxbandits.results.result import Result
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.verdicts.rare import Luck
 from jaxbandits.verdicts.samples import Cost
 
 if TYPE_CHECKING:
@@ -86,15 +89,18 @@ class Replayer:
         data: "xr.Dataset",
         settings: Record,
         case: Case,
-        run: int,
+        run: int | Luck,
         until: int,
         original: object,
         probes: object,
     ) -> Replay:
         options = self._options(settings, probes)
         original = self.original if original is None else original
+        luck, run = (run, run.run) if isinstance(run, Luck) else (None, run)
         with options.context.entered(), explaining_mistakes():
             cell = cell_of(case, original, settings["seed"], options)
+            if luck and luck.tilt:
+                cell, options = shown_tilted(cell, options, luck.tilt)
             signature = signature_of([cell], _trace(data, settings, case), options)
             code = code_for(signature._replace(records_holds=signature.jumps))
             if not signature.jumps:
@@ -106,8 +112,12 @@ class Replayer:
             env = cell.family.instance(drawn, 0) if cell.family else cell.env
             policy = _tuned(*on_device((env, cell.policy)), np.array(case.horizon), cell.told)
 
-        recorded = recorded_run(data, case, run)
-        replayed = _replayed(alone, recorded["round"].values, until)
+        recorded = _recorded_luck(luck) if luck else recorded_run(data, case, run)
+        replayed = _replayed(alone, np.union1d(recorded["round"], [case.horizon]), until)
+        names = {NOISE: "noise", LEAN: "tilt"}  # unless a probe has taken one
+        replayed = replayed.rename(
+            {x: y for x, y in names.items() if x in replayed and y not in replayed}
+        )
         if mismatch := first_mismatch(recorded, replayed, case):
             warnings.warn(f"{case.name}, run {run}: {mismatch}", UserWarning, stacklevel=4)
         if signature.jumps:
@@ -141,6 +151,12 @@ def _trace(data: "xr.Dataset", settings: Record, case: Case) -> tuple[str, ...]:
 @jitted
 def _tuned(env: Environment, policy: Policy, horizon: Round, told: Told) -> Policy:
     return policy.tuned(with_numbers(env.problem(horizon), dict(told)))
+
+
+def _recorded_luck(luck: Luck) -> "xr.Dataset":
+    import xarray as xr
+
+    return xr.Dataset({luck.variable: ("round", [luck.value])}, {"round": [luck.round]})
 
 
 def _replayed(run: Runs, recorded: np.ndarray, until: int) -> "xr.Dataset":

@@ -212,6 +212,16 @@ class StochasticLinear(Environment):
     def regret(self, state: StochasticState) -> Array:
         return state.regret.value
 
+    def _mean_and_std(
+        self, state: StochasticState, action: Action, t: Round
+    ) -> tuple[Array, Number]:
+        """Of the reward that `step` would draw."""
+        actions = self.offer(state, t)
+        mean = (state.payoffs or Payoffs.of(actions, self.parameter(state, t))).mean(action)
+        if self.noise == "bernoulli":
+            return mean, jnp.sqrt(jnp.maximum(mean * (1 - mean), 0))
+        return mean, self._noise_std_of(actions, action)
+
     def _as_noise_std(self, given: ArrayInput) -> float | Array:
         if not checks.is_list(given):
             return checks.as_number("noise_std", given)

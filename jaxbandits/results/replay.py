@@ -15,6 +15,7 @@ from jaxbandits.core.checks import as_integer
 from jaxbandits.core.decimals import spelling_among
 from jaxbandits.results.curves import Curves, at_case
 from jaxbandits.theory.case import Case, Record, name_of
+from jaxbandits.verdicts.rare import Luck
 from jaxbandits.verdicts.samples import Cost, Player, Sample
 from jaxbandits.verdicts.scales import rounding_of
 
@@ -34,7 +35,8 @@ class Replay:
         env: The run's own environment, which for a family is the instance that it drew.
         policy: The policy, with the defaults that depend on the problem filled in.
         data: The regret, action, reward, metrics, traces and probes, along "round". It has every
-            round, or for a run that jumped, the last round of every hold.
+            round, or for a run that jumped, the last round of every hold. A rare run that was found
+            by tilting also has its "noise", and the "tilt": the mean with which that was drawn.
         run: The run's number.
         mismatch: None if it matches the recorded run. Otherwise where it does not, as was warned.
 
@@ -76,7 +78,7 @@ class Source(Protocol):
         data: "xr.Dataset",
         settings: Record,
         case: Case,
-        run: int,
+        run: int | Luck,
         until: int,
         original: object,
         probes: object,
@@ -116,8 +118,10 @@ class RecordedRuns:
     def cost(self) -> Cost:
         return self.source.cost(self.case) if self.source else Cost(0.0, None)
 
-    def replay(self, run: int, until: int | None, original: object, probes: object) -> Replay:
-        """The run may be one that `settle` played, and the result does not hold."""
+    def replay(
+        self, run: int | Luck, until: int | None, original: object, probes: object
+    ) -> Replay:
+        """The run may be one that `settle` or `tail` played, and the result does not hold."""
         horizon = self.case.horizon
         until = as_integer("until", horizon if until is None else until, 1, horizon)
         return self._source.replay(

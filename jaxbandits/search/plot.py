@@ -1,7 +1,8 @@
-"""A search as a figure."""
+"""A search as a figure: that of `worst_case`, and that of `tail`."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -16,6 +17,8 @@ from jaxbandits.results.plots.style import (
     title_of,
 )
 from jaxbandits.results.result import Result
+from jaxbandits.theory.bound import Bound
+from jaxbandits.verdicts.rare import RareRuns
 from jaxbandits.verdicts.verdict import Verdict
 
 _STAGES = "fill", "gradient", "refine", "race", "shrink"
@@ -67,3 +70,32 @@ def _instance(ax: Axes, result: Result, verdict: Verdict | None, variable: str) 
     label = bound_label(verdict.bound)
     ax.plot(rounds, verdict.limit, "--", color="black", marker=marker, label=label)
     legend_under(ax, [*ax.lines], legend.get_title().get_text())
+
+
+def plot_tail(
+    found: RareRuns, variable: str, bound: Bound | None, low: float, ax: Axes | None
+) -> Axes:
+    [ax] = given_axes(new_figure().subplots() if ax is None else ax, 1, "figure")
+    shown, colour = slice(found.resolved), hues()[0]
+    thresholds, chance, sem = (
+        x[shown] for x in (found.thresholds, found.curve.chance, found.curve.sem)
+    )
+    if found.refusal:  # the curve must not give what the estimate withholds
+        thresholds, chance, sem = (x[thresholds < found.target] for x in (thresholds, chance, sem))
+    lines = ax.plot(thresholds, chance, color=colour, label="estimate, and two standard errors")
+    ax.fill_between(thresholds, chance - 2 * sem, chance + 2 * sem, color=colour, alpha=0.25, lw=0)
+    label = "the bound" if bound else "the threshold"
+    lines.append(ax.axvline(found.target, color="black", ls="--", lw=1, label=label))
+    if not found.refusal:
+        lines += ax.plot(found.target, found.chance, "o", color=colour, label=f"{found.chance:.3g}")
+    elif low > 0:
+        lines += ax.plot(found.target, low, "^", color=colour, label=f"at least {low:.3g}")
+    if bound and bound.delta:
+        lines.append(ax.axhline(bound.delta, color="black", ls=":", lw=1, label="its delta"))
+    if not np.any(chance):
+        ax.set_ylim(min(low / 10 or 1, 1 / found.event.runs), 1)
+    measure = "over its bound" if bound and bound.side == "upper" else "in closeness to its bound"
+    ax.set(yscale="log", ylabel="chance of being above")
+    ax.set_xlabel(f"{title_of(variable)}, {measure if bound else 'at the horizon'}", **PLAIN)
+    legend_under(ax, lines)
+    return ax

@@ -12,8 +12,8 @@ from jaxbandits.core.checks import as_integer, probability
 from jaxbandits.engine.dispatch import progress_bar
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
-from jaxbandits.engine.plan import check_result_size, plan_for, recorded_rounds
-from jaxbandits.engine.play.diagnostics import DIAGNOSTICS
+from jaxbandits.engine.plan import check_result_size, listed_rounds, plan_for, recorded_rounds
+from jaxbandits.engine.play.diagnostics import trace_for
 from jaxbandits.engine.play.keys import MAX_INDEX
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
@@ -114,7 +114,7 @@ def worst_case(
         condition.enforce()
     objective = Objective(bound, holds, delta, side, variable, preconditions)
     watched, recorded = _rounds_for(horizon, rounds, has_bound=bound is not None)
-    trace = (variable,) if variable in (*DIAGNOSTICS, "reward", "earned") else ()
+    trace = trace_for(variable)
     with options.context.entered(), explaining_mistakes():
         instances = Instances(family, space, horizon, options)
         population = Population(instances, policy, horizon, watched, seed, trace, options)
@@ -187,9 +187,7 @@ def _rounds_for(
     if rounds is not None and not has_bound:
         raise ValueError("rounds says where a bound is to hold, and none was given")
     if rounds is not None:
-        if not isinstance(rounds, Iterable) or not (listed := list(rounds)):
-            raise TypeError(f"rounds must list at least one round, got {rounds!r:.60}")
-        watched = np.unique([as_integer("each of rounds", t, 1, horizon) for t in listed])
+        watched = listed_rounds(rounds, horizon)
     elif has_bound and horizon > _WATCHED:
         early = np.geomspace(1, horizon, _WATCHED // 2 - 2).round().astype(int)
         watched = np.union1d(early, recorded_rounds(_WATCHED // 2 - 2, [horizon]))

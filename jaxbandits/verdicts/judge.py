@@ -12,13 +12,23 @@ from jaxbandits.theory.conjectures import extreme_cases
 from jaxbandits.theory.ranges import transient_of
 from jaxbandits.verdicts.breaks import BreakTest
 from jaxbandits.verdicts.means import MeanTest
-from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Sample, Sampled, Significance, Status
+from jaxbandits.verdicts.rare import Event, Hunted
+from jaxbandits.verdicts.samples import (
+    CaseRuns,
+    NewRuns,
+    Player,
+    Sample,
+    Sampled,
+    Significance,
+    Status,
+)
 from jaxbandits.verdicts.scales import Scale, Variable, first_useful_horizon, worst_gap
 from jaxbandits.verdicts.settling import Outlook, for_later_looks
 from jaxbandits.verdicts.verdict import Verdict, Verdicts, concluded, place
 
 # It is asked again for each new batch of a family's instances. None if the claim is silent there.
 BoundOn = Callable[[Case], Bound | None]
+_RARE = 1e-4  # the greatest delta for which `settle` plays tilted runs
 
 
 class _Inapplicable(Exception):
@@ -70,6 +80,7 @@ class BoundTest:
         found: What the runs have shown, or the reason why the bound does not apply to them.
         is_vacuous: Whether always playing the worst action would meet it.
         own_runs: How many the result has. No fewer confirm the bound, if they are played again.
+        hunt: The last search for a break among tilted runs.
     """
 
     source: CaseRuns
@@ -83,6 +94,7 @@ class BoundTest:
     found: MeanTest | BreakTest | str = ""
     own_runs: int = 0
     is_vacuous: bool = False
+    hunt: Hunted | None = None
 
     def begun(self, rounds: np.ndarray | None) -> "BoundTest":
         """With the result's own runs, at every recorded round or at those among `rounds`."""
@@ -132,7 +144,7 @@ class BoundTest:
         if isinstance(self.found, str):
             return self
         try:
-            limit = self._limit_on(new) if is_family(new.case) else self.limit
+            limit = self._limit_on(new.case) if is_family(new.case) else self.limit
             sample = new.sample(self.variable.name, self.rounds)
             is_light = isinstance(self.found, MeanTest) and self.found.scale.is_light
             later = self._tally(new, sample, limit, for_later_looks(self.significance, is_light))
@@ -141,23 +153,46 @@ class BoundTest:
         found = self.found.merged(later) if self.runs else later  # type: ignore[arg-type]
         return dataclasses.replace(self, found=found)
 
+    def hunted(self, player: Player, max_runs: int | None) -> "BoundTest":
+        case, delta, earlier = self.source.case, self.bound.delta, self.hunt
+        if delta is None or not self._is_rare or self.status() != "inconclusive":
+            return self
+        limit_on = self._limit_on if is_family(case) else lambda _: self.limit
+        event = Event(self.variable.name, self.rounds, limit_on, self.bound.side)
+        try:
+            runs = player.hunt(case, event, earlier.runs.next_run if earlier else 0, max_runs)
+        except _Inapplicable as reason:
+            return dataclasses.replace(self, found=f"{reason} That fails in further runs.")
+        if runs is None:
+            return self
+        # Plain runs have half of the level, and each search takes half of what is left.
+        level = (
+            earlier.level if earlier else self.significance.level / self.significance.tests / 2
+        ) / 2
+        return dataclasses.replace(self, hunt=Hunted(runs, delta, level))
+
     def status(self, runs: int | None = None) -> Status:
         if isinstance(self.found, str):
             return "inapplicable"
+        if self.hunt and self.hunt.refutes:
+            return "violated"
         status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
             status = "inconclusive"
         return "vacuous" if status in ("consistent", "inconclusive") and self.is_vacuous else status
 
     def constant(self) -> tuple[float, float] | None:
-        return None if isinstance(self.found, str) else self.found.constant()
+        ends = None if isinstance(self.found, str) else self.found.constant()
+        if ends is None or self.hunt is None or self.bound.side != "upper":
+            return ends
+        return max(ends[0], self.hunt.multiple_refuted), ends[1]
 
     def verdict(self) -> Verdict:
         bound, found, case = self.bound, self.found, self.source.case
         if isinstance(found, str):
             verdict = Verdict("inapplicable", bound.holds, found)
         else:
-            verdict = found.verdict()
+            verdict = self._with_hunt(found.verdict())
         if (status := self.status()) == "vacuous":
             verdict = self._as_vacuous(verdict)
         evidence = verdict.evidence
@@ -171,6 +206,26 @@ class BoundTest:
         }
         verdict = dataclasses.replace(verdict, evidence=evidence, **named)  # type: ignore[arg-type]
         return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
+
+    @property
+    def _is_rare(self) -> bool:
+        """Whether plain runs would be slow to refute it, and tilted ones may be had."""
+        return (self.bound.delta or 1) <= _RARE and "subgaussian" in self.source.case.truth
+
+    def _with_hunt(self, verdict: Verdict) -> Verdict:
+        if (hunt := self.hunt) is None:
+            is_ahead = self._is_rare and verdict.status == "inconclusive"
+            hint = " Settling may refute it far sooner, by tilted runs." * is_ahead
+            return dataclasses.replace(verdict, evidence=verdict.evidence + hint)
+        verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {hunt.evidence}")
+        if not hunt.refutes or verdict.interval is None:
+            return verdict
+        low, high = verdict.interval
+        tightness = hunt.tightness if self.bound.side == "upper" and verdict.tightness else None
+        interval = max(low, hunt.low), max(high, hunt.low)
+        return dataclasses.replace(
+            verdict, tightness=tightness, interval=interval, _luck=hunt.runs.typical
+        )
 
     def _check_preconditions(self, bound: Bound) -> None:
         if self.preconditions and bound.unmet:
@@ -186,9 +241,9 @@ class BoundTest:
             raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {name}")
         return limit
 
-    def _limit_on(self, new: NewRuns) -> np.ndarray:
-        """For the instances of a family that those runs drew."""
-        if (bound := self.bound_on(new.case)) is None:
+    def _limit_on(self, case: Case) -> np.ndarray:
+        """For the instances of a family that some further runs drew."""
+        if (bound := self.bound_on(case)) is None:
             raise _Inapplicable("It needs an instance that the theorem speaks of.")
         if bound is self.bound and len(self.limit) > 1:
             raise ValueError(
@@ -205,6 +260,8 @@ class BoundTest:
         variable = asked.tested_on(runs.case) if bound.holds == "expectation" else asked
         tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
         scale = variable.scale(runs.case, self.rounds, *tested.extremes)
+        if self._is_rare:  # tilted runs may refute it too, so they share the level
+            significance = significance._replace(tests=2 * significance.tests)
         found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
         return found if variable is asked else found._replace(shown=sample.moments)  # type: ignore[call-arg]
 

@@ -9,7 +9,7 @@ from jaxbandits.theory.bound import SIGNS, Side
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.limits import MOST_RUNS, Moments, mean_limits
 from jaxbandits.verdicts.rivals import Estimate, Finals
-from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Significance, Status
+from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Player, Significance, Status
 from jaxbandits.verdicts.scales import Scale, Variable
 from jaxbandits.verdicts.settling import Outlook, for_later_looks
 from jaxbandits.verdicts.verdict import Verdict, concluded
@@ -123,6 +123,9 @@ class OrderTest:
     def plus(self, new: NewRuns) -> "OrderTest":
         growth = self.growth.plus(self._places(new.origin), Finals.of(new, self.variable))
         return dataclasses.replace(self, growth=growth)
+
+    def hunted(self, player: Player, max_runs: int | None) -> "OrderTest":
+        return self
 
     def status(self, runs: int | None = None) -> Status:
         refuting, confirming = self._levels

@@ -52,6 +52,9 @@ class Test(Protocol):
 
     def plus(self, new: NewRuns) -> Self: ...
 
+    def hunted(self, player: Player, max_runs: int | None) -> Self:
+        """After a search among tilted runs, if it is about an event too rare for plain ones."""
+
     def status(self, runs: int | None = None) -> Status:
         """What it is, or would be with that many runs like those seen."""
 
@@ -94,6 +97,11 @@ def settle(
         return outlook == "settle"
 
     def play_on(places: list[int], player: Player) -> None:
+        for i in places:
+            tests[i] = tests[i].hunted(player, max_runs)
+            if ends_at_violation and tests[i].status() == "violated":
+                return
+        places = [i for i in places if is_worth_playing(tests[i])]
         budget = 1.0 if max_runs is None else math.inf
         while places and budget > 0:
             goals = {i: min(_next_look(tests[i]), max_runs or _MOST_RUNS) for i in places}

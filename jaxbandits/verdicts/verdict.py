@@ -17,6 +17,7 @@ from jaxbandits.theory.case import is_family
 from jaxbandits.verdicts import settling
 from jaxbandits.verdicts.closeness import closeness
 from jaxbandits.verdicts.limits import runs_needed
+from jaxbandits.verdicts.rare import Luck
 from jaxbandits.verdicts.samples import CaseRuns, Status
 from jaxbandits.verdicts.scales import Scale
 
@@ -71,6 +72,7 @@ class Verdict:
     runs_needed: int | None = None
     runs: int = 0
     _test: settling.Test | None = None
+    _luck: Luck | None = None  # a tilted run that breaks the bound, if no plain one has
 
     @property
     def constant(self) -> tuple[float, float] | None:
@@ -102,6 +104,9 @@ class Verdict:
         The new runs go on from the result's, with its seed. Only what the test needs is kept of
         them, and the result does not change. Ctrl-C returns the verdict so far.
 
+        Where `delta` is 1e-4 or less, it first tries to refute the bound with tilted runs, as
+        `tail` plays them: up to `max_runs` more. Only plain runs confirm.
+
         Args:
             max_runs: The most runs that a cell may have in all. By default the call plays about
                 10**10 rounds of a small problem, and less as a run's state grows.
@@ -132,13 +137,14 @@ class Verdict:
     ) -> Any:
         """The `Replay` of the run that broke the bound, or else of the one that came closest.
 
+        It may be a tilted run that `settle` found, which also shows its "noise" and its "tilt".
         For a mean, it is that of the result's own runs which lies farthest on the wrong side at
         `round`. The arguments are those of `Result.replay`.
         """
         if self._test is None or self.holds == "order":
             raise ValueError("this verdict speaks of no single run: choose one with result.replay")
         [runs] = self._test.sources
-        run = self._closest_run(runs) if self.run is None else self.run
+        run = (self._luck or self._closest_run(runs)) if self.run is None else self.run
         return runs.replay(run, until, original, probes)
 
     def _closest_run(self, runs: CaseRuns) -> int:

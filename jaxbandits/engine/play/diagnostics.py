@@ -130,3 +130,8 @@ def trace_names(trace: object) -> tuple[str, ...]:
         if name not in TRACES:
             raise ValueError(f"trace must name some of {TRACES}, got {name!r}")
     return tuple(sorted(set(map(str, names))))
+
+
+def trace_for(variable: str) -> tuple[str, ...]:
+    """What must be traced for the runs to have that variable."""
+    return (variable,) if variable in (*DIAGNOSTICS, "reward", "earned") else ()

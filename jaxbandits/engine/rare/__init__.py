@@ -1,0 +1,1 @@
+"""Rare runs by a change of measure, for `tail` and `settle`."""

@@ -1,0 +1,289 @@
+"""A stochastic bandit whose noise leans as if theta were theta + u, and the weight that undoes it.
+
+With f the action over the noise's standard deviation, and x the noise in those units, let G be the
+sum of f f' and S that of f x. For Gaussian noise the likelihood ratio of a shift u is
+exp(u'S - u'Gu / 2), whatever the policy, and its mean over a Gaussian u has a closed form. Other
+noise has none, so there the ratio of every component is multiplied up round by round.
+"""
+
+import math
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
+
+from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem
+from jaxbandits.core.annotations import Count, Key, Noise, Number, Round
+from jaxbandits.core.arrays import Sum
+from jaxbandits.core.checks import overrides
+from jaxbandits.environments.stochastic import StochasticLinear, StochasticState
+
+# Metrics. Each has a space in its name, so as not to meet a user's own.
+LOG_WEIGHT, LOG_RATIO, NOISE, LEAN = "log weight", "log ratio", "tilted noise", "tilted mean"
+PLAIN = 0.1  # the share of runs left unchanged, which bounds the weights
+_MOST_DIMENSIONS = 128  # past which adapting the tilt takes longer than the runs do
+_ROUNDS_A_PRODUCT = 8  # ratios are multiplied for so many rounds, to save logarithms
+_BERNOULLI_REACH, _BOUNDED_REACH = 0.98, 0.9  # of the way to an end, which a tilted mean may go
+_HALF_WIDTH = math.sqrt(3)  # of uniform noise with variance 1
+
+
+class Mixture(eqx.Module):
+    """The law of the tilts. Component k shifts theta by about `means[k]`, up to round `ends[k]`.
+
+    They are in the order of their ends. Rows whose end is 0 come last, and only fill it up.
+
+    Attributes:
+        precisions, log_dets: For Gaussian noise, those of the Gaussian law of the shift.
+        spreads: For other noise, as `Tilt` has it.
+    """
+
+    ends: Array
+    log_chances: Array
+    means: Array
+    precisions: Array | None
+    log_dets: Array | None
+    spreads: Array | None
+
+
+class Tilt(eqx.Module):
+    """One run's own shift of theta, in the rounds after `start` up to `stop`.
+
+    Attributes:
+        spread: Unless the noise is Gaussian, no shift is drawn. It moves from `shift` towards the
+            run's own estimate, as its posterior mean would if its covariance were this over G.
+    """
+
+    start: Array
+    stop: Array
+    shift: Array
+    spread: Array | None
+
+
+class _ClosedForms(NamedTuple):
+    """The mixture's ratio for Gaussian noise, over the `count` components that have ended."""
+
+    count: Array
+    log_ratio: Array
+
+    def plus(self, mixture: Mixture, t: Round, information: Array, score: Array) -> "_ClosedForms":
+        def take(done: _ClosedForms) -> _ClosedForms:
+            assert mixture.precisions is not None and mixture.log_dets is not None
+            k = done.count
+            rest = score - information @ mixture.means[k]
+            factor = jnp.linalg.cholesky(
+                mixture.precisions[k] + information, symmetrize_input=False
+            )
+            whitened = solve_triangular(factor, rest, lower=True)
+            volume = mixture.log_dets[k] - 2 * jnp.log(jnp.diagonal(factor)).sum()
+            own = (mixture.means[k] @ (score + rest) + whitened @ whitened + volume) / 2
+            return _ClosedForms(k + 1, jnp.logaddexp(done.log_ratio, mixture.log_chances[k] + own))
+
+        # All runs share the count, so this stays a branch.
+        return jax.lax.while_loop(lambda done: mixture.ends[done.count] == t, take, self)
+
+
+class _Products(NamedTuple):
+    """The same for other noise. It is worked out when the last component ends.
+
+    Attributes:
+        recent: Each component's ratio over the last few rounds, less 1 so as to keep its digits.
+        earlier: The logarithm of its ratio before those.
+        estimate, inverse: Of the shift, by ridge regression of the noise on the actions.
+    """
+
+    recent: Array
+    earlier: Sum
+    estimate: Array
+    inverse: Array
+    log_ratio: Array
+
+    def plus(self, mixture: Mixture, t: Round, gains: Array) -> "_Products":
+        recent, is_last = self.recent + gains * (1 + self.recent), t == mixture.ends.max()
+
+        def carried() -> tuple[Array, Sum]:
+            limits = jnp.finfo(recent.dtype)
+            logs = jnp.log1p(jnp.clip(recent, limits.eps - 1, limits.max))
+            return jnp.zeros_like(recent), self.earlier.plus(logs)
+
+        is_due = (t % _ROUNDS_A_PRODUCT == 0) | is_last
+        recent, earlier = jax.lax.cond(is_due, carried, lambda: (recent, self.earlier))
+        log_ratio = jax.lax.cond(
+            is_last,
+            lambda: jax.nn.logsumexp(mixture.log_chances + earlier.value),
+            lambda: self.log_ratio,
+        )
+        return self._replace(recent=recent, earlier=earlier, log_ratio=log_ratio)
+
+    def observed(self, vector: Array, noise: Array) -> "_Products":
+        """Rounding can only blunt the tilt, and never bias a weight."""
+        reach = self.inverse @ vector
+        gain = reach * (1 / (1 + jnp.abs(vector @ reach)))
+        estimate = self.estimate + gain * (noise - vector @ self.estimate)
+        return self._replace(estimate=estimate, inverse=self.inverse - jnp.outer(gain, reach))
+
+
+class TiltedState(NamedTuple):
+    untilted: StochasticState
+    information: Sum  # G
+    score: Sum  # S
+    log_ratio: Sum  # of the run's own tilt
+    mixed: _ClosedForms | _Products
+    shown: dict[str, Array]
+
+
+def why_untiltable(env: Environment) -> str | None:
+    if not isinstance(env, StochasticLinear):
+        return f"only the noise of StochasticLinear can be tilted, and this is {type(env).__name__}"
+    if overrides(env, StochasticLinear, "step", "draw"):
+        return f"{type(env).__name__} draws its rewards in its own way"
+    if env.noise == "student":
+        return "Student's noise cannot be tilted"
+    if env.actions.dim > _MOST_DIMENSIONS:
+        return f"noise is tilted in up to {_MOST_DIMENSIONS} dimensions"
+    return None
+
+
+class Tilted(Environment):
+    """`env` with other noise. Its regret, its truth and all that it declares stay as they are.
+
+    It comes first among the fields, so that a family's leaves keep their places.
+    """
+
+    env: StochasticLinear
+    mixture: Mixture
+    tilt: Tilt
+    shows_noise: bool = eqx.field(static=True, default=False)  # for a replay
+
+    @property
+    def actions_change(self) -> bool:
+        return self.env.actions_change
+
+    @property
+    def nan_cause(self) -> str | None:
+        return self.env.nan_cause
+
+    def problem(self, horizon: Count) -> Problem:
+        return self.env.problem(horizon)
+
+    def truth(self, horizon: Count) -> dict[str, ArrayLike]:
+        return self.env.truth(horizon)
+
+    def hindsight(self, horizon: Count) -> Array:
+        return self.env.hindsight(horizon)
+
+    def parameter(self, state: TiltedState, t: Round) -> Array:
+        return self.env.parameter(state.untilted, t)
+
+    def offer(self, state: TiltedState, t: Round) -> ActionSet:
+        return self.env.offer(state.untilted, t)
+
+    def regret(self, state: TiltedState) -> Array:
+        return self.env.regret(state.untilted)
+
+    def draw(self, key: Key) -> Noise:
+        return self.env.draw(key)
+
+    def init(self, key: Key) -> TiltedState:
+        dim, count, zero = self.env.actions.dim, len(self.mixture.ends), jnp.zeros(())
+        mixed: _ClosedForms | _Products = _ClosedForms(jnp.zeros((), int), zero - jnp.inf)
+        if self.env.noise != "gaussian":
+            inverse = jnp.eye(dim) * _reciprocal(self.env._envelope.max_norm) ** 2
+            mixed = _Products(jnp.zeros(count), Sum.zeros(count), jnp.zeros(dim), inverse, zero)
+        sums = Sum.zeros(dim, dim), Sum.zeros(dim), Sum.zeros()
+        shown = {NOISE: zero, LEAN: zero} if self.shows_noise else {}
+        return TiltedState(self.env.init(key), *sums, mixed, shown)
+
+    def step(
+        self, state: TiltedState, action: Action, t: Round, noise: Noise
+    ) -> tuple[TiltedState, Feedback]:
+        tilt, mixture, mixed = self.tilt, self.mixture, state.mixed
+        mean, std = self.env._mean_and_std(state.untilted, action, t)
+        feature = action.vector * _reciprocal(std)
+        (draw, *others), layout = jax.tree.flatten(noise)  # the reward's noise comes first
+        is_within = (tilt.start < t) & (t <= tilt.stop)
+        information = state.information.plus(jnp.outer(feature, feature))
+
+        if isinstance(mixed, _ClosedForms):
+            lean = jnp.where(is_within, feature @ tilt.shift, 0)
+            x = draw = draw + lean
+            score, log_ratio = state.score.plus(feature * x), lean * (x - lean / 2)
+            mixed = mixed.plus(mixture, t, information.value, score.value)
+        else:
+            law = _Bernoulli(mean, std) if self.env.noise == "bernoulli" else _Bounded()
+            seen = feature @ mixed.estimate
+            own = _leaning(feature @ tilt.shift, seen, tilt.spread, t, tilt.stop)
+            lean = law.reachable(jnp.where(is_within, own, 0))
+            draw, x = law.drawn(draw, lean)
+            score, log_ratio = state.score.plus(feature * x), jnp.log1p(law.gain(lean, x))
+            leans = _leaning(mixture.means @ feature, seen, mixture.spreads, t, mixture.ends)
+            mixed = mixed.plus(mixture, t, law.gain(law.reachable(leans), x))
+            mixed = mixed.observed(action.vector, std * x)
+
+        noise = jax.tree.unflatten(layout, [draw, *others])
+        untilted, feedback = self.env.step(state.untilted, action, t, noise)
+        shown = {NOISE: std * x, LEAN: std * lean} if self.shows_noise else {}
+        sums = information, score, state.log_ratio.plus(log_ratio)
+        return TiltedState(untilted, *sums, mixed, shown), feedback
+
+    def metrics(self, state: TiltedState) -> dict[str, Array]:
+        """The weight holds once every component has ended."""
+        ratio = jnp.logaddexp(math.log(PLAIN), math.log1p(-PLAIN) + state.mixed.log_ratio)
+        log_weight = jnp.where(self.mixture.ends[0] > 0, -ratio, 0)
+        own = state.shown or {LOG_WEIGHT: log_weight, LOG_RATIO: state.log_ratio.value}
+        return self.env.metrics(state.untilted) | own
+
+
+def _leaning(prior: Array, seen: Array, spread: Array | None, t: Round, end: Array) -> Array:
+    """Between the two, as if each action were played at a steady rate. It is 0 after the end."""
+    assert spread is not None
+    evidence = spread * (t - 1)
+    scale = jnp.where(t <= end, _reciprocal(end + evidence), 0)
+    return (end * scale) * prior + (evidence * scale) * seen
+
+
+def _reciprocal(x: Number) -> Array:
+    """It is 0 at 0, so that a reward with no noise is not tilted."""
+    return jnp.where(x > 0, 1 / jnp.where(x > 0, x, 1), 0)
+
+
+# A lean is the mean that is wanted of the noise x, in standard deviations. `drawn` turns a plain
+# draw into the one to play and its x, and `gain` is the likelihood ratio less 1.
+class _Bernoulli(NamedTuple):
+    mean: Array
+    std: Number
+
+    def reachable(self, lean: Array) -> Array:
+        reach = _BERNOULLI_REACH * _reciprocal(self.std)
+        return jnp.clip(lean, -reach * self.mean, reach * (1 - self.mean))
+
+    def drawn(self, draw: Array, lean: Array) -> tuple[Array, Array]:
+        wins = draw < self.mean + self.std * lean
+        return jnp.where(wins, -1.0, 2.0), (wins - self.mean) * _reciprocal(self.std)
+
+    def gain(self, lean: Array, x: Array) -> Array:
+        return lean * x
+
+
+class _Bounded:
+    """A uniform y on [-1, 1] becomes (y + b) / (1 + b y), whose ratio needs no exponential."""
+
+    def reachable(self, lean: Array) -> Array:
+        return jnp.clip(lean, -_BOUNDED_REACH * _HALF_WIDTH, _BOUNDED_REACH * _HALF_WIDTH)
+
+    def drawn(self, draw: Array, lean: Array) -> tuple[Array, Array]:
+        b = self._bend(lean)
+        x = (draw + b * _HALF_WIDTH) / (1 + b * draw / _HALF_WIDTH)
+        return x, x
+
+    def gain(self, lean: Array, x: Array) -> Array:
+        b, y = self._bend(lean), x / _HALF_WIDTH
+        return b * (2 * y - b * (1 + y * y)) / (1 - b * y) ** 2
+
+    def _bend(self, lean: Array) -> Array:
+        """The b that gives about that mean."""
+        mean = lean * (1 / _HALF_WIDTH)
+        return mean * (1.5 - 0.5 * mean * mean)
