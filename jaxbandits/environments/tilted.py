@@ -26,7 +26,7 @@ from jaxbandits.environments.stochastic import StochasticLinear, StochasticState
 LOG_WEIGHT, LOG_RATIO, NOISE, LEAN = "log weight", "log ratio", "tilted noise", "tilted mean"
 PLAIN = 0.1  # the share of runs left unchanged, which bounds the weights
 _MOST_DIMENSIONS = 128  # past which adapting the tilt takes longer than the runs do
-_ROUNDS_A_PRODUCT = 8  # ratios are multiplied for so many rounds, to save logarithms
+_ROUNDS_A_PRODUCT = 16  # which saves logarithms, and is few enough never to underflow float32
 _BERNOULLI_REACH, _BOUNDED_REACH = 0.98, 0.9  # of the way to an end, which a tilted mean may go
 _HALF_WIDTH = math.sqrt(3)  # of uniform noise with variance 1
 
@@ -34,7 +34,8 @@ _HALF_WIDTH = math.sqrt(3)  # of uniform noise with variance 1
 class Mixture(eqx.Module):
     """The law of the tilts. Component k shifts theta by about `means[k]`, up to round `ends[k]`.
 
-    They are in the order of their ends. Rows whose end is 0 come last, and only fill it up.
+    They are in the order of their ends. Rows with no chance come last, and only fill it up: their
+    end is 0 for Gaussian noise, and otherwise the last one's.
 
     Attributes:
         precisions, log_dets: For Gaussian noise, those of the Gaussian law of the shift.
@@ -64,15 +65,15 @@ class Tilt(eqx.Module):
 
 
 class _ClosedForms(NamedTuple):
-    """The mixture's ratio for Gaussian noise, over the `count` components that have ended."""
+    """The mixture's ratio for Gaussian noise, over the components that have ended."""
 
-    count: Array
+    ended: Array
     log_ratio: Array
 
     def plus(self, mixture: Mixture, t: Round, information: Array, score: Array) -> "_ClosedForms":
         def take(done: _ClosedForms) -> _ClosedForms:
             assert mixture.precisions is not None and mixture.log_dets is not None
-            k = done.count
+            k = done.ended
             rest = score - information @ mixture.means[k]
             factor = jnp.linalg.cholesky(
                 mixture.precisions[k] + information, symmetrize_input=False
@@ -83,40 +84,58 @@ class _ClosedForms(NamedTuple):
             return _ClosedForms(k + 1, jnp.logaddexp(done.log_ratio, mixture.log_chances[k] + own))
 
         # All runs share the count, so this stays a branch.
-        return jax.lax.while_loop(lambda done: mixture.ends[done.count] == t, take, self)
+        return jax.lax.while_loop(lambda done: mixture.ends[done.ended] == t, take, self)
 
 
 class _Products(NamedTuple):
     """The same for other noise. It is worked out when the last component ends.
 
     Attributes:
-        recent: Each component's ratio over the last few rounds, less 1 so as to keep its digits.
+        recent: The `factors` of each component's ratio, multiplied over the last few rounds.
         earlier: The logarithm of its ratio before those.
+        means, pulls: The lean of each is `means @ f` plus `pulls` times that of the estimate.
+        next_end: The first round, from this one on, at which a component ends.
         estimate, inverse: Of the shift, by ridge regression of the noise on the actions.
     """
 
-    recent: Array
+    recent: tuple[Array, ...]
     earlier: Sum
+    means: Array
+    pulls: Array
+    next_end: Array
     estimate: Array
     inverse: Array
     log_ratio: Array
 
-    def plus(self, mixture: Mixture, t: Round, gains: Array) -> "_Products":
-        recent, is_last = self.recent + gains * (1 + self.recent), t == mixture.ends.max()
+    @classmethod
+    def empty(cls, mixture: Mixture, factors: int, max_norm: Number) -> "_Products":
+        count, dim = mixture.means.shape
+        inverse = jnp.eye(dim) * _reciprocal(max_norm) ** 2
+        recent, plan = (jnp.ones(count),) * factors, _plan(mixture, jnp.ones((), int))
+        return cls(recent, Sum.zeros(count), *plan, jnp.zeros(dim), inverse, jnp.zeros(()))
 
-        def carried() -> tuple[Array, Sum]:
-            limits = jnp.finfo(recent.dtype)
-            logs = jnp.log1p(jnp.clip(recent, limits.eps - 1, limits.max))
-            return jnp.zeros_like(recent), self.earlier.plus(logs)
+    def plus(self, mixture: Mixture, t: Round, factors: tuple[Array, ...]) -> "_Products":
+        def carried(now: _Products) -> _Products:
+            ratio = _ratio(now.recent)
+            logs = jnp.log(jnp.minimum(ratio, jnp.finfo(ratio.dtype).max))
+            return now._replace(
+                recent=jax.tree.map(jnp.ones_like, now.recent), earlier=now.earlier.plus(logs)
+            )
 
-        is_due = (t % _ROUNDS_A_PRODUCT == 0) | is_last
-        recent, earlier = jax.lax.cond(is_due, carried, lambda: (recent, self.earlier))
-        log_ratio = jax.lax.cond(
-            is_last,
-            lambda: jax.nn.logsumexp(mixture.log_chances + earlier.value),
-            lambda: self.log_ratio,
+        def ended(now: _Products) -> _Products:
+            now = carried(now)
+            return now._replace(log_ratio=jax.nn.logsumexp(mixture.log_chances + now.earlier.value))
+
+        # All runs share these flags, so they stay branches.
+        now = self._replace(recent=jax.tree.map(jnp.multiply, self.recent, factors))
+        now = jax.lax.cond(t % _ROUNDS_A_PRODUCT == 0, carried, lambda same: same, now)
+        now = jax.lax.cond(t == mixture.ends[-1], ended, lambda same: same, now)
+        means, pulls, next_end = jax.lax.cond(
+            (_rounds_heeded(t + 1) == t) | (t == self.next_end),
+            lambda: _plan(mixture, t + 1),
+            lambda: (self.means, self.pulls, self.next_end),
         )
-        return self._replace(recent=recent, earlier=earlier, log_ratio=log_ratio)
+        return now._replace(means=means, pulls=pulls, next_end=next_end)
 
     def observed(self, vector: Array, noise: Array) -> "_Products":
         """Rounding can only blunt the tilt, and never bias a weight."""
@@ -188,11 +207,11 @@ class Tilted(Environment):
         return self.env.draw(key)
 
     def init(self, key: Key) -> TiltedState:
-        dim, count, zero = self.env.actions.dim, len(self.mixture.ends), jnp.zeros(())
+        dim, zero = self.env.actions.dim, jnp.zeros(())
         mixed: _ClosedForms | _Products = _ClosedForms(jnp.zeros((), int), zero - jnp.inf)
         if self.env.noise != "gaussian":
-            inverse = jnp.eye(dim) * _reciprocal(self.env._envelope.max_norm) ** 2
-            mixed = _Products(jnp.zeros(count), Sum.zeros(count), jnp.zeros(dim), inverse, zero)
+            factors = 1 if self.env.noise == "bernoulli" else 2
+            mixed = _Products.empty(self.mixture, factors, self.env._envelope.max_norm)
         sums = Sum.zeros(dim, dim), Sum.zeros(dim), Sum.zeros()
         shown = {NOISE: zero, LEAN: zero} if self.shows_noise else {}
         return TiltedState(self.env.init(key), *sums, mixed, shown)
@@ -214,13 +233,13 @@ class Tilted(Environment):
             mixed = mixed.plus(mixture, t, information.value, score.value)
         else:
             law = _Bernoulli(mean, std) if self.env.noise == "bernoulli" else _Bounded()
-            seen = feature @ mixed.estimate
-            own = _leaning(feature @ tilt.shift, seen, tilt.spread, t, tilt.stop)
+            seen, pull = feature @ mixed.estimate, _pull(tilt.spread, t, tilt.stop)
+            own = (1 - pull) * (feature @ tilt.shift) + pull * seen
             lean = law.reachable(jnp.where(is_within, own, 0))
             draw, x = law.drawn(draw, lean)
-            score, log_ratio = state.score.plus(feature * x), jnp.log1p(law.gain(lean, x))
-            leans = _leaning(mixture.means @ feature, seen, mixture.spreads, t, mixture.ends)
-            mixed = mixed.plus(mixture, t, law.gain(law.reachable(leans), x))
+            score, log_ratio = state.score.plus(feature * x), jnp.log(_ratio(law.factors(lean, x)))
+            leans = law.reachable(mixed.means @ feature + mixed.pulls * seen)
+            mixed = mixed.plus(mixture, t, law.factors(leans, x))
             mixed = mixed.observed(action.vector, std * x)
 
         noise = jax.tree.unflatten(layout, [draw, *others])
@@ -237,12 +256,28 @@ class Tilted(Environment):
         return self.env.metrics(state.untilted) | own
 
 
-def _leaning(prior: Array, seen: Array, spread: Array | None, t: Round, end: Array) -> Array:
-    """Between the two, as if each action were played at a steady rate. It is 0 after the end."""
+def _plan(mixture: Mixture, t: Round) -> tuple[Array, Array, Array]:
+    """The `means`, `pulls` and `next_end` of `_Products`, for round t."""
+    is_on, pulls = t <= mixture.ends, _pull(mixture.spreads, t, mixture.ends)
+    means = jnp.where(is_on, 1 - pulls, 0)[:, None] * mixture.means
+    return means, jnp.where(is_on, pulls, 0), jnp.where(is_on, mixture.ends, mixture.ends[-1]).min()
+
+
+def _pull(spread: Array | None, t: Round, end: Array) -> Array:
+    """The share of the estimate in the posterior mean, if actions are played at steady rates."""
     assert spread is not None
-    evidence = spread * (t - 1)
-    scale = jnp.where(t <= end, _reciprocal(end + evidence), 0)
-    return (end * scale) * prior + (evidence * scale) * seen
+    evidence = spread * _rounds_heeded(t)
+    return evidence * _reciprocal(end + evidence)
+
+
+def _rounds_heeded(t: Round) -> Array:
+    """Those before round t, rounded down once they are many, so that the pulls seldom change."""
+    return jnp.where(t <= _ROUNDS_A_PRODUCT, t - 1, t - 1 - (t - 1) % _ROUNDS_A_PRODUCT)
+
+
+def _ratio(factors: tuple[Array, ...]) -> Array:
+    """The first, over the square of the second if there is one. Dividing is slow, so it waits."""
+    return factors[0] / factors[1] / factors[1] if len(factors) > 1 else factors[0]
 
 
 def _reciprocal(x: Number) -> Array:
@@ -251,7 +286,7 @@ def _reciprocal(x: Number) -> Array:
 
 
 # A lean is the mean that is wanted of the noise x, in standard deviations. `drawn` turns a plain
-# draw into the one to play and its x, and `gain` is the likelihood ratio less 1.
+# draw into the one to play and its x, and `factors` are those of the likelihood ratio.
 class _Bernoulli(NamedTuple):
     mean: Array
     std: Number
@@ -264,8 +299,8 @@ class _Bernoulli(NamedTuple):
         wins = draw < self.mean + self.std * lean
         return jnp.where(wins, -1.0, 2.0), (wins - self.mean) * _reciprocal(self.std)
 
-    def gain(self, lean: Array, x: Array) -> Array:
-        return lean * x
+    def factors(self, lean: Array, x: Array) -> tuple[Array, ...]:
+        return (1 + lean * x,)
 
 
 class _Bounded:
@@ -279,11 +314,10 @@ class _Bounded:
         x = (draw + b * _HALF_WIDTH) / (1 + b * draw / _HALF_WIDTH)
         return x, x
 
-    def gain(self, lean: Array, x: Array) -> Array:
-        b, y = self._bend(lean), x / _HALF_WIDTH
-        return b * (2 * y - b * (1 + y * y)) / (1 - b * y) ** 2
+    def factors(self, lean: Array, x: Array) -> tuple[Array, ...]:
+        b = self._bend(lean)
+        return 1 - b * b, 1 - b * (x / _HALF_WIDTH)
 
     def _bend(self, lean: Array) -> Array:
         """The b that gives about that mean."""
-        mean = lean * (1 / _HALF_WIDTH)
-        return mean * (1.5 - 0.5 * mean * mean)
+        return lean * (1.5 / _HALF_WIDTH - 0.5 / _HALF_WIDTH**3 * (lean * lean))

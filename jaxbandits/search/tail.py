@@ -183,9 +183,9 @@ def tail(
         )
     if rounds is None and 1 < len(runs.event.rounds) < horizon:
         notes.append(f"The bound was looked at in {len(watched):,} of {horizon:,} rounds.")
-    estimate = (math.nan, math.nan) if found.refusal else (found.chance, found.sem)
-    counts = found.low(level), found.effective_runs, found.event.runs
-    return Tail(*estimate, *counts, " ".join(notes), found, first._runs_of(case), variable, bound)
+    chance, sem = (math.nan, math.nan) if found.refusal else (found.chance, found.sem)
+    figures = chance, sem, found.low(level), found.effective_runs, found.event.runs
+    return Tail(*figures, " ".join(notes), found, first._runs_of(case), variable, bound)
 
 
 def _rounds_for(horizon: int, rounds: Iterable[int] | None, bound: object) -> np.ndarray:

@@ -50,7 +50,7 @@ class Event(NamedTuple):
         # By the limit's own size, or a wild run would change the event for all in its batch.
         size = np.abs(limit).max(axis=0).astype(values.dtype)
         rounding = rounding_of(case, self.variable, self.rounds, size, size)
-        happens = (excess(values, limit, self.side) > rounding).any(axis=1)
+        happens = np.asarray((excess(values, limit, self.side) > rounding).any(axis=1))
         if self.threshold is None:
             return closeness(values, limit, self.side).max(axis=1), happens
         return values[:, -1].astype(float), happens

@@ -168,11 +168,12 @@ class TiltedRuns:
             ranged = completed(case, [{}], self._options.probes, record)
             check_probes(ranged, record, outputs, every)
         values = outputs[self.event.variable][:, : len(self.event.rounds)]
-        logs = (
+        log_weights, log_ratios = (
             np.zeros(len(values)) if self.why_plain else outputs[name][:, -1].astype(float)
             for name in (LOG_WEIGHT, LOG_RATIO)
         )
-        return Played(batch.numbers, *self.event.judged(case, values), *logs, values[:, -1].copy())
+        scores, happens = self.event.judged(case, values)
+        return Played(batch.numbers, scores, happens, log_weights, log_ratios, values[:, -1].copy())
 
     def _failure(self, task: Task, stretch: Stretch, mixture: Mixture, tilts: Tilt) -> Exception:
         row, cell = int(stretch.broken.argmax()), self._cell
@@ -221,17 +222,13 @@ def _draws(env: Environment, policy: Policy, horizon: int) -> bool:
     """Whether a policy uses random numbers, other than to break ties."""
 
     def reached(run: jax.Array) -> tuple:
-        pair, t, fixed, key = (
-            on_device((env, policy)),
-            jnp.ones((), int),
-            run_key(0, 0),
-            run_key(0, run),
-        )
-        problem, state = stepping.start(*pair, t * horizon, fixed, ())
-        noise = pair[0].draw(fixed), pair[1].draw(problem, key)
-        action, chosen = stepping.choose(*pair, state, t, noise)
+        world, learner = on_device((env, policy))
+        t, fixed, key = jnp.ones((), int), run_key(0, 0), run_key(0, run)
+        problem, state = stepping.start(world, learner, t * horizon, fixed, ())
+        noise = world.draw(fixed), learner.draw(problem, key)
+        action, chosen = stepping.choose(world, learner, state, t, noise)
         ties = [jnp.shape(x) for x in jax.tree.leaves(problem.actions.tie(fixed))]
-        first = [x for x in jax.tree.leaves(pair[1].init(problem, key)) if jnp.shape(x) not in ties]
+        first = [x for x in jax.tree.leaves(learner.init(problem, key)) if jnp.shape(x) not in ties]
         return without_keys(stepping.strongly_typed((first, action, chosen.policy)))
 
     return depends_on_input(reached, np.uint32(0))

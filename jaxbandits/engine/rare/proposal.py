@@ -59,7 +59,8 @@ class Proposal:
         self._dim, self._is_gaussian = dim, is_gaussian
         spare = sum(room_for(is_gaussian)) + is_gaussian - len(components)
         assert spare >= is_gaussian  # the closed forms stop at a row whose end is 0
-        rows = self.components + [Component(0.0, 0, np.zeros(dim), np.eye(dim), 0.0)] * spare
+        end = 0 if is_gaussian else max((x.end for x in components), default=0)
+        rows = self.components + [Component(0.0, end, np.zeros(dim), np.eye(dim), 0.0)] * spare
         self._chances, ends, means, precisions, spreads = map(np.array, zip(*rows, strict=True))
         with np.errstate(divide="ignore"):
             laws: list[Any] = [ends, np.log(self._chances), means]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -89,8 +88,8 @@ class Hunt:
             for end, information in zip(rounds, usual, strict=True)
             for scale in _BLIND_SCALES
         ]
-        proposal, fitted = self._runs.proposal(blind), list[Component]()
-        blind = blind[:: -math.ceil(len(blind) / self._runs.room.blind)]
+        room, fitted = self._runs.room, list[Component]()
+        proposal, blind = self._runs.proposal(_some(blind, sum(room))), _some(blind, room.blind)
         for stage in range(1, _MOST_STAGES + 1):
             tilts, played = self._play(proposal, self._stage)
             is_near = _nearest(played)
@@ -149,7 +148,7 @@ class Hunt:
         return np.union1d(rounds, np.clip(near.round(), 1, horizon).astype(int))
 
     def _estimated(self, proposal: Proposal, thresholds: np.ndarray, count: int) -> RareRuns:
-        runs, sums, typical, best = self._runs, [], None, -np.inf
+        runs, sums, typical, best = self._runs, list[Sums](), None, -np.inf
         for size in self._blocks(count):
             tilts, (numbers, scores, happens, logs, _, values) = self._play(proposal, size)
             reached = np.searchsorted(thresholds, scores)
@@ -196,6 +195,11 @@ class Hunt:
 
 def _geometric(horizon: int, most: int) -> np.ndarray:
     return np.unique(np.geomspace(1, horizon, most).round().astype(int))
+
+
+def _some(components: list[Component], most: int) -> list[Component]:
+    places = np.unique(np.linspace(len(components) - 1, 0, most).round().astype(int))
+    return [components[i] for i in places]
 
 
 def _nearest(played: Played) -> np.ndarray:
