@@ -3,6 +3,7 @@
 To run only some parts, name them: `python experiments/tails.py commit speed`.
 """
 
+import inspect
 import re
 import sys
 import time
@@ -25,12 +26,13 @@ ARMS = [[1, 0], [0, 1], [0.6, 0.8]]
 
 
 class Recorder(jb.Policy):
-    """It plays the arms in turn. Its metric is a function of all its rewards, and of its own draw."""
+    """It plays the arms in turn. Its metric is a function of all its rewards, and of its draw."""
 
     function: Callable = eqx.field(static=True)
+    draws: bool
 
     def init(self, problem, key):
-        return jnp.zeros(100), 0, jax.random.normal(key, (), jnp.float32)
+        return jnp.zeros(100), 0, jax.random.normal(key, (), jnp.float32) if self.draws else 0
 
     def select(self, state, actions, t, noise):
         return actions.action((t - 1) % actions.dim), state
@@ -70,7 +72,8 @@ def row(name, truth, env, policy, doubt=0.0, **options):
 
 def recorded(name, truth, function, above, dim=1):
     env = jb.StochasticLinear(np.eye(dim), np.zeros(dim))
-    return row(name, truth, env, Recorder(function), horizon=100, variable="x", above=above)
+    policy = Recorder(function, draws="own" in inspect.signature(function).parameters)
+    return row(name, truth, env, policy, horizon=100, variable="x", above=above)
 
 
 def commit():

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.core import Action, ActionSet, checks
 from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import namespace, pick
@@ -229,6 +230,56 @@ class Crowding(Adversary):
 
     def box(self) -> Box:
         return self.base, self.base + self.strength
+
+
+class Reacting(Adversary):
+    """An adaptive adversary, which looks up its costs by the last action.
+
+    Row i of `table` is the costs after arm i or, where arms are not listed, after an action whose
+    greatest coordinate is the i-th. Round 1 has row 0. A table of shape (phases, rows, dim) is a
+    cycle of such tables, one a round.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> env = jb.Adversarial(jb.Simplex(2), jb.Reacting([[1, 0], [0, 1]]))
+        >>> jb.simulate(env, jb.Constant([0, 1]), horizon=10, runs=1).summary()["mean"].item()
+        8.0
+    """
+
+    table: Array
+
+    def __init__(self, table: ArrayInput) -> None:
+        try:
+            self.table = checks.as_array("table", table, ("phases", "rows", "dim"))
+        except ValueError:
+            self.table = checks.as_array("table", table, ("rows", "dim"))
+
+    def conditions(self) -> Iterator[Condition]:
+        return checks.finite(table=self.table)
+
+    def init(self, dim: int, key: Key) -> Array:
+        return jnp.zeros((), int)
+
+    def costs(self, state: Array, t: Round, noise: Noise) -> Array:
+        phase = (t - 1) % len(self.table) if self.table.ndim == 3 else 0
+        return pick(self._rows, phase * self.table.shape[-2] + state)
+
+    def observe(self, state: Array, action: Action) -> Array:
+        row = action.vector.argmax() if action.index is None else action.index
+        return jnp.asarray(row, state.dtype)
+
+    def bounds(self, actions: ActionSet) -> CostBounds:
+        is_listed = isinstance(actions, FiniteSet)
+        rows = len(actions.vertices()) if is_listed else actions.dim
+        reason = f"with a row for each {'arm' if is_listed else 'coordinate'}"
+        checks.expect_shape(
+            "table", self.table, (*self.table.shape[:-2], rows, actions.dim), reason
+        )
+        return CostBounds.of_rows(actions, self._rows)
+
+    @property
+    def _rows(self) -> Array:
+        return self.table.reshape(-1, self.table.shape[-1])
 
 
 class CostFunction(Adversary):

@@ -1,28 +1,27 @@
 """Testing a result against a conjecture: a bound, or an order of growth."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxbandits.core.checks import Condition, as_number, check_level, nonnegative
-from jaxbandits.results.curves import cases_by_place, check_request, finals_to_compare, grid_of
+from jaxbandits.core.checks import check_level, is_list, nonnegative
+from jaxbandits.results.curves import check_request, grid_of
+from jaxbandits.results.growth import Order, Size, series_of
 from jaxbandits.results.result import Result
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import Case, Record
-from jaxbandits.theory.conjectures import Conjecture, Delta, Within, as_bound, parameters_of
+from jaxbandits.theory.conjectures import Conjecture, Delta, Within, as_bound
 from jaxbandits.verdicts.judge import judge_all
-from jaxbandits.verdicts.orders import Growth, OrderTest
+from jaxbandits.verdicts.orders import OrderTest
 from jaxbandits.verdicts.samples import Significance
 from jaxbandits.verdicts.scales import Tails, Variable
 from jaxbandits.verdicts.verdict import Verdict, overall
 
 if TYPE_CHECKING:
     import pandas as pd
-
-SizeOfLabel = Callable[[Any], float]  # a label is a number or text, as the user's axis has it
 
 
 def check_bound(
@@ -83,10 +82,10 @@ def check_bound(
 
 def check_order(
     result: Result,
-    order: Callable[[float], float],
+    order: Callable[..., float],
     *,
     over: str = "horizon",
-    size: SizeOfLabel | None = None,
+    size: Size = None,
     variable: str = "regret",
     side: Side = "upper",
     slack: float = 0.05,
@@ -102,8 +101,11 @@ def check_order(
     free of. It is consistent if the interval ends within `slack + margin` of that exponent.
 
     If the parameter of `order` is named after an axis, as in `lambda dim: dim**0.5`, that axis is
-    tested, and otherwise `over`. `over` and `size` are as in `fit_exponent`, and the rest as in
-    `check_bound`.
+    tested, and otherwise `over`. Several parameters, as in `lambda dim, T: dim * T**0.5`, are
+    filled in by name like a bound's, and one that is not known stands for `over`. The exponents of
+    those that the sweep changes are fitted together, and each has a verdict among `cells`.
+
+    `size` is as in `fit_exponent`, and the rest as in `check_bound`.
 
     Examples:
         >>> import jaxbandits as jb
@@ -116,23 +118,23 @@ def check_order(
     measured = _checked(result, variable, side, within, tails)
     for condition in nonnegative(slack=slack):
         condition.enforce()
-    over = _axis_of(order, over, result)
-    series, verdicts = _series(result, measured, over, size), []
-    shared = significance._replace(tests=len(series))
-    for place, (cases, growth) in series.items():
-        claimed = np.array([as_number("what order returns", order(x)) for x in growth.sizes])
-        Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
-        sources, cell = [*map(result._runs_of, cases)], ", ".join(map(str, place))
-        test = OrderTest(growth, claimed, side, slack, shared, sources, measured, over, cell)
-        verdicts.append(test.verdict())
+    claim = Order(order, over, size, result)
+    found, verdicts = series_of(result, measured, [*claim.axes.values()], claim.size), []
+    shared = significance._replace(tests=len(found) * len(claim.axes))
+    for place, series in found.items():
+        claimed, sources = claim.along(series), [*map(result._runs_of, series.cases)]
+        for name, growth in zip(claim.axes, series.growths, strict=True):
+            cell = ", ".join([*map(str, place), *[f"in {name}"] * (len(claim.axes) > 1)])
+            test = OrderTest(growth, claimed, side, slack, shared, sources, measured, name, cell)
+            verdicts.append(test.verdict())
     return overall(verdicts)
 
 
 def fit_exponent(
     result: Result,
-    over: str = "horizon",
+    over: str | Sequence[str] = "horizon",
     *,
-    size: SizeOfLabel | None = None,
+    size: Size = None,
     variable: str = "regret",
     level: float = 0.95,
     within: Within | None = None,
@@ -140,12 +142,15 @@ def fit_exponent(
 ) -> "pd.DataFrame":
     """Fit mean = c size^exponent at the horizon, for each cell of the other axes.
 
-    The columns are "exponent" and its interval, "low" and "high".
+    The columns are "exponent" and its interval, "low" and "high". With a list of axes it fits a
+    product of powers, and has a row for each, under the index "over".
 
     Args:
         result: One with a sweep along `over`.
         over: An axis, or "horizon" for a list of horizons, to each of which policies were tuned.
+            Or a list of axes.
         size: Maps a label of that axis to the size, such as `lambda radius: 1 / (1 - radius)`.
+            For several axes, it is a dict of such functions.
         variable: What grows.
         level: The coverage of the interval.
         within: As in `check_bound`.
@@ -156,13 +161,19 @@ def fit_exponent(
     check_level(level, is_coverage=True)
     measured = _checked(result, variable, "upper", within, tails)
     rows: dict[tuple, Record] = {}
-    series = _series(result, measured, over, size)
-    has_note = any(growth.scale.remark for _, growth in series.values())
-    for place, (_, growth) in series.items():
+    is_joint, axes = is_list(over), [*over] if is_list(over) else [over]
+    growths = {
+        (*place, *[axis] * is_joint): growth
+        for place, series in series_of(result, measured, axes, size).items()
+        for axis, growth in zip(axes, series.growths, strict=True)
+    }
+    has_note = any(growth.scale.remark for growth in growths.values())
+    for place, growth in growths.items():
         low, high = growth.limits((1 - level) / 2)
         rows[place] = {"exponent": growth.slope, "low": low, "high": high}
         rows[place] |= {"note": growth.scale.remark} if has_note else {}
-    return table_by_place(rows, [axis for axis in grid_of(result[variable]) if axis != over])
+    others = [axis for axis in grid_of(result[variable]) if axis not in axes]
+    return table_by_place(rows, others + ["over"] * is_joint)
 
 
 def _checked(
@@ -184,50 +195,3 @@ def _bound_on(
     case: Case,
 ) -> Bound:
     return as_bound(bound, replace(case, labels=case.labels | searched), holds, delta, side)
-
-
-def _axis_of(order: Callable[[float], float], over: str, result: Result) -> str:
-    """The axis that the parameter of `order` is named after, or else `over`."""
-    if not callable(order):
-        raise TypeError(f"order must be a function of the size, got {order!r:.60}")
-    parameters = parameters_of(order)
-    required = [
-        x for x, p in parameters.items() if p.default is p.empty and p.kind != p.VAR_KEYWORD
-    ]
-    if len(required) > 1:
-        raise TypeError(f"order must be a function of one size, but it needs {required}")
-    name = next(iter(parameters), "")
-    if not any(name in case.labels for case in result.cases):
-        return over
-    if over not in (name, "horizon"):
-        raise ValueError(f"order is a function of the axis {name!r}, but over is {over!r}")
-    return name
-
-
-def _series(
-    result: Result, variable: Variable, over: str, size: SizeOfLabel | None
-) -> dict[tuple, tuple[list[Case], Growth]]:
-    """One for each cell of the other axes that was played at two sizes or more."""
-    ends, grid = (
-        finals_to_compare(result.data, result.cases, variable),
-        grid_of(result[variable.name]),
-    )
-    if len(grid.get(over, ())) < 2:
-        raise ValueError(
-            f"over must name an axis of two or more values, and this result has {tuple(grid)}; "
-            "for growth in time, give simulate a list of horizons"
-        )
-    labels = grid.pop(over)
-    sizes = np.array(labels if size is None else [size(label) for label in labels])
-    are_positive = sizes.dtype.kind in "if" and (np.isfinite(sizes) & (sizes > 0)).all()
-    if not (are_positive and sizes.std()):
-        raise ValueError(f"the sizes along {over!r} must be positive and differ, got {sizes}")
-    series = {}
-    for place, there in cases_by_place([*ends], grid).items():
-        along = cases_by_place(there, {over: labels})
-        if len(cases := [case for [case] in along.values()]) > 1:
-            own = sizes[[(label,) in along for label in labels]]
-            series[place] = cases, Growth.of(own, [ends[case] for case in cases], cases[0].name)
-    if not series:
-        raise ValueError(f"no cell has {variable.name} at two values of {over!r}")
-    return series

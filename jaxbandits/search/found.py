@@ -1,5 +1,6 @@
 """What `worst_case` found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -28,7 +29,7 @@ class WorstCase:
 
     Attributes:
         parameters: Its value of each name in `over`.
-        env: The environment that the family makes of them.
+        env: The environment that the family makes of them. If it takes a key, a function of that.
         result: Its runs, as `simulate` gives them with the same seed. With a bound, the first 256.
         verdict: The test against the bound, on as many runs as settled it. None with no bound.
         history: A row for each step of the search: its "stage", the "rounds" played and the
@@ -40,7 +41,7 @@ class WorstCase:
     """
 
     parameters: Parameters
-    env: Environment
+    env: Environment | Callable[..., Environment]
     result: Result
     verdict: Verdict | None
     history: "pd.DataFrame"

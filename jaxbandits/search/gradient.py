@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.core import Policy
-from jaxbandits.engine.play.keys import run_key
+from jaxbandits.engine.play.keys import Stream, run_key, stream_key
 from jaxbandits.engine.rollout import rollout
 from jaxbandits.engine.tracing import depends_on_input
 from jaxbandits.search.trials import Trials
@@ -36,12 +36,10 @@ def ascend(
 
     def outputs(unit: Array, run: Array) -> dict[str, Array]:
         scaled = space.start + unit * space.width
-        env = trials.instances.as_played(
-            jnp.where(space.is_log, jnp.exp(scaled * space.is_log), scaled)
-        )
-        return rollout(
-            env, policy, run_key(population.seed, run), population.horizon, trace=signature.trace
-        )
+        point = jnp.where(space.is_log, jnp.exp(scaled * space.is_log), scaled)
+        key = run_key(population.seed, run)
+        env = trials.instances.as_played(point, stream_key(key, Stream.INSTANCE))
+        return rollout(env, policy, key, population.horizon, trace=signature.trace)
 
     def loss(unit: Array, t: Array, numbers: Array) -> Array:
         return -sign * jax.vmap(lambda run: outputs(unit, run)[variable][t - 1])(numbers).mean()

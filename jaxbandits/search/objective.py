@@ -32,7 +32,10 @@ def joined(parts: list[Scores]) -> Scores:
 
 
 class Threshold(NamedTuple):
-    """What a candidate must cross: its bound at each recorded round, or NaN where it has none."""
+    """What a candidate must cross: its bound at each recorded round, or NaN where it has none.
+
+    `limit` has one row, or one for each run if their instances have bounds of their own.
+    """
 
     limit: np.ndarray
     holds: Holds
@@ -81,13 +84,14 @@ class Objective:
         if self.preconditions and bound.unmet:
             return f"{bound.name} needs {bound.unmet[0]}"
         speaks = np.full(len(rounds), True) if bound.every_round else rounds == case.horizon
-        limit = np.full(len(rounds), np.nan)
         try:
-            limit[speaks] = evaluate(bound.formula, rounds[speaks])[:, 0]
+            values = evaluate(bound.formula, rounds[speaks]).T
         except (ValueError, ArithmeticError) as error:  # such as a division by a gap of 0
             return f"the bound has no value ({error})"
-        if not (speaks.any() and np.isfinite(limit[speaks]).all()):
+        if not (speaks.any() and np.isfinite(values).all()):
             return "the bound has no value"
+        limit = np.full((len(values), len(rounds)), np.nan)
+        limit[:, speaks] = values
         return Threshold(limit, bound.holds, bound.side, bound.delta)
 
 
@@ -104,9 +108,9 @@ def scores_of(values: np.ndarray, thresholds: list[Threshold] | None) -> Scores:
             for row, threshold in enumerate(thresholds):
                 rows_by_claim[threshold.holds, threshold.side, threshold.delta].append(row)
             for claim, rows in rows_by_claim.items():
-                limits = np.stack([thresholds[row].limit for row in rows])
+                limits = np.stack(np.broadcast_arrays(*(thresholds[row].limit for row in rows)))
                 value[rows], column[rows] = _against_bound(values[rows], limits, *claim)
-                at_end[rows] = _against_bound(values[rows, :, -1:], limits[:, -1:], *claim)[0]
+                at_end[rows] = _against_bound(values[rows, :, -1:], limits[..., -1:], *claim)[0]
     value, at_end = (np.nan_to_num(x, nan=-np.inf, neginf=-np.inf) for x in (value, at_end))
     return Scores(value, at_end, is_noisy, column)
 
@@ -116,8 +120,8 @@ def _against_bound(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each candidate's closeness to its bound, and the column at which it comes closest."""
     if holds == "expectation":
-        values = values.mean(axis=1, keepdims=True, dtype=float)
-    scores = closeness(values, limits[:, None], side)
+        values, limits = (x.mean(axis=1, keepdims=True, dtype=float) for x in (values, limits))
+    scores = closeness(values, limits, side)
     by_run, column = scores.max(axis=2), scores.max(axis=1).argmax(axis=1)
     value = np.quantile(by_run, 1 - (delta or 0), axis=1, method="higher")
     if delta is None:

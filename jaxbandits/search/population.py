@@ -16,11 +16,13 @@ from jaxbandits.engine.runs import Batch, Runs
 from jaxbandits.engine.sweep.cells import single_cell
 from jaxbandits.search.instances import Instances
 
-Constants = dict[str, dict[str, np.ndarray]]  # "tuned", "declared" and "truth", by candidate
+Constants = dict[str, dict[str, np.ndarray]]  # "tuned", "declared" and "truth", by name
 
 
 class Population:
     """A candidate is a row of `leaves`, which hold the parameters that the program varies.
+
+    Their second axis is of its instances: one for all runs, or one for each.
 
     Attributes:
         rounds: Those at which candidates are scored.
@@ -58,11 +60,12 @@ class Population:
         self.dispatcher = Dispatcher(options)
 
     def start(self, leaves: list[np.ndarray], count: int) -> tuple[Constants, Review]:
-        """Each candidate's constants, and its policy's review, with nothing played."""
-        batches = self._batches(leaves, count, range(1), workers=1)
+        """The constants and the policy's review, by candidate and instance, with nothing played."""
+        batches = self._batches(leaves, count, range(leaves[0].shape[1]), workers=1)
         started = map(functools.partial(Runs, context=self._context), batches)
         return jax.tree.map(
-            lambda *x: np.concatenate(x), *[(x.constants, x.review) for x in started]
+            lambda *x: np.concatenate(x).reshape(count, -1, *x[0].shape[1:]),
+            *[(x.constants, x.review) for x in started],
         )
 
     def play(
@@ -86,7 +89,7 @@ class Population:
         width = program.backend.reusable_width(program.footprint, total, workers)
         for first in range(0, total, width):
             owners, offsets = np.divmod(np.arange(first, min(first + width, total)), len(runs))
-            own = iter(leaves)
+            own = (x[owners, offsets % x.shape[1]] for x in leaves)
             pairs = zip(program.varies, self._shared, strict=True)
-            parameters = [next(own)[owners] if varies else shared for varies, shared in pairs]
+            parameters = [next(own) if varies else shared for varies, shared in pairs]
             yield Batch(program, width, parameters, runs.start + offsets, self.seed, self.horizon)

@@ -178,8 +178,8 @@ def tail(
         notes.append(f"The runs were plain, since {found.why_plain}.")
     if found.blind_spot and not found.refusal:
         notes.append(
-            f"The draws of {found.other_luck} were not tilted: a way that needs them to be as rare "
-            f"as {found.blind_spot:.0e} may have been missed."
+            f"The draws of {' and '.join(found.other_luck)} were not tilted: a way that needs them "
+            f"to be rarer than {found.blind_spot:.0e} may have been missed."
         )
     if rounds is None and 1 < len(runs.event.rounds) < horizon:
         notes.append(f"The bound was looked at in {len(watched):,} of {horizon:,} rounds.")

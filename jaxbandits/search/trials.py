@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN, MAX_INDEX
+from jaxbandits.engine.tracing import nbytes
 from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective, Scores, Threshold, joined, scores_of
 from jaxbandits.search.population import Constants, Population
@@ -65,7 +66,8 @@ class Trials:
     def score(self, points: np.ndarray, runs: int) -> Scores:
         """Play every point on the same `runs` new runs."""
         numbers, recorded = self.fresh_runs(runs), len(self.population.rounds)
-        step = max(1, _MOST_AT_ONCE // (runs * recorded))
+        drawn = nbytes(self.instances.traced.outputs) // 8 * self.instances.is_drawn
+        step = max(1, _MOST_AT_ONCE // (runs * (recorded + drawn)))
         parts = [self._scored(points[i : i + step], numbers) for i in range(0, len(points), step)]
         return joined(parts)
 
@@ -83,7 +85,7 @@ class Trials:
         count = len(points)
         scores = Scores(*(np.full(count, blank) for blank in (-np.inf, -np.inf, False, 0)))
         self.candidates += count
-        rows, leaves, thresholds = self._screened(points)
+        rows, leaves, thresholds = self._screened(points, runs)
         if not len(rows):
             return scores
         values, broken = self.population.play(leaves, len(rows), runs, self.objective.variable)
@@ -99,16 +101,22 @@ class Trials:
             self.breaks += int((scores.value > 1 + ROUNDING).sum())
         return scores
 
-    def _screened(self, points: np.ndarray) -> tuple[np.ndarray, list, list[Threshold] | None]:
+    def _screened(
+        self, points: np.ndarray, runs: range
+    ) -> tuple[np.ndarray, list, list[Threshold] | None]:
         """The rows that may be played, with their leaves and their bounds."""
-        leaves, tests = self.instances.tests(points)
+        leaves, tests = self.instances.tests(points, runs)
         rows = np.flatnonzero(self._passing(len(points), tests))
         is_reviewed = self.population.program.code.is_reviewed
         if not len(rows) or (self.objective.bound is None and not is_reviewed):
             return rows, [x[rows] for x in leaves], None
 
         constants, review = self.population.start([x[rows] for x in leaves], len(rows))
-        tests = [(reason, holds) for (_, reason, fatal), (holds, _) in review.items() if fatal]
+        tests = [
+            (reason, holds.all(axis=1))
+            for (_, reason, fatal), (holds, _) in review.items()
+            if fatal
+        ]
         kept, thresholds = np.flatnonzero(self._passing(len(rows), tests)), None
         if len(kept) and self.objective.bound is not None:
 
@@ -133,7 +141,13 @@ class Trials:
 
     def _case(self, point: np.ndarray, environment: Record, constants: Constants, row: int) -> Case:
         own = {
-            group: {n: x.item(row) for n, x in named.items()} for group, named in constants.items()
+            group: {n: _one_or_each(x[row]) for n, x in named.items()}
+            for group, named in constants.items()
         }
         labels, horizon = self.space.parameters(point), self.population.horizon
         return Case(labels, horizon, environment, self._policy, **own)
+
+
+def _one_or_each(values: np.ndarray) -> np.ndarray | float:
+    """As a `Case` has a constant of its runs."""
+    return values.item(0) if len(values) == 1 or (values == values[0]).all() else values

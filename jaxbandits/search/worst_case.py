@@ -77,7 +77,8 @@ def worst_case(
 
     Args:
         family: A function from the names in `over` to an environment, in `jax.numpy`. If it has a
-            parameter named `horizon`, it receives that too.
+            parameter named `horizon`, it receives that too. If it has one named `key`, each run
+            draws an instance of its own, and the search is for the worst distribution.
         policy: One policy.
         over: A `Range` for each parameter, with up to 10,000 numbers in all.
         horizon: The number of rounds.
@@ -116,7 +117,7 @@ def worst_case(
     watched, recorded = _rounds_for(horizon, rounds, has_bound=bound is not None)
     trace = trace_for(variable)
     with options.context.entered(), explaining_mistakes():
-        instances = Instances(family, space, horizon, options)
+        instances = Instances(family, space, horizon, seed, options)
         population = Population(instances, policy, horizon, watched, seed, trace, options)
     code = population.program.code
     if variable not in (names := [name for name, x in code.outputs.items() if not x.shape]):

@@ -61,7 +61,7 @@ def ends_of(within: Within, case: Case, t: np.ndarray) -> tuple[np.ndarray, np.n
             return np.full((len(t), 1), unknown if end is None else end, float)
         # As in `lambda horizon: 2 * horizon`, an end need not depend on the round.
         first = next(iter(parameters_of(end)), "t")
-        takes_round = first == "t" or first not in _known(case)
+        takes_round = first == "t" or first not in known_numbers(case)
         function = end if takes_round else lambda _, **named: end(**named)
         cases = case, *extreme_cases(case)
         named = (named_arguments(end, x, "within", takes_round) for x in cases)
@@ -84,7 +84,7 @@ def named_arguments(
     function: Conjecture, case: Case, role: str = "bound", takes_round: bool = True
 ) -> Record:
     """Its parameters after the round, from the labels, the horizon and the case's constants."""
-    swept, known = case.labels | {"horizon": case.horizon}, _known(case)
+    swept, known = case.labels | {"horizon": case.horizon}, known_numbers(case)
     named: Record = {}
     for name, parameter in [*parameters_of(function).items()][takes_round:]:
         if parameter.kind is parameter.VAR_KEYWORD:
@@ -105,7 +105,8 @@ def parameters_of(function: Callable) -> dict[str, inspect.Parameter]:
     return dict(inspect.signature(function).parameters)
 
 
-def _known(case: Case) -> Record:
+def known_numbers(case: Case) -> Record:
+    """All that a user's function may name."""
     return case.truth | case.declared | case.tuned | case.labels | {"horizon": case.horizon}
 
 

@@ -124,6 +124,10 @@ class BoundTest:
         return (self.source,)
 
     @property
+    def side(self) -> Side:
+        return self.bound.side
+
+    @property
     def runs(self) -> int:
         """Those that count. Runs whose breaks were not counted must be played again."""
         is_counted = not isinstance(self.found, BreakTest) or self.found.is_counted

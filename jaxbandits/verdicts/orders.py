@@ -1,6 +1,7 @@
 """The test of an order of growth: the slope of the mean against a size, in logarithms."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,29 +22,38 @@ class Growth:
     """The means at some sizes, and the least-squares slope of their logarithms.
 
     Attributes:
+        others: The sizes along other axes, a column for each, whose slopes are fitted with it.
         shown, tested, scale: Those of the estimates, side by side.
         deviation: That of the runs' first-order effects on the slope, until more runs are added.
     """
 
-    def __init__(self, sizes: np.ndarray, estimates: list[Estimate]) -> None:
-        self.sizes, self._estimates = sizes, estimates
+    def __init__(self, sizes: np.ndarray, estimates: list[Estimate], others: np.ndarray) -> None:
+        self.sizes, self._estimates, self.others = sizes, estimates, others
         self.shown, self.tested, self.scale = Estimate.side_by_side(estimates)
         self.deviation: float | None = None
 
     @classmethod
-    def of(cls, sizes: np.ndarray, finals: Sequence[Finals], name: str) -> "Growth":
+    def of(
+        cls,
+        sizes: np.ndarray,
+        finals: Sequence[Finals],
+        name: str,
+        others: np.ndarray | None = None,
+    ) -> "Growth":
         values = np.column_stack([x.values for x in finals])
         if not np.isfinite(values).all() or not (values.mean(axis=0) > 0).all():
             means = values.mean(axis=0) if np.isfinite(values).all() else "not all finite"
             raise ValueError(f"an exponent needs positive means, but those of {name} are {means}")
-        growth = cls(sizes, [x.estimate for x in finals])
+        others = np.ones((len(sizes), 0)) if others is None else others
+        growth = cls(sizes, [x.estimate for x in finals], others)
         growth.deviation = float(np.std(values / growth.shown.mean @ growth.weights))
         return growth
 
-    @property
+    @functools.cached_property
     def weights(self) -> np.ndarray:
-        centred = np.log(self.sizes) - np.log(self.sizes).mean()
-        return centred / (centred @ centred)
+        """Those of the means' logarithms, in the slope."""
+        logs = np.log(np.column_stack([self.sizes, self.others]))
+        return np.linalg.pinv(logs - logs.mean(axis=0))[0]
 
     @property
     def runs(self) -> int:
@@ -56,9 +66,8 @@ class Growth:
     def plus(self, places: list[int], finals: Finals) -> "Growth":
         """With more runs at those sizes."""
         estimates = enumerate(self._estimates)
-        return Growth(
-            self.sizes, [x.merged(finals.estimate) if i in places else x for i, x in estimates]
-        )
+        merged = [x.merged(finals.estimate) if i in places else x for i, x in estimates]
+        return Growth(self.sizes, merged, self.others)
 
     def limits(self, level: float, runs: int | None = None) -> tuple[float, float]:
         """The flattest and the steepest slope that the means' limits allow, each at `level`."""
@@ -134,8 +143,16 @@ class OrderTest:
         is_ruled_out = self._overshoots(confirming, runs)[1] < self.slack + self.significance.margin
         return "consistent" if is_ruled_out else "inconclusive"
 
-    def constant(self) -> None:
-        return None
+    def constant(self) -> tuple[float, float] | None:
+        """That by which the order bounds the mean at all of these sizes."""
+        if self.side == "equal":
+            return None
+        tested, scale = self.growth.tested, self.growth.scale
+        # One end is that of the extreme among many means, and the other needs each to pass.
+        levels = (self._levels[0] / len(self.order), self._levels[1])[:: SIGNS[self.side][0]]
+        low, high = (mean_limits(tested, scale, x)[i] / self.order for i, x in enumerate(levels))
+        end = np.max if self.side == "upper" else np.min
+        return max(float(end(low)), 0.0), float(end(high))
 
     def verdict(self) -> Verdict:
         growth, claimed, slack, status = self.growth, self._claimed, self.slack, self.status()

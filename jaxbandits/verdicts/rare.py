@@ -20,6 +20,7 @@ from jaxbandits.verdicts.scales import Scale, rounding_of
 
 # With fewer effective runs, a standard error is itself too uncertain to be believed.
 FEWEST_EFFECTIVE_RUNS = 50
+POLICY = "the policy"
 _SURELY_MET = 5  # what is expected in so many runs comes up in 99 experiments of 100
 _STEEPEST = 1000  # a greater fall of the chance, from one threshold to the next, is a cliff
 
@@ -125,7 +126,7 @@ class RareRuns:
         unseen: The chance of ways for it to happen that scouts found, and these runs would miss.
         next_run: The first number that no stage has played.
         why_plain: The reason why no run was tilted, if none could be.
-        other_luck: What else is random, and was not tilted, such as "the policy".
+        other_luck: What else is random, and was not tilted, such as `POLICY`.
     """
 
     event: Sums
@@ -136,7 +137,7 @@ class RareRuns:
     next_run: int
     why_plain: str | None = None
     unseen: float = 0.0
-    other_luck: str | None = None
+    other_luck: tuple[str, ...] = ()
 
     @property
     def chance(self) -> float:
@@ -182,14 +183,14 @@ class RareRuns:
             )
         if self.sem > self.chance / math.sqrt(FEWEST_EFFECTIVE_RUNS):
             return "it also happens by a burst of noise, in rounds that the tilts miss"
-        # Nothing would lead up to a way that needs other luck, so nothing would have shown it.
+        # Nothing would lead up to a way that needs a rare draw, so nothing would have shown it.
         steps = np.log([1, *self.curve.chance[self.thresholds < self.target], self.chance or 1])
         if (
-            self.blind_spot
-            and self.chance < self.blind_spot
+            POLICY in self.other_luck
+            and self.chance < (self.blind_spot or 0)
             and np.diff(steps).min() < -np.log(_STEEPEST)
         ):
-            return f"it comes all at once, and rare draws of {self.other_luck} may cause it too"
+            return "it comes all at once, and rare draws of the policy may cause it too"
         return None if self.chance else "its chance is below the least floating-point number"
 
 

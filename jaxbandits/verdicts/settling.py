@@ -15,6 +15,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from jaxbandits.core.checks import as_integer
+from jaxbandits.theory.bound import Side
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Player, Significance, Status
 
@@ -44,6 +45,9 @@ class Test(Protocol):
     @property
     def runs(self) -> int:
         """The number that all of its cases have had."""
+
+    @property
+    def side(self) -> Side: ...
 
     @property
     def outlook(self) -> Outlook: ...

@@ -79,15 +79,15 @@ class Verdict:
         """An interval for the least C with which C times the bound holds, in all cells and rounds.
 
         For a lower bound it is the greatest C. Each end is wrong with a chance of at most the
-        level. With "always", the runs show only one end. It is None for an order, an equality, and
-        a bound that is not positive.
+        level. With "always", the runs show only one end. For an order, C times it bounds the mean
+        at the sizes played. It is None for an equality, and for a bound that is not positive.
         """
         if not self.cells:
             return self._test.constant() if self._test else None
         found = [x.constant for x in self.cells if x.runs]
         if not found or None in found:
             return None
-        low, high = (np.min if self.bound and self.bound.side == "lower" else np.max)(found, axis=0)  # type: ignore[arg-type]
+        low, high = (np.min if self._test and self._test.side == "lower" else np.max)(found, axis=0)  # type: ignore[arg-type]
         return float(low), float(high)
 
     def settle(

@@ -164,8 +164,6 @@ def test_an_order_is_settled_and_is_of_the_axis_that_its_parameter_names():
     assert jb.check_order(result, lambda T: T).rounds.tolist() == [10, 40]
     with pytest.raises(ValueError, match="axis 'horizon', but over is 'dim'"):
         jb.check_order(result, lambda horizon: horizon, over="dim")
-    with pytest.raises(TypeError, match="one size"):
-        jb.check_order(result, lambda dim, horizon: dim)
 
 
 def test_an_order_is_settled_beside_a_baseline_that_lacks_the_axis():

@@ -40,7 +40,7 @@ from jaxbandits.environments.tilted import (
     why_untiltable,
 )
 from jaxbandits.theory.case import Case
-from jaxbandits.verdicts.rare import Event
+from jaxbandits.verdicts.rare import POLICY, Event
 
 _MOST_RECORDED = 2**19  # values of one output, in a batch
 _NEVER_FALL = "distance", "escaped", "potential", "log_det"
@@ -127,15 +127,17 @@ class TiltedRuns:
                 score[place, rows] = state.score.value
         return information, score
 
-    def other_luck(self) -> str | None:
+    def other_luck(self) -> tuple[str, ...]:
         """What else is random in a run, and is not tilted."""
         env, policy = self._cell.env, self._cell.policy
         assert isinstance(env, StochasticLinear)
-        if self._cell.family or isinstance(env.actions, ArmSource):
-            return "the instances" if self._cell.family else "the arms"
-        if isinstance(env.delay, RandomDelay):
-            return "the delays"
-        return "the policy" if _draws(env, policy, self.horizon) else None
+        is_random = {
+            POLICY: _draws(env, policy, self.horizon),
+            "the instances": self._cell.family is not None,
+            "the arms": isinstance(env.actions, ArmSource),
+            "the delays": isinstance(env.delay, RandomDelay),
+        }
+        return tuple(name for name in is_random if is_random[name])
 
     def _batches(
         self, mixture: Mixture, tilts: Tilt, numbers: np.ndarray

@@ -45,7 +45,7 @@ class Hunt:
     def __init__(self, runs: TiltedRuns, budget: int, first_run: int = 0) -> None:
         self._runs, self._next_run, self._end = runs, first_run, first_run + budget
         self._rng = np.random.default_rng([runs.seed, first_run])
-        self._stage = min(max(int(budget * _STAGE), FEWEST_RUNS // 16), _BLOCK)
+        self._stage = min(int(budget * _STAGE), _BLOCK)
         self._scouts, self._floor = int(budget * _SCOUTS), _FLOORS[runs.dtype]
 
     def carry_out(self, is_for_estimate: bool = True) -> RareRuns:
@@ -64,7 +64,7 @@ class Hunt:
         if scouts and not found.refusal:
             each_round = floored(usual[-1], self._floor) / runs.horizon
             found = dataclasses.replace(found, unseen=self._unseen(proposal, found, each_round))
-        other_luck = runs.other_luck() if scouts else None
+        other_luck = runs.other_luck() if scouts else ()
         return dataclasses.replace(found, next_run=self._next_run, other_luck=other_luck)
 
     def _play(
@@ -215,7 +215,9 @@ def _log_chances(played: Played) -> np.ndarray:
     """For each run, the estimated chance of a score that is at least as high."""
     order = np.argsort(played.scores)
     totals = np.logaddexp.accumulate(played.log_weights[order][::-1])[::-1]
-    return totals[np.searchsorted(played.scores[order], played.scores)] - np.log(len(order))
+    return np.minimum(
+        totals[np.searchsorted(played.scores[order], played.scores)] - np.log(len(order)), 0
+    )
 
 
 def _shares(log_weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
