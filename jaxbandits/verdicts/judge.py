@@ -214,7 +214,8 @@ class BoundTest:
     @property
     def _is_rare(self) -> bool:
         """Whether plain runs would be slow to refute it, and tilted ones may be had."""
-        return (self.bound.delta or 1) <= _RARE and "subgaussian" in self.source.case.truth
+        is_stochastic = bool(np.all(self.source.case.truth.get("subgaussian", False)))
+        return is_stochastic and (self.bound.delta or 1) <= _RARE
 
     def _with_hunt(self, verdict: Verdict) -> Verdict:
         if (hunt := self.hunt) is None:

@@ -141,7 +141,7 @@ class RareRuns:
 
     @property
     def chance(self) -> float:
-        return float(self.event.chance[0])
+        return min(float(self.event.chance[0]), 1.0)
 
     @property
     def sem(self) -> float:
