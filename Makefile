@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile --editable
 # A file's tests share compiled programs, so they stay in one process.
 PYTEST := $(BIN)/pytest -q --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test test-wide test-all lint docs benchmark calibration searches figures
+.PHONY: demo test test-wide test-all lint docs benchmark calibration searches tails figures
 
 demo: $(VENV)/has-package
 	$(BIN)/jaxbandits demo
@@ -40,6 +40,9 @@ calibration: $(VENV)/has-package
 searches: $(VENV)/has-package
 	$(BIN)/python experiments/searches.py
 	$(BIN)/python experiments/tuning.py
+
+tails: $(VENV)/has-package
+	$(BIN)/python experiments/tails.py
 
 figures: $(VENV)/has-package
 	$(BIN)/python experiments/build.py

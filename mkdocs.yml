@@ -26,6 +26,7 @@ nav:
   - Testing theory:
       - Checking bounds: checking.md
       - Counterexamples: searching.md
+      - Rare runs: rare.md
       - Inside a run: probes.md
       - How a verdict is reached: verdicts.md
       - Errata: errata.md

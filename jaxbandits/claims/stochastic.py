@@ -109,6 +109,27 @@ def confidence_set(trial: Trial) -> Evidence:
     )
 
 
+@claim("rare-coverage", "Abbasi-Yadkori, Pal and Szepesvari (2011)")
+def rare_coverage(trial: Trial) -> Evidence:
+    """OFUL's radius holds in every round with probability 1 - delta, even at delta = 1e-6."""
+    # Only plain runs confirm, and ruling out 1.1 delta takes nine million of them.
+    margin, delta = 0.1 if trial.thorough else 1.0, 1e-6
+
+    def coverage(multiplier: float) -> Verdict:
+        env, policy = (
+            jb.StochasticLinear([[-1], [1]], [0.1]),
+            jb.OFUL(1, delta, multiplier=multiplier),
+        )
+        result = trial.simulate(env, policy, 16, 64, record=1, trace="distance")
+        options = {"delta": delta, "margin": margin, "variable": "distance"}
+        return settled(result, np.ones_like, "probability", **options)
+
+    return Evidence(
+        {f"the actions -1 and +1, ruling out {1 + margin:g} delta": coverage(1)},
+        {"0.73 times the radius, which fails once in 10,000 runs": coverage(0.73)},
+    )
+
+
 @claim(
     "lemma-11",
     "Lecture, Lemma 11, with the inverse",

@@ -111,10 +111,10 @@ class FurtherRuns:
                 yield early.pop(handed)
                 handed += 1
 
-    def hunt(self, case: Case, event: Event, first_run: int, most: int | None) -> RareRuns | None:
+    def hunt(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
         group = self._groups[case]
         budget = default_runs(case.horizon, group.program.footprint, is_for_estimate=False)
-        budget = min(budget, most or budget)
+        budget = min(budget, most)
         if why_untiltable(group.cells[0].env) or budget < FEWEST_RUNS:
             return None
         self._bar.total = self._bar.n + budget * case.horizon

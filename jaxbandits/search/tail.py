@@ -126,7 +126,8 @@ def tail(
             `check_bound`, for the chance that a run ever breaks it.
         variable: The regret, a diagnostic, a metric or a probe.
         seed: The same seed and budget repeat an answer.
-        budget: The most rounds that it plays, summed over runs. The default takes some seconds.
+        budget: The rounds of all its runs together. Adapting plays up to a third of them twice.
+            The default takes some seconds, and pays for at least 16,384 runs.
         level: The most that `low` risks being above the true chance.
         rounds: The only rounds at which a bound is looked at. By default it is every round, or
             4,096 of them if the horizon is longer.

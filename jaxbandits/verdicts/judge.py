@@ -157,7 +157,7 @@ class BoundTest:
         found = self.found.merged(later) if self.runs else later  # type: ignore[arg-type]
         return dataclasses.replace(self, found=found)
 
-    def hunted(self, player: Player, max_runs: int | None) -> "BoundTest":
+    def hunted(self, player: Player, max_runs: int) -> "BoundTest":
         case, delta, earlier = self.source.case, self.bound.delta, self.hunt
         if delta is None or not self._is_rare or self.status() != "inconclusive":
             return self

@@ -123,7 +123,7 @@ class Player(Protocol):
     ) -> Iterator[NewRuns]:
         """Those runs, in order. For the progress bar, `expected` estimates the rounds to come."""
 
-    def hunt(self, case: Case, event: Event, first_run: int, most: int | None) -> RareRuns | None:
+    def hunt(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
         """Look for a rare event, in up to `most` tilted runs. None if the case has no such runs."""
 
 
