@@ -157,14 +157,15 @@ class BoundTest:
         found = self.found.merged(later) if self.runs else later  # type: ignore[arg-type]
         return dataclasses.replace(self, found=found)
 
-    def hunted(self, player: Player, max_runs: int) -> "BoundTest":
+    def hunted(self, player: Player, max_runs: int | None, budget: float) -> "BoundTest":
         case, delta, earlier = self.source.case, self.bound.delta, self.hunt
         if delta is None or not self._is_rare or self.status() != "inconclusive":
             return self
         limit_on = self._limit_on if is_family(case) else lambda _: self.limit
         event = Event(self.variable.name, self.rounds, limit_on, self.bound.side)
+        most = max_runs or int(budget / player.share(case))
         try:
-            runs = player.hunt(case, event, earlier.runs.next_run if earlier else 0, max_runs)
+            runs = player.hunt(case, event, earlier.runs.next_run if earlier else 0, most)
         except _Inapplicable as reason:
             return dataclasses.replace(self, found=f"{reason} That fails in further runs.")
         if runs is None:

@@ -57,8 +57,11 @@ class Test(Protocol):
 
     def plus(self, new: NewRuns) -> Self: ...
 
-    def hunted(self, player: Player, max_runs: int) -> Self:
-        """After a search among tilted runs, if it is about an event too rare for plain ones."""
+    def hunted(self, player: Player, max_runs: int | None, budget: float) -> Self:
+        """After a search among tilted runs, if it is about an event too rare for plain ones.
+
+        It plays up to `max_runs` of them, or else that share of the default budget.
+        """
 
     def status(self, runs: int | None = None) -> Status:
         """What it is, or would be with that many runs like those seen."""
@@ -103,8 +106,7 @@ def settle(
 
     def play_on(places: list[int], player: Player) -> None:
         for i in places:
-            affordable = _HUNTING / len(places) / player.share(tests[i].sources[0].case)
-            tests[i] = tests[i].hunted(player, max_runs or int(affordable))
+            tests[i] = tests[i].hunted(player, max_runs, _HUNTING / len(places))
             if ends_at_violation and tests[i].status() == "violated":
                 return
         places = [i for i in places if is_worth_playing(tests[i])]
