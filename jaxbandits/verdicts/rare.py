@@ -20,6 +20,9 @@ from jaxbandits.verdicts.scales import Scale, rounding_of
 
 # With fewer effective runs, a standard error is itself too uncertain to be believed.
 FEWEST_EFFECTIVE_RUNS = 50
+# Weights of many sizes hint at heavier ones that were not met, so they need this many times their
+# unevenness, up to an ample number. Runs that happen to miss those look both low and precise.
+_RUNS_IF_UNEVEN, _AMPLE = 30, 200
 POLICY = "the policy"
 _SURELY_MET = 5  # what is expected in so many runs comes up in 99 experiments of 100
 _STEEPEST = 1000  # a greater fall of the chance, from one threshold to the next, is a cliff
@@ -58,11 +61,12 @@ class Event(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """Of the weights of the runs in each of some events, and of their squares, as logarithms."""
+    """Of the weights of the runs in each of some events, their squares and roots, as logarithms."""
 
     runs: int
     first: np.ndarray
     second: np.ndarray
+    roots: np.ndarray
 
     @classmethod
     def of(cls, log_weights: np.ndarray, reached: np.ndarray, events: int) -> "Sums":
@@ -71,16 +75,15 @@ class Sums(NamedTuple):
         np.maximum.at(top, reached, log_weights)
         scaled = np.exp(log_weights - top[reached])
 
-        def total(power: int) -> np.ndarray:
+        def total(power: float) -> np.ndarray:
             with np.errstate(divide="ignore"):
                 own = power * top + np.log(np.bincount(reached, scaled**power, events + 1))
             return np.logaddexp.accumulate(own[:0:-1])[::-1]
 
-        return cls(len(log_weights), total(1), total(2))
+        return cls(len(log_weights), total(1), total(2), total(0.5))
 
     def merged(self, other: "Sums") -> "Sums":
-        first, second = np.logaddexp([self.first, self.second], [other.first, other.second])
-        return Sums(self.runs + other.runs, first, second)
+        return Sums(self.runs + other.runs, *np.logaddexp(self[1:], other[1:]))
 
     @property
     def chance(self) -> np.ndarray:
@@ -89,6 +92,12 @@ class Sums(NamedTuple):
     @property
     def effective_runs(self) -> np.ndarray:
         return np.exp(2 * self.first - np.where(self.second > -np.inf, self.second, 0))
+
+    @property
+    def unevenness(self) -> np.ndarray:
+        """The effective runs of the weights' roots, over those of the weights."""
+        with np.errstate(invalid="ignore"):
+            return np.fmax(np.exp(2 * self.roots - 3 * self.first + self.second), 1)
 
     @property
     def sem(self) -> np.ndarray:
@@ -170,10 +179,11 @@ class RareRuns:
         """Why the estimate is not to be believed, in words."""
         if self.typical is None:
             return f"it happened in none of {self.event.runs:,} runs"
-        if self.effective_runs < FEWEST_EFFECTIVE_RUNS:
+        needed = np.clip(_RUNS_IF_UNEVEN * self.event.unevenness[0], FEWEST_EFFECTIVE_RUNS, _AMPLE)
+        if self.effective_runs < needed:
             return (
-                f"its weight rests on {self.effective_runs:.3g} effective runs, and an estimate "
-                f"needs {FEWEST_EFFECTIVE_RUNS}"
+                f"its weight rests on {self.effective_runs:,.0f} effective runs, and an estimate "
+                f"needs {needed:,.0f}"
             )
         # A way that the tilts miss shows where plain runs run out, as a few heavy runs.
         if (gaps := self.thresholds[self.resolved :]).size and gaps[0] < self.target:

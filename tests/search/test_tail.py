@@ -173,6 +173,17 @@ def test_errors_are_as_large_as_they_say_over_many_seeds():
     assert np.mean([x.low > sf(5) for x in found]) <= 0.2
 
 
+@pytest.mark.slow
+def test_an_event_that_also_needs_a_rare_instance_has_no_wrong_estimate():
+    def drawn(key):
+        return jb.StochasticLinear([[1]], 0.75 / 32**0.5 * jax.random.normal(key, (1,)))
+
+    flag = {"x": jb.Probe(lambda step: step.next_state.ridge.estimate[0] * 33 > 5 * 32**0.5)}
+    for seed in range(20):  # the sum's standard deviation is 1.25 sqrt(32)
+        rare = tail(drawn, jb.Greedy(), 32, 0.5, 2**16, variable="x", probes=flag, seed=seed)
+        assert rare.low < sf(4) and not abs(rare.probability - sf(4)) > 5 * rare.sem
+
+
 def turned(key):
     return jb.StochasticLinear(ARMS, THETA + jax.random.uniform(key, (2,), maxval=0.2))
 

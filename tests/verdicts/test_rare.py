@@ -25,6 +25,8 @@ def test_sums_are_those_of_the_weights_however_small():
     np.testing.assert_allclose(sums.sem * np.exp(600), weights.std(axis=1, ddof=1) / 500**0.5)
     effective = weights[:3].sum(axis=1) ** 2 / (weights[:3] ** 2).sum(axis=1)
     np.testing.assert_allclose(sums.effective_runs, [*effective, 0])
+    of_roots = (weights[:3] ** 0.5).sum(axis=1) ** 2 / weights[:3].sum(axis=1)
+    np.testing.assert_allclose(sums.unevenness, [*(of_roots / effective), 1])
     assert (sums.low(0.01)[:3] > sums.chance[:3] / 2).all() and sums.low(0.01)[3] == 0
 
 
