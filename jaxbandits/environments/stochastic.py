@@ -219,7 +219,8 @@ class StochasticLinear(Environment):
         actions = self.offer(state, t)
         mean = (state.payoffs or Payoffs.of(actions, self.parameter(state, t))).mean(action)
         if self.noise == "bernoulli":
-            return mean, jnp.sqrt(jnp.maximum(mean * (1 - mean), 0))
+            variance = mean * (1 - mean)  # a mean that is 0 or 1 but for rounding has none
+            return mean, jnp.sqrt(jnp.where(variance > 8 * jnp.finfo(mean.dtype).eps, variance, 0))
         return mean, self._noise_std_of(actions, action)
 
     def _as_noise_std(self, given: ArrayInput) -> float | Array:

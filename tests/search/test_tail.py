@@ -203,6 +203,8 @@ def error(step):
     )
 
 
+SLANTED = np.abs(np.random.default_rng(0).normal(size=(12, 8)))
+SLANTED /= np.linalg.norm(SLANTED, axis=1, keepdims=True)
 ACROSS = {
     "delay": (stochastic(delay=3), {}),
     "random delay": (stochastic(delay=jb.RandomDelay(2, 6), noise="bernoulli"), {}),
@@ -211,6 +213,8 @@ ACROSS = {
     "sleeping arms": (stochastic(jb.SleepingArms(ARMS, 0.7)), {}),
     "noise by arm": (stochastic(noise_std=[1, 0, 0.5]), {}),
     "no span": (stochastic(ARMS @ [[1, 1, 0], [0, 0, 1]], [0.4, 0.3, 0.3]), {"dtype": "float32"}),
+    "a sure arm": (stochastic(SLANTED, SLANTED[0], noise="bernoulli"), {}),
+    "many arms": (stochastic(SLANTED, SLANTED[0]), {}),
     "ball": (stochastic(jb.Ball(2)), {"policy": jb.LinTS()}),
     "family": (turned, {"dtype": "float32"}),
     "subclass": (Flipping(ARMS, THETA), {}),
@@ -221,9 +225,7 @@ ACROSS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [(wide if x in ("random delay", "family", "probe") else slow)(x) for x in ACROSS]
-)
+@pytest.mark.parametrize("name", [(wide if x == "probe" else slow)(x) for x in ACROSS])
 def test_it_agrees_with_plain_runs_across_the_options(name):
     env, options = ACROSS[name][0], dict(ACROSS[name][1])
     policy, variable = options.pop("policy", jb.LinUCB()), options.pop("variable", "regret")

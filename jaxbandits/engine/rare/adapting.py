@@ -14,6 +14,7 @@ _SPREADS = np.array([1.0, 3.0, 9.0, 27.0])  # of the components about 0, as mult
 _LEAST_SPREAD = 0.15  # since weights have heavy tails where a component is too narrow
 _ITERATIONS, _REFINEMENTS = 12, 4
 _LEAST_CHANCE = 0.003
+_BLUNT = 1e-3  # a floor that no rounding can undo
 _RIDGE = 1e-3  # of the mean G, for a run that has not seen every direction
 
 
@@ -28,7 +29,25 @@ class _Shapes(NamedTuple):
         return _Shapes(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-class Fit:
+def fitted_to(
+    rounds: np.ndarray,
+    information: np.ndarray,
+    score: np.ndarray,
+    weights: np.ndarray,
+    floor: float,
+    clusters: int,
+    most: int,
+) -> list[Component]:
+    """Up to `most` components. The other arguments are those of `_Fit`."""
+    try:
+        components = _Fit(rounds, information, score, weights, floor).components(clusters, most)
+        np.linalg.cholesky([np.linalg.inv(x.precision) for x in components])
+    except np.linalg.LinAlgError:  # where the actions barely span, a blunter fit serves
+        return _Fit(rounds, information, score, weights, _BLUNT).components(clusters, most)
+    return components
+
+
+class _Fit:
     """`information` and `score` are G and S by round and run, and the `weights` add up to 1."""
 
     def __init__(

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from jaxbandits.engine.backends.base import Footprint
-from jaxbandits.engine.rare.adapting import Fit
+from jaxbandits.engine.rare.adapting import fitted_to
 from jaxbandits.engine.rare.playing import Played, TiltedRuns, rows_of
 from jaxbandits.engine.rare.proposal import Component, Proposal, floored, with_share
 from jaxbandits.environments.tilted import Tilt
@@ -26,6 +26,7 @@ _LEARNT_FROM = 100  # effective runs, to which the weights are flattened if ther
 # Blind components try all directions, for some numbers of rounds, by some standard errors.
 _BLIND_ROUNDS, _BLIND_SCALES = 11, (2.0, 6.0)
 _SHARES = {"event": 0.62, "way": 0.2, "blind": 0.18}  # of the tilted runs
+_CLUSTERS = 8, 4  # for the event, and for the way to it
 _COARSE_ROUNDS, _FINE_ROUNDS = 24, 20  # at which a fitted component may end
 _MOST_NUMBERS = 2**23  # in the statistics of the runs to which components are fitted
 _FLOORS = {"float64": 1e-9, "float32": 1e-4}  # of a precision, as a share of its diagonal
@@ -121,12 +122,12 @@ class Hunt:
         rows = np.concatenate([rows for rows, _ in groups])
         statistics = self._runs.statistics(rows_of(tilts, rows), played.numbers[rows], rounds)
         parts = (np.split(x, [len(groups[0][0])], axis=1) for x in statistics)
+        limits = zip(_CLUSTERS, self._runs.room, strict=False)
         event, *way = (
-            Fit(rounds, information, score, weights, self._floor)
-            for information, score, (_, weights) in zip(*parts, groups, strict=False)
+            fitted_to(rounds, information, score, weights, self._floor, *sizes)
+            for information, score, (_, weights), sizes in zip(*parts, groups, limits, strict=False)
         )
-        room = self._runs.room
-        return event.components(8, room.event), way[0].components(4, room.way) if way else []
+        return event, way[0] if way else []
 
     def _resampled(self, shares: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Up to that many rows, and their weights."""
