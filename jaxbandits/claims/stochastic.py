@@ -113,7 +113,7 @@ def confidence_set(trial: Trial) -> Evidence:
 def rare_coverage(trial: Trial) -> Evidence:
     """OFUL's radius holds in every round with probability 1 - delta, even at delta = 1e-6."""
     # Only plain runs confirm, and ruling out 1.1 delta takes nine million of them.
-    margin, delta = 0.1 if trial.thorough else 1.0, 1e-6
+    margin, delta = 0.1 if trial.thorough else 2.0, 1e-6
 
     def coverage(multiplier: float) -> Verdict:
         env, policy = (

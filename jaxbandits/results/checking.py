@@ -161,7 +161,8 @@ def fit_exponent(
     check_level(level, is_coverage=True)
     measured = _checked(result, variable, "upper", within, tails)
     rows: dict[tuple, Record] = {}
-    is_joint, axes = is_list(over), [*over] if is_list(over) else [over]
+    is_joint = is_list(over)
+    axes = [*over] if is_joint else [str(over)]
     growths = {
         (*place, *[axis] * is_joint): growth
         for place, series in series_of(result, measured, axes, size).items()

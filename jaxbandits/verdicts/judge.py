@@ -28,7 +28,7 @@ from jaxbandits.verdicts.verdict import Verdict, Verdicts, concluded, place
 
 # It is asked again for each new batch of a family's instances. None if the claim is silent there.
 BoundOn = Callable[[Case], Bound | None]
-_RARE = 1e-4  # the greatest delta for which `settle` plays tilted runs
+_RARE = 1e-4  # for a delta below it, `settle` plays tilted runs
 
 
 class _Inapplicable(Exception):
@@ -216,7 +216,7 @@ class BoundTest:
     def _is_rare(self) -> bool:
         """Whether plain runs would be slow to refute it, and tilted ones may be had."""
         is_stochastic = bool(np.all(self.source.case.truth.get("subgaussian", False)))
-        return is_stochastic and (self.bound.delta or 1) <= _RARE
+        return is_stochastic and (self.bound.delta or 1) < _RARE
 
     def _with_hunt(self, verdict: Verdict) -> Verdict:
         if (hunt := self.hunt) is None:

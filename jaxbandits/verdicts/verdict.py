@@ -104,7 +104,7 @@ class Verdict:
         The new runs go on from the result's, with its seed. Only what the test needs is kept of
         them, and the result does not change. Ctrl-C returns the verdict so far.
 
-        Where `delta` is 1e-4 or less, it first tries to refute the bound with tilted runs, as
+        Where `delta` is below 1e-4, it first tries to refute the bound with tilted runs, as
         `tail` plays them: up to `max_runs` more. Only plain runs confirm.
 
         Args:
