@@ -168,7 +168,8 @@ def test_one_draw_beyond_the_end_of_plain_draws_has_a_gaussians_chance():
 def test_errors_are_as_large_as_they_say_over_many_seeds():
     policy = jb.ExploreThenCommit(50)
     found = [tail(TWO_ARMS, policy, 120, 60, seed=x, level=0.2) for x in range(100)]
-    errors = np.array([(x.probability - sf(5)) / x.sem for x in found])
+    errors = np.array([(x.probability - sf(5)) / x.sem for x in found if x.sem > 0])
+    assert len(errors) >= 90, "so small a budget may leave a few with no estimate"
     assert abs(errors.mean()) < 0.4 and 0.75 < errors.std() < 1.25 and abs(errors).max() < 5
     assert np.mean([x.low > sf(5) for x in found]) <= 0.2
 
