@@ -36,6 +36,7 @@ def pip_calls(monkeypatch):
         return subprocess.CompletedProcess(command, "absent" in command, "", "no such file")
 
     monkeypatch.setattr(subprocess, "run", run)
+    monkeypatch.setattr(shutil, "which", lambda name: None)
     return calls
 
 
@@ -103,3 +104,10 @@ def test_the_first_cell_installs_into_an_empty_environment(kind, tmp_path, monke
     cell = first_cell(f"git+{ROOT.as_uri()}" if kind == "git URL" else "")
     found = run(python, "-c", f"{cell}\nfrom jaxbandits import __file__, simulate; print(__file__)")
     assert (tmp_path / "env").resolve() in Path(found.strip()).resolve().parents
+
+
+def test_on_a_machine_with_a_gpu_the_first_cell_adds_nvidias_library(colab, pip_calls, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name == "nvidia-smi")
+    monkeypatch.chdir(colab)
+    exec(first_cell(), {})
+    assert pip_calls[0][-1].startswith("cuda-bindings")

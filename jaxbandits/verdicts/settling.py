@@ -15,6 +15,7 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from jaxbandits.core.checks import as_integer
+from jaxbandits.theory.bound import Side
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.samples import CaseRuns, NewRuns, Player, Significance, Status
 
@@ -25,6 +26,7 @@ _FEWEST_NEW_RUNS = 16  # fewer would leave a processor's vectors part empty
 _MULTIPLES = 2.0 ** np.arange(1, 21)  # of the runs so far, at which a progress bar may end
 _MOST_LOOKS = 100  # that the least growth allows
 _RUNS_TO_REFUTE = 2**14  # by default, where nothing else could come of more runs
+_HUNTING = 0.5  # the most that tilted runs add to the default budget, as a share of it
 
 # What more runs can do for an inconclusive test. For want of a range, say, they may be unable to
 # confirm it, and could settle it only by a rare run that refutes it; or they may do nothing.
@@ -46,11 +48,20 @@ class Test(Protocol):
         """The number that all of its cases have had."""
 
     @property
+    def side(self) -> Side: ...
+
+    @property
     def outlook(self) -> Outlook: ...
 
     def next_run(self, case: Case) -> int: ...
 
     def plus(self, new: NewRuns) -> Self: ...
+
+    def hunted(self, player: Player, max_runs: int | None, budget: float) -> Self:
+        """After a search among tilted runs, if it is about an event too rare for plain ones.
+
+        It plays up to `max_runs` of them, or else that share of the default budget.
+        """
 
     def status(self, runs: int | None = None) -> Status:
         """What it is, or would be with that many runs like those seen."""
@@ -94,6 +105,11 @@ def settle(
         return outlook == "settle"
 
     def play_on(places: list[int], player: Player) -> None:
+        for i in places:
+            tests[i] = tests[i].hunted(player, max_runs, _HUNTING / len(places))
+            if ends_at_violation and tests[i].status() == "violated":
+                return
+        places = [i for i in places if is_worth_playing(tests[i])]
         budget = 1.0 if max_runs is None else math.inf
         while places and budget > 0:
             goals = {i: min(_next_look(tests[i]), max_runs or _MOST_RUNS) for i in places}

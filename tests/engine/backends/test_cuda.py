@@ -253,6 +253,12 @@ class TestInTheEngine:
         tuned = jb.tune(small_env(), jb.grid(lambda k: Always(k), k=[0, 1, 2]), runs=64, **options)
         assert [policy.arm for policy in tuned.values()] == [1]
 
+    def test_a_rare_chance_is_the_cpus(self):
+        pair = jb.StochasticLinear(np.eye(2), [2, 0]), jb.ExploreThenCommit(8)
+        options = {"horizon": 20, "above": 20, "budget": 20 * 2**13}
+        ours, theirs = (jb.tail(*pair, backend=x, **options).probability for x in ("cuda", "llvm"))
+        assert ours == pytest.approx(theirs) == pytest.approx(3.17e-5, rel=0.2)
+
     def test_launches_are_short_until_the_kernel_has_been_checked(self, monkeypatch):
         cuda_kernel._compiled.cache_clear()
         checked, enforce = [], cuda_kernel.CrossCheck.enforce
