@@ -19,7 +19,7 @@ from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, enforce_review
 from jaxbandits.engine.rare.playing import TiltedRuns
-from jaxbandits.engine.rare.stages import FEWEST_RUNS, Hunt, default_runs
+from jaxbandits.engine.rare.stages import FEWEST_RUNS, TiltSearch, default_runs
 from jaxbandits.engine.recheck import RUNS_COMPARED, Saved, first_change
 from jaxbandits.engine.runs import Runs
 from jaxbandits.engine.sweep.cells import Cell, single_cell
@@ -111,7 +111,7 @@ class FurtherRuns:
                 yield early.pop(handed)
                 handed += 1
 
-    def hunt(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
+    def play_tilted(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
         group = self._groups[case]
         budget = default_runs(case.horizon, group.program.footprint, is_for_estimate=False)
         budget = min(budget, most)
@@ -119,7 +119,7 @@ class FurtherRuns:
             return None
         self._bar.total = self._bar.n + budget * case.horizon
         runs = TiltedRuns(group.cells[0], case, event, self._seed, self._options, self._dispatcher)
-        return Hunt(runs, budget, first_run).carry_out(is_for_estimate=False)
+        return TiltSearch(runs, budget, first_run).carry_out(is_for_estimate=False)
 
     def _group(self, case: Case, runs: int, workers: int) -> Group:
         group = self._groups[case]

@@ -34,7 +34,7 @@ from jaxbandits.environments.tilted import LEAN, NOISE
 from jaxbandits.results.replay import RecordedRuns, Replay, first_mismatch, recorded_run
 from jaxbandits.results.result import Result
 from jaxbandits.theory.case import Case, Record
-from jaxbandits.verdicts.rare import Luck
+from jaxbandits.verdicts.rare import RareRun
 from jaxbandits.verdicts.samples import Cost
 
 if TYPE_CHECKING:
@@ -94,18 +94,18 @@ class Replayer:
         data: "xr.Dataset",
         settings: Record,
         case: Case,
-        run: int | Luck,
+        run: int | RareRun,
         until: int,
         original: object,
         probes: object,
     ) -> Replay:
         options = self._options(settings, probes, runs=1)
         original = self.original if original is None else original
-        luck, run = (run, run.run) if isinstance(run, Luck) else (None, run)
+        rare, run = (run, run.run) if isinstance(run, RareRun) else (None, run)
         with options.context.entered(), explaining_mistakes():
             cell = cell_of(case, original, settings["seed"], options)
-            if luck and luck.tilt:
-                cell, options = shown_tilted(cell, options, luck.tilt)
+            if rare and rare.tilt:
+                cell, options = shown_tilted(cell, options, rare.tilt)
             signature = signature_of([cell], _trace(data, settings, case), options)
             code = code_for(signature._replace(records_holds=signature.jumps))
             if not signature.jumps:
@@ -117,7 +117,7 @@ class Replayer:
             env = cell.family.instance(drawn, 0) if cell.family else cell.env
             policy = _tuned(*on_device((env, cell.policy)), np.array(case.horizon), cell.told)
 
-        recorded = _recorded_luck(luck) if luck else recorded_run(data, case, run)
+        recorded = _recorded_value(rare) if rare else recorded_run(data, case, run)
         replayed = _replayed(alone, np.union1d(recorded["round"], [case.horizon]), until)
         names = {NOISE: "noise", LEAN: "tilt"}  # unless a probe has taken one
         replayed = replayed.rename(
@@ -158,10 +158,10 @@ def _tuned(env: Environment, policy: Policy, horizon: Round, told: Told) -> Poli
     return policy.tuned(with_numbers(env.problem(horizon), dict(told)))
 
 
-def _recorded_luck(luck: Luck) -> "xr.Dataset":
+def _recorded_value(rare: RareRun) -> "xr.Dataset":
     import xarray as xr
 
-    return xr.Dataset({luck.variable: ("round", [luck.value])}, {"round": [luck.round]})
+    return xr.Dataset({rare.variable: ("round", [rare.value])}, {"round": [rare.round]})
 
 
 def _replayed(run: Runs, recorded: np.ndarray, until: int) -> "xr.Dataset":

@@ -15,7 +15,7 @@ from jaxbandits.core.checks import as_integer
 from jaxbandits.core.decimals import spelling_among
 from jaxbandits.results.curves import Curves, at_case
 from jaxbandits.theory.case import Case, Record, name_of
-from jaxbandits.verdicts.rare import Luck
+from jaxbandits.verdicts.rare import RareRun
 from jaxbandits.verdicts.samples import Cost, Player, Sample
 from jaxbandits.verdicts.scales import rounding_of
 
@@ -78,7 +78,7 @@ class Source(Protocol):
         data: "xr.Dataset",
         settings: Record,
         case: Case,
-        run: int | Luck,
+        run: int | RareRun,
         until: int,
         original: object,
         probes: object,
@@ -119,7 +119,7 @@ class RecordedRuns:
         return self.source.cost(self.case) if self.source else Cost(0.0, None)
 
     def replay(
-        self, run: int | Luck, until: int | None, original: object, probes: object
+        self, run: int | RareRun, until: int | None, original: object, probes: object
     ) -> Replay:
         """The run may be one that `settle` or `tail` played, and the result does not hold."""
         horizon = self.case.horizon

@@ -20,7 +20,7 @@ from jaxbandits.engine.play.keys import FIRST_PRIVATE_RUN
 from jaxbandits.engine.play.probes import Probe
 from jaxbandits.engine.play.stepping import MAX_HORIZON
 from jaxbandits.engine.rare.playing import TiltedRuns
-from jaxbandits.engine.rare.stages import FEWEST_RUNS, Hunt, default_runs
+from jaxbandits.engine.rare.stages import FEWEST_RUNS, TiltSearch, default_runs
 from jaxbandits.engine.simulate import carry_out
 from jaxbandits.engine.sweep.grid import Grid
 from jaxbandits.results.replay import RecordedRuns, Replay
@@ -68,9 +68,9 @@ class Tail:
         Where noise can be tilted, its `data` also has each round's "noise", and the "tilt": the
         mean with which that was drawn.
         """
-        if (luck := self._found.typical) is None:
+        if (typical := self._found.typical) is None:
             raise ValueError(f"there is no run to replay: {self._found.refusal}")
-        return self._source.replay(luck, until, None, probes)
+        return self._source.replay(typical, until, None, probes)
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the chance against the threshold, on a logarithmic axis, as far as it is resolved.
@@ -171,7 +171,7 @@ def tail(
             runs = TiltedRuns(cell, case, event, plan.seed, options, dispatcher)
         budget = budget or default_runs(horizon, runs.program.footprint)
         bar.total = budget * horizon
-        found = Hunt(runs, budget).carry_out()
+        found = TiltSearch(runs, budget).carry_out()
         bar.total = bar.n
 
     notes = [f"There is no estimate: {found.refusal}."] if found.refusal else []

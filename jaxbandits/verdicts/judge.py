@@ -12,7 +12,7 @@ from jaxbandits.theory.conjectures import extreme_cases
 from jaxbandits.theory.ranges import transient_of
 from jaxbandits.verdicts.breaks import BreakTest
 from jaxbandits.verdicts.means import MeanTest
-from jaxbandits.verdicts.rare import Event, Hunted
+from jaxbandits.verdicts.rare import Event, TiltedTest
 from jaxbandits.verdicts.samples import (
     CaseRuns,
     NewRuns,
@@ -80,7 +80,7 @@ class BoundTest:
         found: What the runs have shown, or the reason why the bound does not apply to them.
         is_vacuous: Whether always playing the worst action would meet it.
         own_runs: How many the result has. No fewer confirm the bound, if they are played again.
-        hunt: The last search for a break among tilted runs.
+        tilted: The last search for a break among tilted runs.
     """
 
     source: CaseRuns
@@ -94,7 +94,7 @@ class BoundTest:
     found: MeanTest | BreakTest | str = ""
     own_runs: int = 0
     is_vacuous: bool = False
-    hunt: Hunted | None = None
+    tilted: TiltedTest | None = None
 
     def begun(self, rounds: np.ndarray | None) -> "BoundTest":
         """With the result's own runs, at every recorded round or at those among `rounds`."""
@@ -157,15 +157,15 @@ class BoundTest:
         found = self.found.merged(later) if self.runs else later  # type: ignore[arg-type]
         return dataclasses.replace(self, found=found)
 
-    def hunted(self, player: Player, max_runs: int | None, budget: float) -> "BoundTest":
-        case, delta, earlier = self.source.case, self.bound.delta, self.hunt
+    def with_tilted_runs(self, player: Player, max_runs: int | None, budget: float) -> "BoundTest":
+        case, delta, earlier = self.source.case, self.bound.delta, self.tilted
         if delta is None or not self._is_rare or self.status() != "inconclusive":
             return self
         limit_on = self._limit_on if is_family(case) else lambda _: self.limit
         event = Event(self.variable.name, self.rounds, limit_on, self.bound.side)
         most = max_runs or int(budget / player.share(case))
         try:
-            runs = player.hunt(case, event, earlier.runs.next_run if earlier else 0, most)
+            runs = player.play_tilted(case, event, earlier.runs.next_run if earlier else 0, most)
         except _Inapplicable as reason:
             return dataclasses.replace(self, found=f"{reason} That fails in further runs.")
         if runs is None:
@@ -174,12 +174,12 @@ class BoundTest:
         level = (
             earlier.level if earlier else self.significance.level / self.significance.tests / 2
         ) / 2
-        return dataclasses.replace(self, hunt=Hunted(runs, delta, level))
+        return dataclasses.replace(self, tilted=TiltedTest(runs, delta, level))
 
     def status(self, runs: int | None = None) -> Status:
         if isinstance(self.found, str):
             return "inapplicable"
-        if self.hunt and self.hunt.refutes:
+        if self.tilted and self.tilted.refutes:
             return "violated"
         status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
@@ -188,16 +188,16 @@ class BoundTest:
 
     def constant(self) -> tuple[float, float] | None:
         ends = None if isinstance(self.found, str) else self.found.constant()
-        if ends is None or self.hunt is None or self.bound.side != "upper":
+        if ends is None or self.tilted is None or self.bound.side != "upper":
             return ends
-        return max(ends[0], self.hunt.multiple_refuted), ends[1]
+        return max(ends[0], self.tilted.multiple_refuted), ends[1]
 
     def verdict(self) -> Verdict:
         bound, found, case = self.bound, self.found, self.source.case
         if isinstance(found, str):
             verdict = Verdict("inapplicable", bound.holds, found)
         else:
-            verdict = self._with_hunt(found.verdict())
+            verdict = self._with_tilted_evidence(found.verdict())
         if (status := self.status()) == "vacuous":
             verdict = self._as_vacuous(verdict)
         evidence = verdict.evidence
@@ -218,19 +218,19 @@ class BoundTest:
         is_stochastic = bool(np.all(self.source.case.truth.get("subgaussian", False)))
         return is_stochastic and (self.bound.delta or 1) < _RARE
 
-    def _with_hunt(self, verdict: Verdict) -> Verdict:
-        if (hunt := self.hunt) is None:
+    def _with_tilted_evidence(self, verdict: Verdict) -> Verdict:
+        if (tilted := self.tilted) is None:
             is_ahead = self._is_rare and verdict.status == "inconclusive"
             hint = " Settling may refute it far sooner, by tilted runs." * is_ahead
             return dataclasses.replace(verdict, evidence=verdict.evidence + hint)
-        verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {hunt.evidence}")
-        if not hunt.refutes or verdict.interval is None:
+        verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {tilted.evidence}")
+        if not tilted.refutes or verdict.interval is None:
             return verdict
         low, high = verdict.interval
-        tightness = hunt.tightness if self.bound.side == "upper" and verdict.tightness else None
-        interval = max(low, hunt.low), max(high, hunt.low)
+        tightness = tilted.tightness if self.bound.side == "upper" and verdict.tightness else None
+        interval = max(low, tilted.low), max(high, tilted.low)
         return dataclasses.replace(
-            verdict, tightness=tightness, interval=interval, _luck=hunt.runs.typical
+            verdict, tightness=tightness, interval=interval, _rare_run=tilted.runs.typical
         )
 
     def _check_preconditions(self, bound: Bound) -> None:

@@ -133,7 +133,7 @@ class OrderTest:
         growth = self.growth.plus(self._places(new.origin), Finals.of(new, self.variable))
         return dataclasses.replace(self, growth=growth)
 
-    def hunted(self, player: Player, max_runs: int | None, budget: float) -> "OrderTest":
+    def with_tilted_runs(self, player: Player, max_runs: int | None, budget: float) -> "OrderTest":
         return self
 
     def status(self, runs: int | None = None) -> Status:

@@ -115,7 +115,7 @@ class Sums(NamedTuple):
         return Moments(self.runs, ones, variance, 0 * ones, np.inf * ones)
 
 
-class Luck(NamedTuple):
+class RareRun(NamedTuple):
     """All that is needed to play one run again, and its last value, by which to check that."""
 
     run: int
@@ -142,7 +142,7 @@ class RareRuns:
     target: float
     thresholds: np.ndarray
     curve: Sums
-    typical: Luck | None
+    typical: RareRun | None
     next_run: int
     why_plain: str | None = None
     unseen: float = 0.0
@@ -205,7 +205,7 @@ class RareRuns:
 
 
 @dataclasses.dataclass(frozen=True)
-class Hunted:
+class TiltedTest:
     """Tilted runs against the claim that a bound breaks with a chance of at most `delta`."""
 
     runs: RareRuns

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from jaxbandits.core.checks import check_level, nonnegative
 from jaxbandits.theory.case import Case
 from jaxbandits.verdicts.limits import Moments
-from jaxbandits.verdicts.rare import Event, Luck, RareRuns
+from jaxbandits.verdicts.rare import Event, RareRun, RareRuns
 
 Status = Literal["violated", "inconclusive", "consistent", "vacuous", "inapplicable"]
 
@@ -123,7 +123,7 @@ class Player(Protocol):
     ) -> Iterator[NewRuns]:
         """Those runs, in order. For the progress bar, `expected` estimates the rounds to come."""
 
-    def hunt(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
+    def play_tilted(self, case: Case, event: Event, first_run: int, most: int) -> RareRuns | None:
         """Look for a rare event, in up to `most` tilted runs. None if the case has no such runs."""
 
 
@@ -137,7 +137,9 @@ class CaseRuns(Sampled, Protocol):
     @property
     def cost(self) -> Cost: ...
 
-    def replay(self, run: int | Luck, until: int | None, original: object, probes: object) -> Any:
+    def replay(
+        self, run: int | RareRun, until: int | None, original: object, probes: object
+    ) -> Any:
         """Play a run again, as `Result.replay` does."""
 
     def player(

@@ -26,7 +26,7 @@ _FEWEST_NEW_RUNS = 16  # fewer would leave a processor's vectors part empty
 _MULTIPLES = 2.0 ** np.arange(1, 21)  # of the runs so far, at which a progress bar may end
 _MOST_LOOKS = 100  # that the least growth allows
 _RUNS_TO_REFUTE = 2**14  # by default, where nothing else could come of more runs
-_HUNTING = 0.5  # the most that tilted runs add to the default budget, as a share of it
+_TILTED_SHARE = 0.5  # the most that tilted runs add to the default budget, as a share of it
 
 # What more runs can do for an inconclusive test. For want of a range, say, they may be unable to
 # confirm it, and could settle it only by a rare run that refutes it; or they may do nothing.
@@ -57,7 +57,7 @@ class Test(Protocol):
 
     def plus(self, new: NewRuns) -> Self: ...
 
-    def hunted(self, player: Player, max_runs: int | None, budget: float) -> Self:
+    def with_tilted_runs(self, player: Player, max_runs: int | None, budget: float) -> Self:
         """After a search among tilted runs, if it is about an event too rare for plain ones.
 
         It plays up to `max_runs` of them, or else that share of the default budget.
@@ -106,7 +106,7 @@ def settle(
 
     def play_on(places: list[int], player: Player) -> None:
         for i in places:
-            tests[i] = tests[i].hunted(player, max_runs, _HUNTING / len(places))
+            tests[i] = tests[i].with_tilted_runs(player, max_runs, _TILTED_SHARE / len(places))
             if ends_at_violation and tests[i].status() == "violated":
                 return
         places = [i for i in places if is_worth_playing(tests[i])]

@@ -17,7 +17,7 @@ from jaxbandits.theory.case import is_family
 from jaxbandits.verdicts import settling
 from jaxbandits.verdicts.closeness import closeness
 from jaxbandits.verdicts.limits import runs_needed
-from jaxbandits.verdicts.rare import Luck
+from jaxbandits.verdicts.rare import RareRun
 from jaxbandits.verdicts.samples import CaseRuns, Status
 from jaxbandits.verdicts.scales import Scale
 
@@ -72,7 +72,7 @@ class Verdict:
     runs_needed: int | None = None
     runs: int = 0
     _test: settling.Test | None = None
-    _luck: Luck | None = None  # a tilted run that breaks the bound, if no plain one has
+    _rare_run: RareRun | None = None  # a tilted run that breaks the bound, if no plain one has
 
     @property
     def constant(self) -> tuple[float, float] | None:
@@ -144,7 +144,7 @@ class Verdict:
         if self._test is None or self.holds == "order":
             raise ValueError("this verdict speaks of no single run: choose one with result.replay")
         [runs] = self._test.sources
-        run = (self._luck or self._closest_run(runs)) if self.run is None else self.run
+        run = (self._rare_run or self._closest_run(runs)) if self.run is None else self.run
         return runs.replay(run, until, original, probes)
 
     def _closest_run(self, runs: CaseRuns) -> int:

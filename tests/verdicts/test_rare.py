@@ -60,8 +60,8 @@ def test_tilted_runs_never_confirm_and_each_search_has_new_runs_and_less_of_the_
     second = first.settle(max_runs=4096)
     assert (first.status, first.runs, second.status) == ("inconclusive", 2048, "inconclusive")
     assert "does not refute" in first.evidence
-    hunts = first._test.hunt, second._test.hunt
-    assert [(x.level, x.runs.next_run) for x in hunts] == [(0.0025, 2048), (0.00125, 6144)]
+    tests = first._test.tilted, second._test.tilted
+    assert [(x.level, x.runs.next_run) for x in tests] == [(0.0025, 2048), (0.00125, 6144)]
     assert first._test.found.significance.tests == 2
     assert "tilted" not in claim(result, 0.001).settle(max_runs=2048).evidence
 

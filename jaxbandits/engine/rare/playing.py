@@ -78,7 +78,7 @@ class TiltedRuns:
         self.why_plain, self.horizon, self.seed = why_untiltable(cell.env), case.horizon, seed
         self.event, self.dtype = (
             _at_fewest_rounds(event, cell, case, options),
-            options.context.dtype,
+            options.dtype,
         )
         self._cell, self._case, self._options, self._dispatcher = cell, case, options, dispatcher
         self.dim = 1 if self.why_plain else case.declared["dim"]
@@ -119,7 +119,7 @@ class TiltedRuns:
         score = np.empty(information.shape[:-1])
         layout = jax.tree.structure(self.program.code.state_shapes)
         for rows, batch in self._batches(self.proposal([]).mixture, tilts, numbers):
-            runs = Runs(batch, self._options.context)
+            runs = Runs(batch.on_host, self._options.context)
             for place, t in enumerate(rounds):
                 runs.advance(int(t))
                 state = jax.tree.unflatten(layout, runs.snapshot().leaves).env
@@ -163,7 +163,9 @@ class TiltedRuns:
         case, cell, outputs, every = self._case, self._cell, stretch.outputs, slice(None)
         if cell.family:
             if self.program.code.is_reviewed:
-                enforce_review(Runs(batch, self._options.context), every, cell, self._options)
+                enforce_review(
+                    Runs(batch.on_host, self._options.context), every, cell, self._options
+                )
             constants = constants_of(stretch.constants, every, len(batch.numbers))
             case = completed(case, [constants], (), record)
         if any(probe.within for _, probe in self._options.probes):

@@ -12,7 +12,7 @@ from jaxbandits.engine.rare.adapting import fitted_to
 from jaxbandits.engine.rare.playing import Played, TiltedRuns, rows_of
 from jaxbandits.engine.rare.proposal import Component, Proposal, floored, with_share
 from jaxbandits.environments.tilted import Tilt
-from jaxbandits.verdicts.rare import FEWEST_EFFECTIVE_RUNS, Luck, RareRuns, Sums
+from jaxbandits.verdicts.rare import FEWEST_EFFECTIVE_RUNS, RareRun, RareRuns, Sums
 
 FEWEST_RUNS = 256  # that a budget must pay for
 _FEWEST_DEFAULT_RUNS, _MOST_DEFAULT_RUNS = 2**14, 2**18
@@ -40,7 +40,7 @@ def default_runs(horizon: int, footprint: Footprint, is_for_estimate: bool = Tru
     return min(max(footprint.affordable_rounds // horizon, _FEWEST_DEFAULT_RUNS), most)
 
 
-class Hunt:
+class TiltSearch:
     """Each step plays runs that no earlier one has, from the number `first_run` on."""
 
     def __init__(self, runs: TiltedRuns, budget: int, first_run: int = 0) -> None:
@@ -160,7 +160,7 @@ class Hunt:
             if keys[row := int(keys.argmax())] > best:
                 tilt = None if runs.why_plain else rows_of(tilts, row)
                 last = runs.event.variable, int(runs.event.rounds[-1]), float(values[row])
-                best, typical = keys[row], Luck(int(numbers[row]), tilt, *last)
+                best, typical = keys[row], RareRun(int(numbers[row]), tilt, *last)
         event, curve = sums
         return RareRuns(event, runs.event.target, thresholds, curve, typical, 0, runs.why_plain)
 
