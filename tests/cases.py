@@ -68,6 +68,7 @@ CASES = {
     "OGD": (against(jb.Simplex(3), COSTS), jb.OGD(optimizer=optax.adam), {}),
     "EG": (against(jb.Simplex(3), jb.SwitchingCosts(COSTS[:2], 9)), jb.ExponentiatedGradient(), {}),
     "Hedge": (against(ARMS, jb.Crowding()), jb.Hedge(), {}),
+    "reacting": (against(jb.Simplex(3), jb.Reacting(COSTS[:6].reshape(2, 3, 3))), jb.FPL(), {}),
     "Exp3": (against(ARMS, jb.BernoulliCosts(), "bandit"), jb.Exp3(), {}),
     "Exp2": (against(ARMS, feedback="bandit"), jb.Exp2(), {}),
     "reduction": (against(ROUTES, feedback="bandit"), jb.BlockReduction(block=7), {}),
