@@ -70,6 +70,11 @@ class Buffer:
         b, value = self._b, convert(self._b, value, self._stored)
         if b.mask is not self._mask and b.mask is not None:
             only_if = b.mask if only_if is None else b.both(only_if, b.mask)
+        if _is_vector(place):
+            [value] = b.alike(value, varies=True)
+            pointer = self._pointer(place, b.type(self._stored, True))
+            b.lines.append(f"store {b.typed(value)}, {pointer}, {self._access}")
+            return
         if choices := self._choices(place):
             for flag, choice in choices:
                 self.write(choice, value, b.both(flag, only_if))
@@ -85,17 +90,20 @@ class Buffer:
             b.lines.append(f"store {b.typed(value)}, {self._pointer(place, kind)}, {self._access}")
 
     def _read(self, place: Affine) -> Value:
-        b = self._b
-        if choices := self._choices(place):
+        b, is_vector = self._b, _is_vector(place)
+        if not is_vector and (choices := self._choices(place)):
+            b.gathers += any(term.is_lane for term in place.terms)
             value = self._read(choices[0][1])
             for flag, choice in choices[1:]:
                 value = b.select(flag, self._read(choice), value)
             return value
-        if _varying(place):
+        if not is_vector and _varying(place):
+            b.gathers += 1
             return Value(b.emit_anew(self._by_lane("gather", place)), self._stored, True)
-        kind = b.type(self._stored, self.varies)
+        varies = self.varies or is_vector
+        kind = b.type(self._stored, varies)
         load = f"load {kind}, {self._pointer(place, kind)}, {self._access}"
-        return Value(b.emit_anew(load), self._stored, self.varies)
+        return Value(b.emit_anew(load), self._stored, varies)
 
     def _choices(self, place: Affine) -> list[tuple[Value, Affine]]:
         """If the lanes choose among a few places: for each of those, the lanes that do."""
@@ -108,7 +116,9 @@ class Buffer:
     def _row_length(self, places: Sequence[Affine]) -> int:
         """How many of the first places are neighbours in a shared table: a power of two, or 1."""
         first, count = places[0], 1
-        if self.varies or not _varying(first) or self._choices(first):
+        if self.varies or not _varying(first) or self._b.unrolling.vector > 1:
+            return 1
+        if self._choices(first):
             return 1
         while count < min(len(places), self._b.lanes) and places[count] == first + count:
             count += 1
@@ -236,6 +246,11 @@ def _recast(b: Builder, address: str, old: str, new: str) -> str:
 
 def _varying(place: Affine) -> tuple[Term, ...]:
     return tuple(term for term in place.terms if term.value.varies)
+
+
+def _is_vector(place: Affine) -> bool:
+    """Whether the lanes are at neighbouring elements."""
+    return [(term.is_lane, term.stride) for term in _varying(place)] == [(True, 1)]
 
 
 def _shared(place: Affine) -> tuple[Term, ...]:

@@ -14,7 +14,7 @@ from jaxbandits.compiler.ir import BOOL, I32, I64, Var
 
 
 class Value(NamedTuple):
-    """One number of each run: a vector with a run in each lane if it `varies`, else a scalar."""
+    """A vector if it `varies` by lane, else a scalar. A lane is a run, except in `vectors.py`."""
 
     text: str
     dtype: np.dtype
@@ -29,14 +29,15 @@ class Unrolling(NamedTuple):
 
     Attributes:
         elements: The most. With 1, a pass also takes just one term of a sum.
-        instructions: Fewer elements if they would take more than this, unless that would change
-            the order of a sum.
+        instructions: Fewer elements if they would take more than this.
         whole: An array of up to so many elements gets no loop, and is kept in registers.
+        vector: A kernel of one lane takes so many neighbours in an array as one element.
     """
 
     elements: int
     instructions: float = math.inf
     whole: int = 0
+    vector: int = 1
 
 
 @functools.cache
@@ -65,6 +66,7 @@ class Builder:
         mask: Inside a loop or a branch on which runs differ, the lanes that are taking it.
         keeps_subnormals: Whether the processor has no mode that takes those of float64 as zero.
         on_turn: Called where a branch or a pass of a `while` begins, and after the last pass.
+        gathers: How many loads it has written whose lanes lie apart.
         entry: Instructions that come before all others.
         globals: Declarations and metadata, which stand outside the function.
     """
@@ -72,7 +74,7 @@ class Builder:
     def __init__(self, lanes: int, varying: set[Var], unrolling: Unrolling) -> None:
         self.lanes, self.varying, self.unrolling = lanes, varying, unrolling
         self.mask: Value | None = None
-        self.keeps_subnormals = False
+        self.keeps_subnormals, self.gathers = False, 0
         self.on_turn: Callable[[], None] = lambda: None
         self.entry: list[str] = []
         self.lines: list[str] = []
@@ -91,6 +93,20 @@ class Builder:
         outer, self.unrolling = self.unrolling, self.unrolling._replace(whole=0, instructions=0)
         yield
         self.unrolling = outer
+
+    @contextlib.contextmanager
+    def with_lanes(self, lanes: int) -> Iterator[None]:
+        outer, self.lanes = self.lanes, lanes
+        yield
+        self.lanes = outer
+
+    @contextlib.contextmanager
+    def trying(self) -> Iterator[None]:
+        """What is written inside is thrown away."""
+        outer, self.lines = (self.lines, self._label), []
+        with self._scope():
+            yield
+        self.lines, self._label = outer
 
     def name(self, stem: str) -> str:
         return f"{stem}{next(self._numbers)}"

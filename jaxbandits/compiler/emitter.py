@@ -8,7 +8,7 @@ from jax import lax
 from jaxbandits.compiler import elementwise, operations
 from jaxbandits.compiler.buffers import Allocator, Buffer
 from jaxbandits.compiler.builder import Builder, Value, constant
-from jaxbandits.compiler.fusion import Array, Stored, literal, pass_width, worth_storing, write
+from jaxbandits.compiler.fusion import Array, Stored, literal, pass_width, with_columns, worth_storing, write
 from jaxbandits.compiler.indices import Index, flattened, sweep
 from jaxbandits.compiler.ir import Block, Op, Var
 
@@ -69,7 +69,7 @@ class Emitter:
             write(self._b, group, [pending.pop(buffer)[1] for buffer in group])
 
     def _array(self, var: Var) -> Array:
-        if var.value is None:
+        if var.value is None or var in self._known:
             return self._known[var]
         if var not in self._literals:
             self._literals[var] = literal(self._b, var, self._memory.constant)
@@ -135,7 +135,7 @@ class Emitter:
         return [Stored(self._b, v.shape, x) for v, x in zip(variables, buffers, strict=True)]
 
     def _inner(self, block: Block, given: Sequence[Array], owned: Sequence[Buffer]) -> "Emitter":
-        known = {var: self._array(var) for var in block.captured if var.value is None}
+        known = {var: self._known[var] for var in block.captured if var in self._known}
         known.update(zip(block.params, given, strict=True))
         return Emitter(self._b, self._memory, self._literals, block, known, owned)
 
@@ -200,6 +200,10 @@ class Emitter:
     def _while(self, op: Op) -> list[Buffer]:
         """It goes on while any run does. The mask keeps the carry of the runs that have left."""
         test, body = op.blocks
+        for var in _multiplied_by_rows(body) if self._b.unrolling.vector > 1 else ():
+            if not (matrix := self._array(var)).has_columns:
+                spare = self._memory.temporary(var.size, var.dtype, False)
+                self._known[var] = with_columns(self._b, matrix, spare)
         buffers = [self._carried(op, place) for place in range(len(op.inputs))]
 
         def goes_on() -> Value:
@@ -260,6 +264,17 @@ class Emitter:
         for buffer, var in zip(buffers, branch.results, strict=True):
             if buffer in moved:
                 write(b, [buffer], [Stored(b, var.shape, moved[buffer])])
+
+
+def _multiplied_by_rows(body: Block) -> list[Var]:
+    """The matrices from outside a loop whose rows give the last axis of a product inside it."""
+    found = set()
+    for op in (op for op in body.walk() if op.name == "dot_general"):
+        summed, (batch, _) = op.params["dimension_numbers"]
+        side = int(len(op.inputs[1].shape) > len(summed[1]))
+        if not batch and len(op.inputs[side].shape) == 2 and tuple(summed[side]) == (1,):
+            found.add(op.inputs[side])
+    return [var for var in body.captured if var in found and min(var.shape) > 1]
 
 
 def _is_rare(branch: Block) -> bool:

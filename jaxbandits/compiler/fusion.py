@@ -4,16 +4,18 @@ Reading an element of a rule writes its instructions in place. So a chain of ope
 loop, with no array in between. `worth_storing` says where a chain must end.
 """
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
+from jaxbandits.compiler import vectors
 from jaxbandits.compiler.buffers import Buffer
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import ELEMENTWISE
-from jaxbandits.compiler.indices import Index, flattened, sweep
+from jaxbandits.compiler.indices import Index, flattened, sweep, varies
 from jaxbandits.compiler.ir import Block, Op, Shape, Var
 
 Rule = Callable[[list[Index]], list[Value]]
@@ -29,9 +31,10 @@ class Array:
         buffers: Those that its rule reads; for each, whether only at the element's own position.
         work: The instructions for one element, by the array whose rule writes them.
         is_view: Whether it only rearranges what is stored, so that reading twice costs nothing.
-        has_long_sum: Whether its rounding may depend on how many elements are read together.
         depth: How many rules deep it is.
     """
+
+    has_columns = False  # as `with_columns` gives them
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class Array:
         self.shape, self._b, self._rule = shape, b, rule
         self.buffers: dict[Buffer, bool] = {}
         self.work: dict[object, int] = {}
-        self.is_view, self.has_long_sum, self.depth = True, False, 0
+        self.is_view, self.depth = True, 0
         if self.size == 1:  # computed at once, so that it no longer depends on any buffer
             only = rule([(0,) * len(shape)])
             self._rule = lambda indices: only * len(indices)
@@ -57,7 +60,6 @@ class Array:
                 in_place &= is_elementwise and source.shape == shape
                 self.buffers[buffer] = self.buffers.get(buffer, True) and in_place
         self.is_view = not instructions and all(source.is_view for source in sources)
-        self.has_long_sum = any(source.has_long_sum for source in sources)
         self.depth = 1 + max((source.depth for source in sources), default=0)
 
     @property
@@ -87,6 +89,18 @@ class Stored(Array):
             self.buffers, self.work = {buffer: True}, {buffer: 1}
 
 
+def with_columns(b: Builder, matrix: Array, spare: Buffer) -> Array:
+    """The same matrix, with its transpose in `spare`, so that a column is one load too."""
+    flipped = Array(b, matrix.shape[::-1], lambda at: matrix.read([i[::-1] for i in at]), [matrix])
+    write(b, [spare], [flipped])
+    columns, both = Stored(b, flipped.shape, spare), copy.copy(matrix)
+    both.has_columns = True
+    both._rule = lambda at: (
+        columns.read([i[::-1] for i in at]) if varies(at[0][0]) else matrix.read(at)
+    )
+    return both
+
+
 def literal(b: Builder, var: Var, table: Callable[[np.ndarray], Buffer]) -> Array:
     """A constant. Elements at known positions become part of the code."""
     numbers = var.value
@@ -104,11 +118,11 @@ def literal(b: Builder, var: Var, table: Callable[[np.ndarray], Buffer]) -> Arra
 
 def pass_width(b: Builder, arrays: Sequence[Array], most: int) -> int:
     """How many elements of these arrays one pass of a loop should compute."""
-    affordable = _PASS_INSTRUCTIONS // _instructions(arrays)
+    affordable = _PASS_INSTRUCTIONS // instructions_of(arrays)
     return max(1, min(most, affordable)) if b.unrolling.elements > 1 else 1
 
 
-def _instructions(arrays: Sequence[Array]) -> int:
+def instructions_of(arrays: Sequence[Array]) -> int:
     work: dict[object, int] = {}
     for array in arrays:
         work |= array.work
@@ -134,10 +148,12 @@ def write(
                 buffer.write(flattened(shape or own, index), value)
         return []
 
-    width = pass_width(b, arrays, b.unrolling.elements)
-    if not any(array.has_long_sum for array in arrays):
-        width = int(max(1, min(width, b.unrolling.instructions / _instructions(arrays))))
-    sweep(b, own, width, step)
+    work, width = instructions_of(arrays), pass_width(b, arrays, b.unrolling.elements)
+    width = int(max(1, min(width, b.unrolling.instructions / work)))
+    if vectors.pays(b, own, lambda indices: [x.read(indices) for x in arrays], work):
+        list(vectors.sweeps(b, own, width, step))
+    else:
+        sweep(b, own, width, step)
 
 
 def worth_storing(block: Block, also: Iterable[Var] = ()) -> set[Var]:

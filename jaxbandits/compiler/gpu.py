@@ -28,8 +28,8 @@ class GPU(Target):
 
     @property
     def unrolling(self) -> Unrolling:
-        """The host's, so that both add in one order. But many threads hide each other's waits."""
-        return Target.host().unrolling._replace(instructions=100, whole=REGISTER_ELEMENTS)
+        """Many threads hide each other's waits, so a pass can be short."""
+        return Unrolling(elements=8, instructions=100, whole=REGISTER_ELEMENTS)
 
     def memory(self, b: Builder, first_constant: int) -> "ThreadMemory":
         return ThreadMemory(b, first_constant, self.stride)

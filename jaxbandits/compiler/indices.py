@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from jaxbandits.compiler.builder import Builder, Value, constant
+from jaxbandits.compiler.builder import Builder, Value, constant, integers
 from jaxbandits.compiler.elementwise import convert, extreme
 from jaxbandits.compiler.ir import I32, I64, U64, Shape
 
@@ -17,6 +17,11 @@ class Term(NamedTuple):
     value: Value
     stride: int
     choices: int
+
+    @property
+    def is_lane(self) -> bool:
+        """Whether the value is each lane's own number."""
+        return self.value.text.startswith("<")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +45,14 @@ class Affine:
 
 Position = Affine | int
 Index = tuple[Position, ...]
+
+
+def lane_positions(b: Builder) -> Affine:
+    return Affine(0, (Term(integers(range(b.lanes)), 1, b.lanes),))
+
+
+def varies(position: Position) -> bool:
+    return isinstance(position, Affine) and any(term.value.varies for term in position.terms)
 
 
 def flattened(shape: Shape, index: Index) -> Affine:

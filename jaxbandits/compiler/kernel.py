@@ -49,7 +49,7 @@ class Kernel:
         text, memory = emit(graph, interface, target, lanes, runs_once)
         self.stride, self.heap_bytes = lanes, memory.heap_bytes
         self._constants = memory.constants
-        self._launch = target.load(text, vectorise=lanes == 1 and not runs_once)
+        self._launch = target.load(text, vectorise=bool(__import__("os").environ.get("O2")))
 
     def __call__(self, groups: int, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         graph, (given, returned, in_place) = self._graph, self._interface
@@ -94,9 +94,10 @@ def emit(
     graph: Block, interface: Interface, target: Target, lanes: int, runs_once: bool = False
 ) -> tuple[str, Allocator]:
     """The LLVM text of a kernel, and the record of the memory that it needs."""
-    # With one lane all code is scalar, and runs differ only in their addresses.
+    # With one lane, runs differ only in their addresses.
     in_vectors = varying(graph, interface.arguments) if lanes > 1 else set()
-    b = Builder(lanes, in_vectors, Unrolling(1) if runs_once else target.unrolling)
+    unrolling = target.unrolling if lanes == 1 else target.unrolling._replace(vector=1)
+    b = Builder(lanes, in_vectors, Unrolling(1) if runs_once else unrolling)
     memory = target.memory(b, len(graph.params) + len(graph.results))
     own = {var for var, varies in zip(graph.params, interface.arguments, strict=True) if varies}
     once, each_group = _split(graph, own)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from jax import lax
 
-from jaxbandits.compiler import elementwise
+from jaxbandits.compiler import elementwise, vectors
 from jaxbandits.compiler.builder import Builder, Value, constant
 from jaxbandits.compiler.elementwise import accumulate, convert, extreme_of, multiply
-from jaxbandits.compiler.fusion import Array, Stored, pass_width
-from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of
+from jaxbandits.compiler.fusion import Array, Stored, instructions_of, pass_width
+from jaxbandits.compiler.indices import Index, Position, clamped, sweep, value_of, varies
 from jaxbandits.compiler.ir import BOOL, F64, Op, Shape
 
 _CHAINS = 4  # running totals of one long reduction, so that an addition need not wait for the last
@@ -182,15 +182,21 @@ def _reduction(
     product of matrices thus loads each operand once for several multiplications.
     """
     [output], count = op.outputs, math.prod(extent)
-    is_long_sum = join is _sum and count > _SHORT_REDUCTION
-    is_careful = output.dtype.kind == "f" and join is _sum and count > _LONG_SUM
+    is_float_sum = output.dtype.kind == "f" and join is _sum
+    is_careful = is_float_sum and count > _LONG_SUM
     dtype, compensates = F64 if is_careful else output.dtype, is_careful and output.dtype == F64
+    has_any_order = op.name != "dot_general" and (
+        output.dtype.kind != "f" or op.name in ("reduce_max", "reduce_min")
+    )
+    most, start = pass_width(b, sources, _TERMS_IN_A_PASS), constant(identity, dtype)
 
-    def rule(indices: list[Index]) -> list[Value]:
-        most = pass_width(b, sources, _TERMS_IN_A_PASS)
+    def in_loop(indices: list[Index]) -> list[Value]:
+        # How the terms are grouped must not depend on how many elements are read together.
         is_short = count <= _SHORT_REDUCTION and count * len(indices) <= 2 * most
         width = count if is_short else max(1, min(most // len(indices), _SHORT_REDUCTION))
-        chains = min(width, max(_CHAINS // len(indices), 1)) if is_long_sum else 1
+        width = 1 if compensates and output.size > 1 else width
+        has_chains = join is _sum and count > _SHORT_REDUCTION and output.size == 1
+        chains = min(width, _CHAINS) if has_chains else 1
         chains = 2 if compensates else chains  # the totals, and then what each has lost
 
         def step(positions: list[Index], totals: list[Value]) -> list[Value]:
@@ -200,14 +206,30 @@ def _reduction(
                 return _compensated(b, totals, values)
             return [join(b, [total, *values[i :: len(totals)]]) for i, total in enumerate(totals)]
 
-        first = b.alike(constant(identity, dtype), varies=output in b.varying)
-        totals = sweep(b, extent, width, step, first * (chains * len(indices)))
+        differs = output in b.varying or any(varies(at) for index in indices for at in index)
+        first = b.alike(start, varies=differs) * (chains * len(indices))
+        totals = sweep(b, extent, width, step, first)
         joined = (join(b, totals[i :: len(indices)]) for i in range(len(indices)))
         return [convert(b, total, output.dtype) for total in joined]
 
-    reduced = Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
-    reduced.has_long_sum |= is_long_sum and reduced.size > 1
-    return reduced
+    def in_vectors(index: Index) -> Value:
+        def step(positions: list[Index], totals: list[Value]) -> list[Value]:
+            values = terms([index + position for position in positions])
+            values = b.alike(*values, varies=b.lanes > 1)
+            return [join(b, values if totals == b.alike(start, varies=True) else totals + values)]
+
+        parts, name = vectors.sweeps(b, extent, most, step, start), op.name.removeprefix("reduce_")
+        return join(b, [vectors.across_lanes(b, name, total) for [total] in parts])
+
+    def rule(indices: list[Index]) -> list[Value]:
+        def read(positions: list[Index]) -> list[Value]:
+            return terms([indices[0] + position for position in positions])
+
+        if has_any_order and vectors.pays(b, extent, read, instructions_of(sources)):
+            return [*map(in_vectors, indices)]
+        return in_loop(indices)
+
+    return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
 
 
 def _compensated(b: Builder, totals: list[Value], terms: list[Value]) -> list[Value]:

@@ -88,7 +88,7 @@ class CPU(Target):
     @property
     def unrolling(self) -> Unrolling:
         registers = 16 if self.triple.startswith("x86") and self.lanes < 16 else 32
-        return Unrolling(elements=registers // 4)
+        return Unrolling(elements=registers // 4, vector=self.lanes)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
         """A new array. It starts on a cache line, so that no vector straddles two."""
@@ -163,9 +163,9 @@ def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorise: 
         passes.add_sroa_pass()
         passes.run(module)
         return
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options = llvm.create_pipeline_tuning_options(speed_level=int(__import__("os").environ.get("O2",2)))
     options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
-    options.loop_vectorization = True
+    options.loop_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
     if vectorise:
         passes = builder.getModulePassManager()
