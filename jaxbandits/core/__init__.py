@@ -12,6 +12,7 @@ from jaxbandits.core.checks import Conditions as Conditions
 from jaxbandits.core.environment import Environment as Environment
 from jaxbandits.core.policy import Clairvoyant as Clairvoyant
 from jaxbandits.core.policy import Holding as Holding
+from jaxbandits.core.policy import Identifying as Identifying
 from jaxbandits.core.policy import Informed as Informed
 from jaxbandits.core.policy import Policy as Policy
 from jaxbandits.core.problem import FEEDBACK_KINDS as FEEDBACK_KINDS

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 
+import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxbandits.core.action import Action
@@ -54,6 +55,17 @@ class Environment(Checked):
     def parameter(self, state: State, t: Round) -> Array:
         """The true reward parameter of round t, against which diagnostics judge an estimate."""
         raise TypeError(f"env: {type(self).__name__} has no true `parameter` to compare with")
+
+    def gap(self, state: State, action: Action, t: Round) -> Array:
+        """By how much an `Identifying` policy's answer falls short of the best: exactly 0 if not.
+
+        By default it is linear in `parameter`, and actions that tie but for rounding are all best.
+        """
+        theta = jnp.asarray(self.parameter(state, t), float)
+        best = self.offer(state, t).argmax(theta, None).vector
+        gap = (best - action.vector) @ theta
+        size = (jnp.abs(best) + jnp.abs(action.vector)) @ jnp.abs(theta)
+        return jnp.where(gap <= 2 * jnp.finfo(gap.dtype).eps * size, 0, gap)
 
     def hindsight(self, horizon: Count) -> Array:
         """The mean reward vector over all rounds. Only an `Informed` policy is shown it."""

@@ -1,11 +1,11 @@
-"""The interface of a policy, and of the three kinds that have further methods."""
+"""The interface of a policy, and of the four kinds that have further methods."""
 
 from abc import abstractmethod
 from typing import ClassVar, Self
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
-from jaxbandits.core.annotations import Array, Key, Noise, Number, Round, State, Vector
+from jaxbandits.core.annotations import Array, Flag, Key, Noise, Number, Round, State, Vector
 from jaxbandits.core.checks import Checked, Conditions
 from jaxbandits.core.problem import Feedback, FeedbackKind, Problem
 from jaxbandits.core.ridge import Ridge
@@ -97,6 +97,39 @@ class Informed(Policy):
     @abstractmethod
     def inform(self, state: State, hindsight: Vector) -> State:
         """Take in the mean reward vector over all rounds. It is called just after `init`."""
+
+
+class Identifying(Policy):
+    """A policy that looks for the best action, and decides when it has seen enough.
+
+    A run that has stopped plays no more, and the horizon is only a cap. Its results also hold
+    "samples", "stopped", "wrong" and "simple_regret".
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> class TwiceEach(jb.Identifying):
+        ...     def init(self, problem, key):
+        ...         return jb.Ridge.empty(problem.actions, reg=1.0)
+        ...     def select(self, ridge, actions, t, noise):
+        ...         return actions.action(t % 2), ridge
+        ...     def update(self, ridge, actions, action, feedback):
+        ...         return ridge.observe(actions, action, feedback.reward)
+        ...     def stop(self, ridge, t):
+        ...         return t == 4
+        ...     def recommend(self, ridge, actions):
+        ...         return actions.argmax(ridge.estimate)
+        >>> env = jb.StochasticLinear([[1, 0], [0, 1]], theta=[1, 0])
+        >>> jb.simulate(env, TwiceEach(), horizon=6, runs=1)["samples"].values
+        array([[1., 2., 3., 4., 4., 4.]])
+    """
+
+    @abstractmethod
+    def stop(self, state: State, t: Round) -> Flag:
+        """Whether round t is the last. It is asked after that round's `update`."""
+
+    @abstractmethod
+    def recommend(self, state: State, actions: ActionSet) -> Action:
+        """Its answer, were it to stop now. It is asked at recorded rounds, stopped or not."""
 
 
 class Holding(Policy):

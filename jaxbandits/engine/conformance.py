@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxbandits.actions.polytopes import Simplex
-from jaxbandits.core import Environment, Policy
+from jaxbandits.core import Environment, Identifying, Policy
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.mistakes import assert_shape, explaining_mistakes
 from jaxbandits.engine.play import stepping
@@ -65,7 +65,10 @@ def check_conformance(
                 "a run differs beside others from what it is alone: a callback or a custom "
                 "batching rule mixes runs, or ties are left to rounding (pass argmax a `tie`)"
             )
-        _check_actions(env, first["action"].values, horizon)
+        played = first["action"].values
+        if isinstance(policy, Identifying):
+            played = played[(first["samples"] == first["round"]).values]
+        _check_actions(env, played, horizon)
 
 
 def _pair(subject: object, partner: object) -> tuple[Environment, Policy]:
@@ -103,6 +106,9 @@ def _check_steps(env: Environment, policy: Policy, horizon: int) -> None:
     action, chosen = _pure(policy, "select", state.policy, actions, t, noise)
     world, feedback = _pure(env, "step", state.env, action, t, env_noise)
     belief = _pure(policy, "update", chosen, actions, action, feedback)
+    if isinstance(policy, Identifying):
+        _pure(policy, "stop", belief, t)
+        _pure(policy, "recommend", belief, actions)
     for name, value in ("reward", feedback.reward), ("regret", _pure(env, "regret", world)):
         assert_shape(value, (), f"the {name} must be one number")
     for module, before, after in (env, state.env, world), (policy, state.policy, belief):

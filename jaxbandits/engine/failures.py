@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from jaxbandits.actions.membership import is_playable
+from jaxbandits.core import Identifying
 from jaxbandits.core.checks import is_built_in
 from jaxbandits.engine.batching import one_run, with_rows
 from jaxbandits.engine.context import Context
@@ -16,6 +17,7 @@ from jaxbandits.engine.workers import Stretch
 
 _ACTION, _REWARD = "the policy's action", "the environment's reward"
 _REGRET, _ILLEGAL = "the environment's regret", "an action outside the set"
+_ANSWER = "the metric 'simple_regret'"
 
 Faults = dict[str, np.ndarray]  # what is wrong and its value, in the order that a round finds them
 
@@ -99,6 +101,8 @@ def _advice(cell: Cell, what: str, context: Context) -> str:
     may_be_offered = what == _ACTION and cell.env.actions_change
     if cell.env.nan_cause and ("environment" in what or may_be_offered):
         return f"Perhaps {cell.env.nan_cause}"
+    if what == _ANSWER and isinstance(cell.policy, Identifying) and not is_built_in(cell.policy):
+        return "From round 1 on, recommend must give one of the actions that are available"
     if "policy" in what and ("matrix" in what or "estimate" in what or is_built_in(cell.policy)):
         precision = ", or use dtype='float64'" if context.dtype == "float32" else ""
         return (

@@ -15,6 +15,7 @@ from jaxbandits.engine.backends.base import Compiled
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
+from jaxbandits.engine.roster import Roster, stage_around
 from jaxbandits.engine.tracing import with_keys
 from jaxbandits.engine.waiting import interruptibly
 
@@ -66,6 +67,8 @@ class Snapshot(NamedTuple):
 class Runs:
     """A batch under way. The loop is compiled only when it first advances.
 
+    Runs that stop are retired between calls, so that the loop plays only the rest.
+
     Attributes:
         done: The rounds played.
         constants: The "tuned", "declared" and "truth" of a `Case`, with an entry for each run.
@@ -87,6 +90,7 @@ class Runs:
         self.done = snapshot.done if snapshot else 0
         self.broken = np.zeros(len(self), bool)
         program, code = batch.program, batch.program.code
+        self._roster = Roster(len(self), batch.width, program.backend)
         shapes = code.signature.parameters
         with context.entered():
             self._parameters = [
@@ -123,15 +127,21 @@ class Runs:
         also gives the end of each hold, and of each call, up to the last round in `record`.
         """
         record = np.asarray(record, int)
-        outputs = self.batch.program.code.outputs
+        outputs, stops = self.batch.program.code.outputs, self.batch.program.code.stops
         pieces = [[np.zeros((len(self), 0, *x.shape), x.dtype) for x in outputs.values()]]
         with self._context.entered():
             loop = self._loop
             while (before := self.done) < to:
                 began = time.perf_counter()
-                due = record[np.searchsorted(record, before, "right") :][:SLOTS]
-                reach = loop.compiled.reach(before)
-                rows = self._call(loop, min(before + self._stride, reach, to), due)
+                due = record[np.searchsorted(record, before, "right") :]
+                stop = min(before + self._stride, loop.compiled.reach(before), to)
+                if not stops:
+                    rows = self._call(loop, stop, due[:SLOTS])
+                elif self._roster.is_over(before):
+                    rows = self._stand_still(to, due[due <= to])
+                else:
+                    rows = self._call(loop, min(stop, stage_around(int(before)).stop), due[:SLOTS])
+                    loop = self._loop = self._without_idle_runs(loop)
                 if rows[0].shape[1]:  # so that memory does not grow with the horizon
                     pieces.append(rows)
                 pace = min(CALL_SECONDS / (time.perf_counter() - began), _FASTEST_GROWTH)
@@ -142,9 +152,12 @@ class Runs:
         return {name: np.concatenate(parts, axis=1) for name, parts in columns}
 
     def snapshot(self) -> Snapshot:
-        pairs = zip(self._loop.state, self.batch.program.state_varies, strict=True)
-        get = self._loop.compiled.get
-        leaves = [get(x, True)[: len(self)] if varies else get(x, False) for x, varies in pairs]
+        flags, playing = self.batch.program.state_varies, self._roster.playing
+        pairs, get = zip(self._loop.state, flags, strict=True), self._loop.compiled.get
+        leaves = [get(x, True)[: len(playing)] if varies else get(x, False) for x, varies in pairs]
+        for i in np.flatnonzero(flags) if len(playing) < len(self) else ():
+            leaves[i], own = self._roster.leaves[i].copy(), leaves[i]
+            leaves[i][playing] = own
         return Snapshot(self.done, leaves)
 
     def state(self, row: int) -> PyTree:
@@ -171,12 +184,33 @@ class Runs:
             leaves = [*map(take_over, self._started, flags)]
             if self._snapshot:
                 leaves[:count] = map(loop.put, self._snapshot.leaves, program.state_varies)
-            slots = [
-                loop.zeros((len(self), SLOTS, *x.shape), x.dtype)
-                for x in program.code.outputs.values()
-            ]
             parameters = [*map(loop.put, self._parameters, program.varies)]
-        return _Loop(loop, leaves[:count], slots, parameters + leaves[count:])
+            return _Loop(loop, leaves[:count], self._slots(loop), parameters + leaves[count:])
+
+    def _slots(self, loop: Compiled) -> list:
+        runs, outputs = len(self._roster.playing), self.batch.program.code.outputs
+        return [loop.zeros((runs, SLOTS, *x.shape), x.dtype) for x in outputs.values()]
+
+    def _without_idle_runs(self, loop: "_Loop") -> "_Loop":
+        program, roster, old = self.batch.program, self._roster, loop.compiled
+        if (smaller := roster.smaller(int(self.done))) is None:
+            return loop
+        kept, width = smaller
+        roster.retire(kept, width, self.snapshot().leaves)
+        new = program.compiled_loop(width, self._context)
+
+        def moved(buffer: object, varies: bool) -> object:
+            if varies:
+                return new.put(old.get(buffer, True)[kept], True)
+            return new.take_over(old, len(kept), buffer, False)
+
+        fixed = [*map(moved, loop.fixed, program.varies + program.fixed_varies)]
+        return _Loop(new, [*map(moved, loop.state, program.state_varies)], self._slots(new), fixed)
+
+    def _stand_still(self, stop: int, due: np.ndarray) -> list[np.ndarray]:
+        """Once all runs have stopped, any number of rounds pass with no call."""
+        self.done = stop
+        return self._judged([*self._roster.repeated(len(due)).values()], due, len(due))
 
     def _call(self, loop: "_Loop", stop: int, due: np.ndarray) -> list[np.ndarray]:
         """One call of the loop, which may end before `stop`. It gives the rows that it recorded."""
@@ -201,12 +235,19 @@ class Runs:
             reached = loop.compiled.get(slots["round"], True)[0]
             written, stop = int((reached > self.done).sum()), int(reached.max())
             recorded = written if is_recording else 0
-        rows = [loop.compiled.get_first(x, written)[: len(self)] for x in loop.slots]
+        playing = self._roster.playing
+        rows = [loop.compiled.get_first(x, written)[: len(playing)] for x in loop.slots]
+        if code.stops:
+            rows = self._roster.of_all(dict(zip(code.outputs, rows, strict=True)))
         self.done = stop
-        self.broken |= holds_nan[: len(self)]
+        self.broken[playing] |= holds_nan[: len(playing)]
+        return self._judged(rows, due, recorded)
+
+    def _judged(self, rows: list[np.ndarray], due: np.ndarray, recorded: int) -> list[np.ndarray]:
+        """The rows that were recorded, once the runs that are broken in them have been marked."""
         # A metric counts only where it is recorded, so that the clock decides nothing.
         judged = slice(np.searchsorted(due, self.judged_from), recorded)
-        for name, values in zip(code.outputs, rows, strict=True):
+        for name, values in zip(self.batch.program.code.outputs, rows, strict=True):
             is_bad = ~np.isfinite(values) if name == "regret" else np.isnan(values[:, judged])
             self.broken |= is_bad.any(axis=tuple(range(1, is_bad.ndim)))
         return [x[:, :recorded] for x in rows]

@@ -9,6 +9,7 @@ STEADY = "steady_state_regret"
 TOTAL_REWARD = "total reward"  # which `tune` sums
 # In a case's truth: that is a parent class's, and was not written for this class's own rounds.
 INHERITED = "truth_is_inherited"
+STOPS = "policy_stops"  # in a case's truth, if its policy is `Identifying`
 REGRETS = "regret", STEADY
 # The farthest that a draw can lie from its mean, in standard deviations. A normal is made from 23
 # random bits, so it ends before 5.5.
@@ -62,6 +63,9 @@ def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
         "switches": (0, t),
         "distance": (0, np.inf),
     }
+    if case.truth.get(STOPS):
+        simple |= {"samples": (1, t), "stopped": (0, 1), "wrong": (0, 1)}
+        simple["simple_regret"] = 0, _greatest(case, "max_gap")
     return simple.get(variable, (-np.inf, np.inf))
 
 

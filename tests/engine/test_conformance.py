@@ -10,7 +10,7 @@ from helpers import ARMS, THETA, Always, EpsilonGreedy, small_env
 import jaxbandits as jb
 
 PUBLIC = [getattr(jb, name) for name in jb.__all__]
-ABSTRACT = {jb.Policy, jb.Clairvoyant, jb.Informed, jb.Holding, jb.Environment}
+ABSTRACT = {jb.Policy, jb.Clairvoyant, jb.Informed, jb.Holding, jb.Identifying, jb.Environment}
 COSTS = jb.Adversarial(ARMS, jb.UniformCosts(), "bandit")
 SPECIAL = {
     jb.Constant: (jb.Constant([1, 0, 0]),),

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import PyTree
 
-from jaxbandits.core import Action, Environment, Holding, Policy, Problem
+from jaxbandits.core import Action, Environment, Holding, Identifying, Policy, Problem
 from jaxbandits.core.annotations import Key, Noise, Round
 from jaxbandits.core.checks import stands_for
 from jaxbandits.engine.play import stepping
@@ -37,7 +37,8 @@ def can_jump(env: Environment, policy: Policy) -> bool:
     """A subclass that changes a round, and inherits the jump over rounds, is played by steps."""
     jumps = type(env).jump is not Environment.jump and stands_for(env, "jump", "step", "draw")
     skips = isinstance(policy, Holding) and stands_for(policy, "skip", "select", "update")
-    return jumps and skips and not env.actions_change
+    # A policy that may stop is asked after every round.
+    return jumps and skips and not env.actions_change and not isinstance(policy, Identifying)
 
 
 def start(

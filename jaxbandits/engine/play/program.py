@@ -13,7 +13,15 @@ from jax.typing import ArrayLike
 from jaxtyping import PyTree
 
 from jaxbandits import compiler
-from jaxbandits.core import Clairvoyant, Environment, Holding, Informed, Policy, Problem
+from jaxbandits.core import (
+    Clairvoyant,
+    Environment,
+    Holding,
+    Identifying,
+    Informed,
+    Policy,
+    Problem,
+)
 from jaxbandits.core.annotations import Key, Round
 from jaxbandits.core.checks import is_built_in, is_number, scalar_fields, stands_for
 from jaxbandits.core.problem import Told, declared_numbers
@@ -32,7 +40,7 @@ from jaxbandits.engine.tracing import (
     with_keys,
     without_keys,
 )
-from jaxbandits.theory.ranges import INHERITED
+from jaxbandits.theory.ranges import INHERITED, STOPS
 
 ENDS_HOLD = "ends a hold"  # false for a round inside one, of which only the mean is known
 _NOISE_BYTES = 2**8  # in a run's block of noise, so that a batch's stays in the cache
@@ -80,10 +88,12 @@ class Code:
             kept, whether the final state holds a NaN). It plays rounds `done` + 1 to `stop`, and
             writes the outputs of the rounds `due` into `kept`.
         outputs: The shapes of one row of `kept`.
+        stops: Whether its runs may stop before the horizon.
     """
 
     def __init__(self, signature: Signature) -> None:
         self.signature, self._pair = signature, signature.static.combined
+        self.stops = isinstance(signature.static.rest[1], Identifying)
         # Jitted, so that each is traced once, however often the engine asks for its shapes.
         self._round = jax.jit(lambda given, *rest: stepping.step(*self._pair(given), *rest))
         self._draw, self._measure = jax.jit(self._noise_of), jax.jit(self._outputs_of)
@@ -159,6 +169,7 @@ class Code:
         else:
             at = driver.play_rounds(steps, at, stop, due, self._block)
         # A policy may hold a NaN for what it has yet to learn, so only its final state is judged.
+        is_last = is_last | at.state.clock.stopped if self.stops else is_last
         is_broken = jax.lax.cond(is_last, lambda: driver.contains_nan(at.state), lambda: False)
         return without_keys(at.state), at.kept, is_broken
 
@@ -183,7 +194,8 @@ def _constants(env: Environment, policy: Policy, problem: Problem, state: steppi
         | {"delay": problem.delay, "dim": problem.actions.dim},
         "truth": truth
         | {"policy_is_legal": is_legal}
-        | ({INHERITED: True} if is_inherited else {}),
+        | ({INHERITED: True} if is_inherited else {})
+        | ({STOPS: True} if isinstance(policy, Identifying) else {}),
     }
 
 

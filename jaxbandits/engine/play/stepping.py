@@ -18,6 +18,7 @@ from jaxbandits.core import (
     Environment,
     Feedback,
     Holding,
+    Identifying,
     Informed,
     Policy,
     Problem,
@@ -26,6 +27,7 @@ from jaxbandits.core.annotations import Count, Flag, Key, Noise, Round
 from jaxbandits.core.checks import is_built_in
 from jaxbandits.core.problem import Told, with_numbers
 from jaxbandits.engine.mistakes import assert_shape
+from jaxbandits.engine.play import stopping
 from jaxbandits.engine.play.diagnostics import DIAGNOSTICS, Hold, Step, Tracked
 from jaxbandits.engine.play.keys import Stream, round_key, stream_key
 from jaxbandits.engine.play.probes import Probes, as_diagnostic
@@ -39,6 +41,7 @@ class State(NamedTuple):
     policy: PyTree
     tracked: dict[str, Tracked]  # each diagnostic and probe that was asked for
     played_illegal: Array | None  # an action outside the set; None if that is not checked
+    clock: stopping.Clock | None = None  # None unless the policy may stop
 
 
 # The conditions of a policy's `review`, in a form that a traced function can return:
@@ -69,6 +72,7 @@ def start(
     `play_round` is `step` for this pair, if the caller has a jitted one whose trace can be reused.
     """
     problem = with_numbers(problem_for(env, policy, horizon), dict(told))
+    clock = stopping.Clock.at_start(env, policy) if isinstance(policy, Identifying) else None
     policy_state = policy.init(problem, stream_key(key, Stream.POLICY_INIT))
     if isinstance(policy, Informed):
         policy_state = policy.inform(policy_state, env.hindsight(horizon))
@@ -82,7 +86,7 @@ def start(
     play_round = play_round or functools.partial(step, env, policy)
     after, _ = jax.eval_shape(play_round, strongly_typed(state), first, noise)
     tracked = jax.tree.map(lambda x, y: jnp.broadcast_to(x, y.shape), tracked, after.tracked)
-    return problem, promoted(state._replace(tracked=tracked), after)
+    return problem, promoted(state._replace(tracked=tracked), after)._replace(clock=clock)
 
 
 def problem_for(env: Environment, policy: Policy, horizon: Round) -> Problem:
@@ -107,6 +111,19 @@ def step(
     env: Environment, policy: Policy, state: State, t: Round, noise: tuple
 ) -> tuple[State, dict[str, Array]]:
     """Round t: the next state, and its `outcome`."""
+    if state.clock is None or not isinstance(policy, Identifying):
+        return _played(env, policy, state, t, noise)
+
+    def play() -> tuple[State, dict[str, Array]]:
+        after, values = _played(env, policy, state, t, noise)
+        return after._replace(clock=stopping.Clock.after(policy, after.policy, t)), values
+
+    return stopping.unless_stopped(state.clock, state, play)
+
+
+def _played(
+    env: Environment, policy: Policy, state: State, t: Round, noise: tuple
+) -> tuple[State, dict[str, Array]]:
     action, chosen = choose(env, policy, state, t, noise)
     ends_hold = policy.held(chosen.policy) == 0 if isinstance(policy, Holding) else True
     after, feedback, values = conclude(env, policy, chosen, action, t, noise[0])
@@ -208,7 +225,10 @@ def measure(env: Environment, policy: Policy, state: State) -> dict[str, Array]:
     if state.played_illegal is not None:
         regret = jnp.where(state.played_illegal, jnp.nan, regret)
     totals = {name: tracked.value for name, tracked in state.tracked.items()}
-    return joined({"regret": regret}, env.metrics(state.env), policy.metrics(state.policy), totals)
+    own = {"regret": regret}
+    if state.clock is not None and isinstance(policy, Identifying):
+        own |= stopping.variables(env, policy, state.env, state.policy, state.clock)
+    return joined(own, env.metrics(state.env), policy.metrics(state.policy), totals)
 
 
 def joined(*outputs: dict[str, Array]) -> dict[str, Array]:
