@@ -10,7 +10,8 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxbandits.core.action import Action
 from jaxbandits.core.annotations import Arms, Array, Matrix, Number, Rows, Vector
-from jaxbandits.core.arrays import Sum, pick, symmetric_inverse, tree_where
+from jaxbandits.core.arrays import Sum, is_traced, pick, symmetric_inverse, tree_where
+from jaxbandits.core.checks import as_number, nonnegative
 
 _MAX_DRIFT = 0.05  # the share of a squared width that rounding may have changed
 _REBUILD_EVERY = 1024
@@ -29,9 +30,10 @@ class Geometry(Protocol):
 class Ridge(eqx.Module):
     r"""Ridge regression of rewards on actions, updated by Sherman-Morrison.
 
-    With $V = \lambda I + \sum_s a_s a_s^\top$ and $b = \sum_s r_s a_s$, `inverse` is $V^{-1}$,
-    `estimate` is $V^{-1} b$, and `log_det`, if asked for, is $\log(\det V / \lambda^d)$. For a
-    fixed list of arms it also tracks each arm's mean and width, at O(dim) an arm and a round.
+    With $V = \lambda I + \sum_s w_s a_s a_s^\top$ and $b = \sum_s w_s r_s a_s$, for weights that
+    are 1 by default, `inverse` is $V^{-1}$, `estimate` is $V^{-1} b$, and `log_det`, if asked for,
+    is $\log(\det V / \lambda^d)$. For a fixed list of arms it also tracks each arm's mean and
+    width, at O(dim) an arm and a round.
 
     In float32 those updates soon fall below the last digit, so it keeps the data's totals too, and
     rebuilds itself from them every 1,024 observations, and whenever rounding may have changed the
@@ -88,16 +90,22 @@ class Ridge(eqx.Module):
     def inverse(self) -> Array:
         return self.matrix @ self.matrix.T if self.is_root else self.matrix
 
-    def observe(self, actions: Geometry, action: Action, reward: Number) -> Self:
-        """The state after `action` earned `reward`. Its vector need not be one of the actions."""
-        arms = actions.fixed_arms
+    def observe(
+        self, actions: Geometry, action: Action, reward: Number, weight: Number = 1.0
+    ) -> Self:
+        """The state after `action` earned `reward`. Its vector need not be one of the actions.
+
+        It counts as `weight` observations. A weight that is negative or not finite is refused or,
+        if it is traced, turns the state to NaN.
+        """
+        arms, weight = actions.fixed_arms, _as_weight(weight)
         if arms is None and self.arm_means is not None:
             raise ValueError("actions must be the fixed set that this Ridge was made for")
         is_arm = _is_arm(arms, action)
-        ridge, is_sound = self._stepped(arms, action, reward, is_arm)
+        ridge, is_sound = self._stepped(arms, action, reward, weight, is_arm)
         if self.totals is None:
             return ridge
-        totals = self.totals.plus(action, reward, is_arm)
+        totals = self.totals.plus(action, reward, weight, is_arm)
         ridge = dataclasses.replace(ridge, totals=totals)
         is_due = (totals.seen % _REBUILD_EVERY == 0) | ~is_sound
 
@@ -111,7 +119,7 @@ class Ridge(eqx.Module):
             return jax.lax.cond(_in_any_run(is_due), rebuild, lambda same: same, ridge)
 
         def add_other() -> "Ridge":
-            more = totals.plus_other(jnp.where(is_arm, 0, action.vector), reward)
+            more = totals.plus_other(jnp.where(is_arm, 0, action.vector), reward, weight)
             return rebuild_if_due(dataclasses.replace(ridge, totals=more))
 
         if not totals.by_arm:
@@ -142,18 +150,19 @@ class Ridge(eqx.Module):
         return jnp.sqrt(error @ (error @ symmetric_inverse(self.inverse)))
 
     def _stepped(
-        self, arms: Arms | None, action: Action, reward: Number, is_arm: Array
+        self, arms: Arms | None, action: Action, reward: Number, weight: Number, is_arm: Array
     ) -> tuple[Self, Array]:
         """The state after one update, and whether rounding has left it usable."""
         mapped = action.vector @ self.matrix
         direction = self.matrix @ mapped if self.is_root else mapped
         squared_width = mapped @ (mapped if self.is_root else action.vector)
-        is_sound = self._is_sound(action, squared_width, is_arm)
-        total = 1 + squared_width
+        is_sound = self._is_sound(action, squared_width, weight, is_arm)
+        growth = _weighted(weight, squared_width)
+        total = 1 + growth
         total = jnp.where(is_sound, total, jnp.nan) if self.totals is None else total
-        gain = 1 / total
+        gain = weight / total
         correction = (reward - action.vector @ self.estimate) * gain
-        shrink = 1 / (total + jnp.sqrt(total)) if self.is_root else gain
+        shrink = weight / (total + jnp.sqrt(total)) if self.is_root else gain
 
         means, squared_widths = self.arm_means, self.arm_squared_widths
         if arms is not None and means is not None and squared_widths is not None:
@@ -165,17 +174,19 @@ class Ridge(eqx.Module):
             self,
             matrix=self.matrix - jnp.outer(direction * shrink, mapped),
             estimate=self.estimate + direction * correction,
-            log_det=None if self.log_det is None else self.log_det + jnp.log1p(squared_width),
+            log_det=None if self.log_det is None else self.log_det + jnp.log1p(growth),
             arm_means=means,
             arm_squared_widths=squared_widths,
         )
         return stepped, is_sound
 
-    def _is_sound(self, action: Action, squared_width: Array, is_arm: Array) -> Array:
-        """Whether rounding is tolerable. An update magnifies it by a factor of 1 + width^2."""
-        epsilon = _epsilon(self.matrix)
+    def _is_sound(
+        self, action: Action, squared_width: Array, weight: Number, is_arm: Array
+    ) -> Array:
+        """Whether rounding is tolerable. An update magnifies it by 1 + weight width^2."""
+        epsilon, growth = _epsilon(self.matrix), _weighted(weight, squared_width)
         if self.is_root:
-            return squared_width * epsilon**2 <= _MAX_DRIFT**4
+            return growth * epsilon**2 <= _MAX_DRIFT**4
         # The terms of a' V^-1 a are about this large, and may have cancelled.
         drift = epsilon * ((action.vector**2) @ jnp.abs(jnp.diagonal(self.matrix)))
         scale = squared_width
@@ -183,9 +194,10 @@ class Ridge(eqx.Module):
             tracked = pick(self.arm_squared_widths, action.index)
             drift = jnp.where(is_arm, jnp.abs(tracked - squared_width), drift)
             if self.totals is not None:  # allow more, as the next rebuild removes the error
-                tracked = jnp.maximum(tracked, jnp.sqrt(tracked / _REBUILD_EVERY))
+                ahead = _REBUILD_EVERY * (1 if _is_unit(weight) else jnp.maximum(weight, 1))
+                tracked = jnp.maximum(tracked, jnp.sqrt(tracked / ahead))
             scale = jnp.where(is_arm, tracked, scale)
-        return (drift <= _MAX_DRIFT * scale) & (squared_width * epsilon <= _MAX_DRIFT**2)
+        return (drift <= _MAX_DRIFT * scale) & (growth * epsilon <= _MAX_DRIFT**2)
 
     def _rebuilt(
         self,
@@ -222,7 +234,7 @@ class Ridge(eqx.Module):
 
 
 class _Totals(NamedTuple):
-    """The sums of a a' and r a or, for fixed arms, of each arm's plays and rewards.
+    """The weighted sums of a a' and r a or, for fixed arms, of each arm's plays and rewards.
 
     `recent` holds plain sums since the last rebuild, and `earlier` compensated sums before it.
     Beside those of fixed arms, `others` has the first two sums for vectors that are no arm.
@@ -248,18 +260,18 @@ class _Totals(NamedTuple):
     def by_arm(self) -> bool:
         return self.others is not None
 
-    def plus(self, action: Action, reward: Number, is_arm: Array) -> "_Totals":
+    def plus(self, action: Action, reward: Number, weight: Number, is_arm: Array) -> "_Totals":
         if not self.by_arm:
-            terms = _moments(action.vector, reward)
+            terms = _moments(action.vector, reward, weight)
         else:
             row = -1 if action.index is None else jnp.where(is_arm, action.index, -1)
             played = jnp.arange(len(self.recent[0])) == row
-            terms = jnp.where(played, 1.0, 0), jnp.where(played, reward, 0)
+            terms = jnp.where(played, weight, 0), jnp.where(played, _weighted(weight, reward), 0)
         return self._replace(seen=self.seen + 1, recent=jax.tree.map(jnp.add, self.recent, terms))
 
-    def plus_other(self, vector: Vector, reward: Number) -> "_Totals":
+    def plus_other(self, vector: Vector, reward: Number, weight: Number) -> "_Totals":
         return self._replace(
-            others=tuple(map(Sum.plus, self.others or (), _moments(vector, reward)))
+            others=tuple(map(Sum.plus, self.others or (), _moments(vector, reward, weight)))
         )
 
     def folded(self) -> "_Totals":
@@ -275,8 +287,8 @@ class _Totals(NamedTuple):
             return factor, fitted
         # QR never forms V, and so loses only half as many digits.
         (counts, rewards), dim = (total.value for total in self.earlier), arms.shape[1]
-        weights = jnp.sqrt(counts)
-        rows = jnp.column_stack([arms * weights[:, None], rewards / jnp.maximum(weights, 1)])
+        roots = jnp.sqrt(counts)
+        rows = jnp.column_stack([arms * roots[:, None], rewards / jnp.where(roots > 0, roots, 1)])
         triangle = jnp.linalg.qr(jnp.vstack([rows, jnp.column_stack([factor, fitted])]), mode="r")
         return triangle[:dim, :dim], triangle[:dim, dim]
 
@@ -288,8 +300,26 @@ def _is_arm(arms: Arms | None, action: Action) -> Array:
     return (pick(arms, action.index) == action.vector).all()
 
 
-def _moments(vector: Vector, reward: Number) -> tuple[Matrix, Vector]:
-    return jnp.outer(vector, vector), reward * vector
+def _as_weight(given: Number) -> Number:
+    weight = as_number("weight", given)
+    [condition] = nonnegative(weight=weight)
+    if is_traced(weight):
+        return jnp.where(condition.holds, weight, jnp.nan)
+    condition.enforce()
+    return weight
+
+
+def _is_unit(weight: Number) -> bool:
+    """Whether it is known to be 1 while tracing, so that it need cost no work."""
+    return isinstance(weight, float) and weight == 1
+
+
+def _weighted(weight: Number, x: Number) -> Array:
+    return jnp.asarray(x if _is_unit(weight) else weight * x)
+
+
+def _moments(vector: Vector, reward: Number, weight: Number) -> tuple[Matrix, Vector]:
+    return _weighted(weight, jnp.outer(vector, vector)), _weighted(weight, reward) * vector
 
 
 @jax.custom_batching.custom_vmap

@@ -97,3 +97,54 @@ def test_vectors_that_are_no_arm_give_weighted_least_squares(dtype, root, index)
     np.testing.assert_allclose(estimate, np.linalg.solve(gram, X.T @ (weights * rewards)), 1e-4)
     np.testing.assert_allclose(inverse @ gram, np.eye(3), atol=1e-4)
     np.testing.assert_allclose(log_det, np.linalg.slogdet(gram / 0.5)[1], 1e-5)
+
+
+def weighted_fit(actions, reg, played, rewards, weights, root=False):
+    def observe(ridge, data):
+        return ridge.observe(actions, actions.action(data[0]), *data[1:]), None
+
+    empty = jb.Ridge.empty(actions, reg, log_det=True, root=root)
+    return jax.lax.scan(observe, empty, (played, rewards, weights))[0]
+
+
+@pytest.mark.parametrize(
+    "dtype, fixed, root",
+    [
+        ("float32", True, False),
+        ("float64", True, False),
+        pytest.param("float32", False, False, marks=pytest.mark.wide),
+        pytest.param("float64", False, True, marks=pytest.mark.wide),
+    ],
+)
+def test_weights_of_any_size_match_a_direct_solve_and_a_bad_one_stays_a_nan(dtype, fixed, root):
+    rng = np.random.default_rng(0)
+    arms, played = dyadic(0, 5, 3), rng.integers(5, size=3000)
+    rewards = arms[played] @ [0.8, -0.3, 0.1] + rng.normal(size=3000)
+    actions = jb.FiniteSet(arms, fixed=fixed)
+    fitted = jax.jit(lambda weights: weighted_fit(actions, 0.5, played, rewards, weights, root))
+    # With the first, no arm's weights add up to 1. With the last, an update cancels 7 digits.
+    for low, high in (-6, -3), (-2, 1), (-8, 7):
+        weights = 10 ** rng.uniform(low, high, 3000) * (rng.random(3000) < 0.9)
+        with jax.enable_x64(dtype == "float64"):
+            ridge = fitted(weights)
+            found = ridge.estimate, ridge.widths(arms) ** 2, ridge.log_det
+        gram = 0.5 * np.eye(3) + arms[played].T * weights @ arms[played]
+        expected = (
+            np.linalg.solve(gram, arms[played].T @ (weights * rewards)),
+            np.diag(arms @ np.linalg.solve(gram, arms.T)),
+            np.linalg.slogdet(gram / 0.5)[1],
+        )
+        # Float64 never rebuilds, so its first rounding errors stay while the inverse shrinks.
+        in_float64 = 1e-11 + np.finfo(float).eps * np.trace(gram) / 0.5
+        for x, y in zip(found, expected, strict=True):
+            np.testing.assert_allclose(x, y, 2e-4 if dtype == "float32" else in_float64)
+    for bad in -1e-3, np.inf, np.nan:
+        with jax.enable_x64(dtype == "float64"):
+            assert np.isnan(fitted(np.where(np.arange(3000) == 7, bad, 1.0)).estimate).all()
+
+
+@pytest.mark.parametrize("weight", [-1, np.inf, np.nan, [1, 2]])
+def test_a_bad_weight_is_refused_by_name(weight):
+    actions = jb.FiniteSet(np.eye(2))
+    with pytest.raises(ValueError, match="weight must be"):
+        jb.Ridge.empty(actions, 1.0).observe(actions, actions.action(0), 1.0, weight)
