@@ -12,6 +12,7 @@ import jax
 from jaxbandits import __version__, load
 from jaxbandits.core.checks import as_integer, one_of
 from jaxbandits.engine.backends.base import DeviceError
+from jaxbandits.engine.backends.disk_cache import cache_folder
 from jaxbandits.theory.case import name_of
 
 _INTERRUPTED = 130
@@ -23,9 +24,8 @@ def start() -> int:
     """The console entry point. Unlike `main`, it changes settings of the whole process."""
     os.environ["MPLBACKEND"] = "Agg"
     warnings.formatwarning = lambda message, *_, **__: f"jaxbandits: note: {message}\n"
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        jax.config.update("jax_compilation_cache_dir", str(Path(home, "jaxbandits")))
+    if jax.config.jax_compilation_cache_dir is None and cache_folder():  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     return main()
 

@@ -1,4 +1,6 @@
 import gc
+import os
+import tempfile
 
 import compiled
 import jax
@@ -11,6 +13,9 @@ from jaxbandits import compiler
 from jaxbandits.engine import workers
 from jaxbandits.engine.backends import cpu_kernel, xla
 
+if "PYTEST_XDIST_WORKER" not in os.environ:  # workers and child processes share the empty cache
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["JAXBANDITS_CACHE"] = _cache.name
 gc.set_threshold(100_000)  # tracing makes many objects, and JAX's caches keep them
 jax.config.update("jax_traceback_in_locations_limit", 0)  # debug labels, which change no code
 matplotlib.use("Agg")

@@ -8,7 +8,7 @@ import numpy as np
 from jaxbandits.compiler.gpu import GPU, ThreadMemory
 from jaxbandits.compiler.ir import I32, Block, Op, Var
 from jaxbandits.compiler.kernel import Interface, Kernel, emit
-from jaxbandits.compiler.target import Target
+from jaxbandits.compiler.target import Cache, Target, uncached
 
 # These cost no instruction and no memory, so each side has its own.
 _VIEWS = frozenset({"broadcast_in_dim", "iota", "reshape", "squeeze", "transpose", "slice", "rev"})
@@ -26,11 +26,18 @@ class DeviceCode:
         heap_bytes: The working memory of one group.
     """
 
-    def __init__(self, graph: Block, interface: Interface, stride: int, runs_once: bool) -> None:
+    def __init__(
+        self,
+        graph: Block,
+        interface: Interface,
+        stride: int,
+        runs_once: bool,
+        cache: Cache = uncached,
+    ) -> None:
         # With constants worked out, a position that is known picks its register.
         constant_ops, ops, _ = _parted(graph.ops, {*graph.params})
         folded = _missing(Block(graph.params, ops, graph.results))
-        values = _on_host(Block([], constant_ops, folded), runs_once)(1, [])
+        values = _on_host(Block([], constant_ops, folded), runs_once, cache)(1, [])
         for var, value in zip(folded, values, strict=True):
             var.value = value
 
@@ -43,7 +50,7 @@ class DeviceCode:
         results = [nothing if i in settled else var for i, var in enumerate(graph.results)]
         needed = dict.fromkeys([*_missing(Block(graph.params, ops, results)), *settled.values()])
         made = [var for var in needed if var not in shared]
-        self.on_host = _on_host(Block(shared, shared_ops, made), runs_once)
+        self.on_host = _on_host(Block(shared, shared_ops, made), runs_once, cache)
         self.arguments, self.results = [*graph.params, *made], graph.results
         self.known = {i: self.arguments.index(var) for i, var in settled.items()}
 
@@ -51,8 +58,7 @@ class DeviceCode:
         target = GPU(stride=stride)
         text, memory = emit(Block(self.arguments, ops, results), interface, target, 1, runs_once)
         assert isinstance(memory, ThreadMemory)
-        module, machine = target.optimised(text, vectorise=False)
-        self.ptx: str = machine.emit_assembly(module)
+        self.ptx = target.compiled(text, cache).decode()
         self.parameters, self.constants = [*memory.parameters], memory.constants
         self.heap_bytes = memory.heap_bytes
 
@@ -74,6 +80,6 @@ def _missing(block: Block) -> list[Var]:
     return [var for var in block.captured if var.value is None]
 
 
-def _on_host(graph: Block, runs_once: bool) -> Kernel:
+def _on_host(graph: Block, runs_once: bool, cache: Cache) -> Kernel:
     interface = Interface((False,) * len(graph.params), (False,) * len(graph.results))
-    return Kernel(graph, interface, Target.host(), Target.host().lanes, runs_once)
+    return Kernel(graph, interface, Target.host(), Target.host().lanes, runs_once, cache)

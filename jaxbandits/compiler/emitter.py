@@ -8,7 +8,15 @@ from jax import lax
 from jaxbandits.compiler import elementwise, operations
 from jaxbandits.compiler.buffers import Allocator, Buffer
 from jaxbandits.compiler.builder import Builder, Value, constant
-from jaxbandits.compiler.fusion import Array, Stored, literal, pass_width, with_columns, worth_storing, write
+from jaxbandits.compiler.fusion import (
+    Array,
+    Stored,
+    literal,
+    pass_width,
+    with_columns,
+    worth_storing,
+    write,
+)
 from jaxbandits.compiler.indices import Index, flattened, sweep
 from jaxbandits.compiler.ir import Block, Op, Var
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from jaxbandits.compiler.buffers import BYTES, REGISTER_ELEMENTS, Allocator, Buffer
@@ -57,6 +58,9 @@ class GPU(Target):
             f"ptx_kernel void @kernel({parameters}) nounwind "
             '"denormal-fp-math-f32"="preserve-sign,preserve-sign"'
         )
+
+    def _written(self, module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
+        return machine.emit_assembly(module).encode()
 
 
 class Parameter(NamedTuple):

@@ -11,7 +11,7 @@ from jaxbandits.compiler.emitter import Emitter
 from jaxbandits.compiler.fusion import Array, Stored
 from jaxbandits.compiler.ir import Block, Op, Shape, Var
 from jaxbandits.compiler.passes import varying
-from jaxbandits.compiler.target import CPU, Target
+from jaxbandits.compiler.target import CPU, Cache, Target, uncached
 
 
 class Interface(NamedTuple):
@@ -44,12 +44,13 @@ class Kernel:
         target: CPU,
         lanes: int,
         runs_once: bool = False,
+        cache: Cache = uncached,
     ) -> None:
         self._graph, self._interface, self._target = graph, interface, target
         text, memory = emit(graph, interface, target, lanes, runs_once)
         self.stride, self.heap_bytes = lanes, memory.heap_bytes
         self._constants = memory.constants
-        self._launch = target.load(text, vectorise=bool(__import__("os").environ.get("O2")))
+        self._launch = target.load(target.compiled(text, cache, lanes == 1 and not runs_once))
 
     def __call__(self, groups: int, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
         graph, (given, returned, in_place) = self._graph, self._interface

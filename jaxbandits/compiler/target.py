@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
@@ -17,11 +18,17 @@ from jaxbandits.compiler.ir import I64, Shape
 
 # It is given all arrays, the bytes of working memory that it needs, and the number of groups.
 Launch = Callable[[Sequence[np.ndarray], int, int], None]
+# It is given all that decides some machine code, and a function that would compile it.
+Cache = Callable[[str, Callable[[], bytes]], bytes]
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 # XLA takes subnormal numbers as zero on a CPU, where they are slow. For each architecture: the bits
 # of the control register that ask for that.
 _X86_FLUSH, _ARM_FLUSH = 0x8040, 1 << 24
+
+
+def uncached(source: str, compile_it: Callable[[], bytes]) -> bytes:
+    return compile_it()
 
 
 @dataclass(frozen=True)
@@ -63,17 +70,27 @@ class Target(abc.ABC):
     ) -> str:
         """The text of a function that does what all runs share, and then the work of each group."""
 
-    def optimised(self, text: str, vectorise: bool) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
-        """With `vectorise`, LLVM looks for vectors along the arrays' own axes."""
+    def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
-        machine = target.create_target_machine(self.chip, self.features, opt=2, jit=True)
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = self.triple, str(machine.target_data)
-        module.verify()  # LLVM would abort the process on what this raises for
-        _run_passes(module, machine, vectorise)
-        return module, machine
+        return target.create_target_machine(self.chip, self.features, opt=2, jit=True)
+
+    def compiled(self, text: str, cache: Cache = uncached, is_thorough: bool = False) -> bytes:
+        """An object file or, for a GPU, PTX. If it `is_thorough`, LLVM's usual passes run."""
+
+        def compile_it() -> bytes:
+            machine, module = self.machine(), llvm.parse_assembly(text, llvm.create_context())
+            module.triple, module.data_layout = self.triple, str(machine.target_data)
+            module.verify()  # LLVM would abort the process on what this raises for
+            _run_passes(module, machine, is_thorough)
+            return self._written(module, machine)
+
+        versions = llvmlite.__version__, llvm.llvm_version_info
+        return cache(f"{self} {versions} {is_thorough}\n{text}", compile_it)
+
+    def _written(self, module: llvm.ModuleRef, machine: llvm.TargetMachine) -> bytes:
+        return machine.emit_object(module)
 
 
 class CPU(Target):
@@ -116,9 +133,10 @@ class CPU(Target):
             f'nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         )
 
-    def load(self, text: str, vectorise: bool) -> Launch:
-        module, machine = self.optimised(text, vectorise)
-        engine = llvm.create_mcjit_compiler(module, machine)
+    def load(self, object_file: bytes) -> Launch:
+        module = llvm.parse_assembly("", llvm.create_context())
+        engine = llvm.create_mcjit_compiler(module, self.machine())
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         engine.finalize_object()
         entry = _SIGNATURE(engine.get_function_address("kernel"))  # it releases the GIL
 
@@ -153,21 +171,21 @@ class CPU(Target):
         return []
 
 
-def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, vectorise: bool) -> None:
-    """Code that is in vectors already needs only its small arrays lifted into registers.
+def _run_passes(module: llvm.ModuleRef, machine: llvm.TargetMachine, is_thorough: bool) -> None:
+    """With many runs in its vectors, code needs only its small arrays lifted into registers.
 
-    LLVM's usual passes would double the time to compile it, and make it no faster.
+    LLVM's usual passes would make it no faster. A single run waits on each step, and does gain.
     """
-    if not vectorise and hasattr(llvm, "create_module_pass_manager"):  # llvmlite 0.44
+    if not is_thorough and hasattr(llvm, "create_module_pass_manager"):  # llvmlite 0.44
         passes = llvm.create_module_pass_manager()
         passes.add_sroa_pass()
         passes.run(module)
         return
-    options = llvm.create_pipeline_tuning_options(speed_level=int(__import__("os").environ.get("O2",2)))
-    options.loop_unrolling = options.slp_vectorization = options.loop_interleaving = False
-    options.loop_vectorization = False
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_interleaving = False
+    options.loop_vectorization = options.slp_vectorization = False
     builder = llvm.create_pass_builder(machine, options)
-    if vectorise:
+    if is_thorough:
         passes = builder.getModulePassManager()
     else:
         passes = llvm.create_new_module_pass_manager()

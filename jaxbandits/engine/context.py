@@ -67,10 +67,6 @@ class Context(NamedTuple):
             yield
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def worker_number() -> int:
     """For an executor's thread: the lowest that no other on the host holds, by a lock on a file."""
     import filelock

@@ -5,9 +5,11 @@ import math
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -15,10 +17,11 @@ import numpy as np
 from jaxbandits.engine import workers
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.options import Options
+from jaxbandits.engine.pacing import CALL_SECONDS
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
-from jaxbandits.engine.runs import CALL_SECONDS, Batch
-from jaxbandits.engine.tracing import nbytes
+from jaxbandits.engine.runs import Batch
+from jaxbandits.engine.tracing import PROGRAMS_KEPT, nbytes
 from jaxbandits.engine.workers import Job, Stretch
 
 if TYPE_CHECKING:
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 # An unfinished batch comes back this often if it is to be saved, or if its worker may be lost.
 STRETCH_SECONDS = 10.0
 _MOST_SENT, _MOST_BYTES_SENT = 2048, 2**29  # to an executor, and not yet back
+_SECONDS_WITHOUT_THREADS = 0.003  # work so brief is done sooner than it is handed over
+_PATIENCE_SECONDS = 0.5
 _QUIET_SECONDS = 2.0  # work shorter than this shows no bar, unless one is asked for
 
 
@@ -53,33 +58,35 @@ class Dispatcher:
         self, options: Options, on_rounds: Callable[[int], object] = lambda rounds: None
     ) -> None:
         self._executor, self._on_rounds, self._warn = options.executor, on_rounds, options.warn_once
-        self._contexts = [*map(options.context.for_worker, range(options.workers))]
+        self._contexts = [*map(options.context.for_worker, range(options.threads))]
         self._idle: queue.SimpleQueue[Context] = queue.SimpleQueue()
         for context in self._contexts:
             self._idle.put(context)
         self._rounds: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._pending: dict[Future[Stretch], Task] = {}
         self._cancelled = threading.Event()
+        self._seconds_to_spare = _SECONDS_WITHOUT_THREADS
         self._pickled_code = functools.cache(workers.pickled_code)
 
     def __enter__(self) -> Self:
         self._resources = ExitStack()
-        # BLAS must start no threads of its own, to fight the workers for their cores.
-        self._resources.enter_context(_blas().limit(limits=1))
-        self._threads = self._resources.enter_context(ThreadPoolExecutor(len(self._contexts)))
+        self._threads = ThreadPoolExecutor(len(self._contexts))
+        self._has_limited_blas = False
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cancelled.set()
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for future in self._pending:
-            future.cancel()
+        under_way = [future for future in self._pending if not future.cancel()]
+        # A call that is longer than usual is left to end alone, so that Ctrl-C is prompt.
+        wait(() if self._executor else under_way, _PATIENCE_SECONDS)
         self._resources.close()
 
     def compile_ahead(self, loops: Iterable[tuple[Program, int]]) -> None:
         """Compile programs side by side, each for a width, so that no worker waits for another."""
         for program, width in loops if self._executor is None else ():
-            self._threads.submit(program.compiled_loop, width, self._contexts[0])
+            if _pace_of(program, width).seconds == math.inf:
+                self._threads.submit(program.compiled_loop, width, self._contexts[0])
 
     def play(
         self,
@@ -137,10 +144,21 @@ class Dispatcher:
         return min(max(fitting, 2), _MOST_SENT)
 
     def _submitted(self, job: Job) -> Future[Stretch]:
-        if self._executor is None:
+        batch = job.batch
+        if not self._has_limited_blas and batch.program.calls_blas:
+            # BLAS must start no threads of its own, to fight the workers for their cores.
+            self._resources.enter_context(_blas().limit(limits=1))
+            self._has_limited_blas = True
+        if self._executor is not None:
+            payload = workers.pickled_job(job, self._pickled_code(batch.program.code))
+            return self._executor.submit(workers.play_pickled, payload)
+        seconds = _pace_of(batch.program, batch.width).seconds * batch.horizon * len(batch.numbers)
+        if seconds > self._seconds_to_spare or job.seconds < math.inf:
             return self._threads.submit(self._play_here, job)
-        payload = workers.pickled_job(job, self._pickled_code(job.batch.program.code))
-        return self._executor.submit(workers.play_pickled, payload)
+        began, finished = time.perf_counter(), Future[Stretch]()
+        finished.set_result(self._play_here(job))
+        self._seconds_to_spare -= time.perf_counter() - began
+        return finished
 
     def _play_here(self, job: Job) -> Stretch:
         def go_on(rounds: int) -> bool:
@@ -149,9 +167,26 @@ class Dispatcher:
 
         context = self._idle.get()
         try:
-            return workers.play(job, context, go_on)
+            stretch = workers.play(job, context, go_on)
         finally:
             self._idle.put(context)
+        rounds = (stretch.done - (job.snapshot.done if job.snapshot else 0)) * len(stretch.broken)
+        _pace_of(job.batch.program, job.batch.width).seconds = stretch.seconds / max(rounds, 1)
+        return stretch
+
+
+@dataclass
+class _Pace:
+    seconds: float = math.inf  # that a round of one run took, the last time
+
+
+def _pace_of(program: Program, width: int) -> _Pace:
+    return _pace(program.code.advance.fingerprint, program.backend.name, program.varies, width)
+
+
+@functools.lru_cache(2 * PROGRAMS_KEPT)
+def _pace(*key: object) -> _Pace:
+    return _Pace()
 
 
 def batch_bytes(program: Program, width: int, recorded: int) -> int:

@@ -15,7 +15,7 @@ from jaxbandits.engine.context import Context, default_device
 from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.play.probes import Probe, Probes, named_probes
 from jaxbandits.engine.play.program import Code
-from jaxbandits.engine.workers import hardware_of
+from jaxbandits.engine.workers import hardware_of, size_of
 
 _DTYPES = ("float64", "float32")
 
@@ -78,9 +78,15 @@ class Options:
         """The precision, and the device on which JAX computes in this process."""
         return Context.of(self.dtype, self._in_this_process.platform)
 
-    @property
-    def workers(self) -> int:
+    @functools.cached_property
+    def threads(self) -> int:
+        """How many batches this process can play at once."""
         return self._in_this_process.workers
+
+    @functools.cached_property
+    def workers(self) -> int:
+        """How many batches are played at once: here, or by the executor."""
+        return self.threads if self.executor is None else size_of(self.executor)
 
     @property
     def _in_this_process(self) -> Backend:

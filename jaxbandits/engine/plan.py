@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
-import psutil
 
 from jaxbandits.core.checks import Condition, as_integer, is_list
 from jaxbandits.core.problem import Told
 from jaxbandits.engine.batching import Group, Segment, grouped, with_rows
 from jaxbandits.engine.dispatch import batch_bytes
+from jaxbandits.engine.host import free_bytes
 from jaxbandits.engine.mistakes import assert_shape, explaining_mistakes
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.play.diagnostics import LAST_DIMENSIONS, trace_names
@@ -26,6 +26,7 @@ from jaxbandits.results.streaming import QUANTILE_RUNS, STATISTICS
 from jaxbandits.theory.case import Record
 
 _BYTES_TO_LIST_A_ROUND = 64  # its number, and the copies made to sort and label the rounds
+_NEGLIGIBLE_BYTES = 2**20  # asking what is free would take longer than filling them
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,7 @@ def listed_rounds(rounds: object, horizon: int) -> np.ndarray:
 
 
 def check_memory(needed: int, what: str, advice: str) -> None:
-    if needed > (available := _free_bytes()):
+    if needed > _NEGLIGIBLE_BYTES and needed > (available := free_bytes()):
         raise ValueError(
             f"{what} would take {needed / 2**30:,.1f} GiB of memory, "
             f"and {available / 2**30:,.1f} GiB is free: {advice}"
@@ -186,8 +187,8 @@ def check_memory(needed: int, what: str, advice: str) -> None:
 def _check_room(plan: Plan) -> None:
     """For the result, and beside it the batches under way and the arrays that their rounds make."""
     batches = sum(math.ceil(len(x.cells) * plan.runs / x.width) for x in plan.groups)
-    busy, advice = min(plan.options.workers, batches), "use a smaller dimension or fewer arms"
-    held, free = plan.result_bytes + busy * plan.bytes_a_worker, _free_bytes()
+    busy, advice = min(plan.options.threads, batches), "use a smaller dimension or fewer arms"
+    held, free = plan.result_bytes + busy * plan.bytes_a_worker, free_bytes()
     kinds = dict.fromkeys((x.program, x.width) for x in plan.groups)
     if held > free:
         check_result_size(plan.result_bytes)
@@ -203,10 +204,6 @@ def _check_room(plan: Plan) -> None:
             for compiled in program.compiled_loop, program.compiled_start:
                 working = busy * compiled(width, plan.options.context).working_bytes
                 check_memory(held + working, "the runs and their temporary arrays", advice)
-
-
-def _free_bytes() -> int:
-    return psutil.virtual_memory().available
 
 
 def check_result_size(needed: int) -> None:

@@ -13,16 +13,13 @@ from numpy.typing import ArrayLike
 from jaxbandits.engine import overflow
 from jaxbandits.engine.backends.base import Compiled
 from jaxbandits.engine.context import Context
+from jaxbandits.engine.pacing import Pacer
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
 from jaxbandits.engine.roster import Roster, stage_around
 from jaxbandits.engine.tracing import with_keys
 from jaxbandits.engine.waiting import interruptibly
 
-CALL_SECONDS = 0.1  # of one call of the compiled loop, so that progress shows and Ctrl-C is prompt
-# The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
-_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
-_FASTEST_GROWTH = 16  # of the rounds from one call to the next
 _ROUNDS_OF_SHORT_START = 2**20  # summed over runs: a pass over so few needs no Ctrl-C
 
 Outputs = dict[str, np.ndarray]  # each with the axes (run, recorded round, ...)
@@ -111,8 +108,6 @@ class Runs:
         by_run = [start.get(x, True)[: len(self)] for x in results[count:]]
         *_, self.constants, self.review, overflows = code.start.unflattened([None] * count + by_run)
         overflow.refuse(overflows)
-        size = batch.width * sum(program.footprint)
-        self._stride = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + size))
 
     def __len__(self) -> int:
         return len(self.batch.numbers)
@@ -134,7 +129,7 @@ class Runs:
             while (before := self.done) < to:
                 began = time.perf_counter()
                 due = record[np.searchsorted(record, before, "right") :]
-                stop = min(before + self._stride, loop.compiled.reach(before), to)
+                stop = min(before + self._pacer.rounds, loop.compiled.reach(before), to)
                 if not stops:
                     rows = self._call(loop, stop, due[:SLOTS])
                 elif self._roster.is_over(before):
@@ -144,8 +139,7 @@ class Runs:
                     loop = self._loop = self._without_idle_runs(loop)
                 if rows[0].shape[1]:  # so that memory does not grow with the horizon
                     pieces.append(rows)
-                pace = min(CALL_SECONDS / (time.perf_counter() - began), _FASTEST_GROWTH)
-                self._stride = max(1, int((self.done - before) * pace))
+                self._pacer.note(self.done - before, time.perf_counter() - began)
                 if not go_on(self.done - before):
                     break
         columns = zip(outputs, zip(*pieces, strict=True), strict=True)
@@ -186,6 +180,11 @@ class Runs:
                 leaves[:count] = map(loop.put, self._snapshot.leaves, program.state_varies)
             parameters = [*map(loop.put, self._parameters, program.varies)]
             return _Loop(loop, leaves[:count], self._slots(loop), parameters + leaves[count:])
+
+    @functools.cached_property
+    def _pacer(self) -> Pacer:
+        size = self.batch.width * sum(self.batch.program.footprint)
+        return Pacer(size, self._loop.compiled.most_seconds)
 
     def _slots(self, loop: Compiled) -> list:
         runs, outputs = len(self._roster.playing), self.batch.program.code.outputs

@@ -23,6 +23,7 @@ from jaxbandits.core.arrays import is_traced
 from jaxbandits.core.checks import is_built_in, is_number
 from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.powers import exact_at_powers
+from jaxbandits.garbage import collector_paused
 
 PROGRAMS_KEPT = 128
 _cache_key = jax.make_user_context()  # under a new value, JAX reuses no earlier trace
@@ -31,6 +32,7 @@ _cache_key = jax.make_user_context()  # under a new value, JAX reuses no earlier
 class Traced:
     """`function` for arguments shaped like `inputs`. `outputs` are the shapes that it returns."""
 
+    @collector_paused()
     def __init__(self, function: Callable[..., PyTree], *inputs: PyTree) -> None:
         self.inputs = inputs
         self.compiling = threading.Lock()  # held by a back end, so that one thread does the work
@@ -84,6 +86,7 @@ def _jitted(traced: Traced) -> Callable[..., list]:
 
 
 @functools.lru_cache(2 * PROGRAMS_KEPT)
+@collector_paused()
 def graph_for(traced: Traced, platform: str) -> compiler.Block:
     return compiler.graph_of(traced.jaxpr, platform)
 

@@ -23,6 +23,7 @@ from jaxbandits.compiler import WARP, Target
 from jaxbandits.engine.backends import Hardware
 from jaxbandits.engine.backends.base import DeviceError, DeviceFull
 from jaxbandits.engine.context import Context, worker_number
+from jaxbandits.engine.host import cores
 from jaxbandits.engine.play.program import Code, Program, Signature, code_for, partitioned
 from jaxbandits.engine.runs import Batch, Outputs, Runs, Snapshot
 from jaxbandits.engine.tracing import PROGRAMS_KEPT
@@ -147,6 +148,14 @@ def hardware_of(executor: object, backend: str) -> Hardware:
     if theirs != (ours := versions()["jaxbandits"]):
         raise ValueError(f"executor has jaxbandits {theirs}, and this process has {ours}")
     return hardware
+
+
+def size_of(executor: Any) -> int:
+    """How many jobs it runs at once. `Executor` has no such method, so each kind is asked its way."""
+    if hasattr(client := getattr(executor, "_client", None), "nthreads"):  # Dask
+        return max(sum(client.nthreads().values()), 1)  # type: ignore[union-attr]
+    sizes = (getattr(executor, name, None) for name in ("num_workers", "_max_workers"))
+    return next((x for x in sizes if isinstance(x, int) and x > 0), None) or cores()
 
 
 def _version_and_hardware(backend: str) -> tuple[str, Hardware]:

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxbandits.engine.backends import Hardware, cuda_driver
-from jaxbandits.engine.context import cores, default_device
+from jaxbandits.engine.context import default_device
+from jaxbandits.engine.host import cores
 from jaxbandits.environments.stochastic import StochasticLinear
 from jaxbandits.policies.linucb import LinUCB
 from jaxbandits.studies.timing import Contender, engine, race, table

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 
 from jaxbandits.compiler import Interface, Unsupported
-from jaxbandits.engine.context import Context, cores
+from jaxbandits.engine.context import Context
+from jaxbandits.engine.host import cores
 from jaxbandits.engine.tracing import Traced
 
 Buffer = Any  # an array in a back end's own memory and layout
@@ -53,11 +54,13 @@ class Compiled(ABC):
     Attributes:
         backend: The name of the back end that compiled it.
         device_kind: The name of the device's model.
+        most_seconds: That one call should take, even if its overhead then counts.
         working_bytes: The host's memory that a call takes for its temporary arrays.
     """
 
     backend: ClassVar[str]
     device_kind: str = "cpu"
+    most_seconds: float = math.inf
     working_bytes: int
 
     @abstractmethod
@@ -135,6 +138,10 @@ class Backend(ABC):
     def failure(self, traced: Traced) -> str | None:
         """A warning, if it failed at that function and another back end stood in."""
         return None
+
+    def calls_blas(self, start: Traced) -> bool:
+        """Whether it may, for a program that has this start."""
+        return True
 
     def rows_played(self, width: int, runs: int) -> int:
         """What that many runs cost in a batch of `width`, counting those that fill it up."""

@@ -10,12 +10,15 @@ import numpy as np
 from jaxbandits import compiler
 from jaxbandits.compiler import Interface, Unsupported
 from jaxbandits.engine.backends.base import Backend, Compiled, Footprint, width_on_cpu
+from jaxbandits.engine.backends.disk_cache import kept_on_disk
 from jaxbandits.engine.backends.xla import XLA
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.tracing import PROGRAMS_KEPT, Traced, graph_for
+from jaxbandits.garbage import collector_paused
 
 _BATCH_BYTES = 2**23  # the kernel plays a few lanes at a time, so this bounds only memory
 _MOST_LANES = 16  # of any processor, since a worker's may not be this one
+_BYTES_THAT_FILL_LANES = 512  # of a state, whose own arrays then fill more than two runs do
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class CpuKernel(Backend):
             f"which is slower. backend={XLA.name!r} silences this"
         )
 
+    def calls_blas(self, start: Traced) -> bool:
+        return self.lacks(start) is not None
+
     def rows_played(self, width: int, runs: int) -> int:
         return min(width, _MOST_LANES * math.ceil(runs / _MOST_LANES))
 
@@ -60,6 +66,8 @@ class CpuKernel(Backend):
 
     def width_for(self, footprint: Footprint, runs: int, workers: int) -> int:
         width = super().width_for(footprint, runs, workers)
+        if width == 2 and footprint.state >= _BYTES_THAT_FILL_LANES:
+            return 1
         return width if width <= _MOST_LANES else _MOST_LANES * math.ceil(width / _MOST_LANES)
 
     def reusable_width(self, footprint: Footprint, runs: int, workers: int) -> int:
@@ -76,7 +84,8 @@ class _InLanes(Compiled):
     def __init__(self, traced: Traced, interface: Interface, lanes: int, runs_once: bool) -> None:
         target = compiler.Target.host()
         graph = graph_for(traced, CpuKernel.platform)
-        self._kernel = compiler.Kernel(graph, interface, target, lanes, runs_once)
+        with collector_paused():
+            self._kernel = compiler.Kernel(graph, interface, target, lanes, runs_once, kept_on_disk)
         self._lanes, self._first_varying = lanes, interface.arguments.index(True)
         self.working_bytes = self._kernel.heap_bytes
 

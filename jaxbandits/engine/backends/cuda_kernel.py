@@ -15,6 +15,7 @@ from jaxbandits.engine.backends.base import Backend, Compiled, DeviceError, Devi
 from jaxbandits.engine.backends.cpu_kernel import CpuKernel
 from jaxbandits.engine.backends.cross_check import RUNS_COMPARED, CrossCheck
 from jaxbandits.engine.backends.cuda_driver import Device, DeviceArray
+from jaxbandits.engine.backends.disk_cache import kept_on_disk
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.tracing import PROGRAMS_KEPT, Traced
 
@@ -86,6 +87,9 @@ class CudaKernel(Backend):
             return None
         return f"{self._errors[0]}. So this runs on the CPU, where backend='llvm' would be faster"
 
+    def calls_blas(self, start: Traced) -> bool:
+        return self.on_host.calls_blas(start)
+
     def rows_played(self, width: int, runs: int) -> int:
         return _stride(width) * math.ceil(runs / _stride(width))
 
@@ -119,6 +123,7 @@ class _InThreads(Compiled):
     """It serves any number of runs. An array that varies has the axes (group, ..., thread)."""
 
     backend, working_bytes = CudaKernel.name, 0
+    most_seconds = 0.5  # a desktop's watchdog ends a launch after some two seconds
 
     def __init__(
         self,
@@ -230,6 +235,7 @@ _compiled = functools.lru_cache(2 * PROGRAMS_KEPT)(_InThreads)
 @functools.lru_cache(2 * PROGRAMS_KEPT)
 def _code(traced: Traced, interface: Interface, stride: int, once: bool) -> compiler.DeviceCode:
     try:
-        return compiler.DeviceCode(compiler.graph_of(traced.jaxpr), interface, stride, once)
+        graph = compiler.graph_of(traced.jaxpr)
+        return compiler.DeviceCode(graph, interface, stride, once, kept_on_disk)
     except Exception as error:
         raise DeviceError(f"it did not compile: {error!r:.200}") from error

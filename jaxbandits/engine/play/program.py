@@ -1,7 +1,9 @@
 """A pair of environment and policy, traced into the two functions that play one run."""
 
+import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import equinox as eqx
@@ -31,6 +33,7 @@ from jaxbandits.engine.overflow import Guarded
 from jaxbandits.engine.play import driver, jumping, stepping
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.probes import Probes
+from jaxbandits.engine.purity import all_reached
 from jaxbandits.engine.tracing import (
     PROGRAMS_KEPT,
     Traced,
@@ -174,13 +177,30 @@ class Code:
         return without_keys(at.state), at.kept, is_broken
 
 
-_built_in_code = functools.lru_cache(PROGRAMS_KEPT)(Code)
+@dataclass(frozen=True)
+class _Request:
+    """Equal to another if tracing would give the same code."""
+
+    key: Hashable
+    signature: Signature = field(compare=False)
+
+
+@functools.lru_cache(PROGRAMS_KEPT)
+def _kept_code(request: _Request) -> Code:
+    return Code(request.signature)
 
 
 def code_for(signature: Signature) -> Code:
-    """Built-in classes read nothing that can change, so only they need not be traced again."""
-    is_ours = is_built_in(signature.static.rest) and not signature.probes
-    return _built_in_code(signature) if is_ours else Code(signature)
+    """A user's code is traced again, unless nothing that it can read has changed."""
+    static, parameters, *settings = signature
+    if is_built_in(static.rest) and not signature.probes:
+        return _kept_code(_Request(signature, signature))
+    reached = all_reached((static.combined([0] * len(parameters)), settings))
+    if reached is None:
+        return Code(signature)
+    code = copy.copy(_kept_code(_Request((reached, parameters), signature)))
+    code.signature = signature  # the objects of the first call may have changed since
+    return code
 
 
 def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:
@@ -228,6 +248,10 @@ class Program(NamedTuple):
         """Whether runs that jump do so at different rounds."""
         structure = jax.tree.structure(self.code.start.outputs[0])
         return self.code.signature.jumps and jax.tree.unflatten(structure, self.state_varies).ends
+
+    @property
+    def calls_blas(self) -> bool:
+        return self.backend.calls_blas(self.code.start)
 
     @property
     def start_interface(self) -> compiler.Interface:

@@ -1,0 +1,48 @@
+"""How many rounds to play in each call of the compiled loop. It changes no number."""
+
+import math
+
+CALL_SECONDS = 0.1  # so that progress shows and Ctrl-C is prompt
+_OVERHEAD_SHARE = 0.03  # where a call costs much whatever its rounds, it lasts longer for this
+# The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
+_FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
+_FASTEST_GROWTH = 16  # of the rounds from one call to the next
+
+
+class Pacer:
+    """A call takes an overhead, such as work that its rounds share, and a time for each round.
+
+    Unless some call is quick, one of a single round tells the two apart.
+
+    Attributes:
+        rounds: For the next call.
+    """
+
+    def __init__(self, batch_bytes: int, most_seconds: float = math.inf) -> None:
+        self.rounds = min(_FIRST_CALL_ROUNDS, 1 + _FIRST_CALL_BYTES // (1 + batch_bytes))
+        self._most_seconds = most_seconds
+        self._quickest, self._of_one_round = math.inf, math.inf
+        self._of_several: tuple[int, float] | None = None  # the last such call
+
+    def note(self, rounds: int, seconds: float) -> None:
+        self._quickest = min(self._quickest, seconds)
+        if rounds > 1:
+            self._of_several = rounds, seconds
+        else:
+            if self._of_one_round < math.inf:  # a slow spell must not hold it at one for ever
+                self._of_several = None
+            self._of_one_round = min(self._of_one_round, seconds)
+
+        if self._quickest <= CALL_SECONDS * _OVERHEAD_SHARE:
+            wanted = rounds * CALL_SECONDS / seconds
+        elif self._of_one_round == math.inf:
+            wanted = 1
+        elif self._of_several is None:
+            wanted = 2
+        else:
+            rounds, seconds = self._of_several
+            each = max(seconds - self._of_one_round, 1e-9) / (rounds - 1)
+            overhead = max(self._of_one_round - each, 0)
+            length = min(max(CALL_SECONDS, overhead / _OVERHEAD_SHARE), self._most_seconds)
+            wanted = (length - overhead) / each
+        self.rounds = max(1, int(min(wanted, rounds * _FASTEST_GROWTH)))
