@@ -49,6 +49,7 @@ from jaxbandits.environments.adversaries import (
 )
 from jaxbandits.environments.classification import Classification
 from jaxbandits.environments.contexts import FreshArms, SleepingArms
+from jaxbandits.environments.corrupted import Corrupted
 from jaxbandits.environments.delays import RandomDelay
 from jaxbandits.environments.drift import Drift
 from jaxbandits.environments.dynamical import DynamicalLinear
@@ -63,6 +64,7 @@ from jaxbandits.environments.instances import (
     random_system,
     routing_instance,
 )
+from jaxbandits.environments.logistic import Logistic
 from jaxbandits.environments.stochastic import StochasticLinear
 from jaxbandits.fitting.fit import Fit, fit
 from jaxbandits.io.datasets import backbone, digits
@@ -70,9 +72,12 @@ from jaxbandits.io.graphs import read_graph
 from jaxbandits.io.tables import read_table
 from jaxbandits.io.writing import write_table
 from jaxbandits.policies.baselines import BatchedExp3, paper_baselines
+from jaxbandits.policies.cwoful import CWOFUL
 from jaxbandits.policies.dynlinucb import DynLinUCB
+from jaxbandits.policies.ecolog import ECOLog
 from jaxbandits.policies.elimination import PhasedElimination, SupLinUCB
 from jaxbandits.policies.forgetting import DiscountedLinUCB, SlidingWindowLinUCB
+from jaxbandits.policies.glmucb import GLMUCB
 from jaxbandits.policies.gradient import OGD, BallMirrorDescent, ExponentiatedGradient
 from jaxbandits.policies.greedy import EpsilonGreedy, ExploreThenCommit, Greedy
 from jaxbandits.policies.information import LinIDS
@@ -108,8 +113,10 @@ from jaxbandits.verdicts.verdict import Verdict, Verdicts
 __version__ = importlib.metadata.version("jaxbandits")
 
 __all__ = [
+    "CWOFUL",
     "FPL",
     "FTL",
+    "GLMUCB",
     "OFUL",
     "OGD",
     "Action",
@@ -134,6 +141,7 @@ __all__ = [
     "Condition",
     "Congestion",
     "Constant",
+    "Corrupted",
     "CostBounds",
     "CostFunction",
     "Crowding",
@@ -142,6 +150,7 @@ __all__ = [
     "DynLinUCB",
     "DynamicalLinear",
     "Dynamics",
+    "ECOLog",
     "Ellipsoid",
     "EnsembleSampling",
     "Environment",
@@ -165,6 +174,7 @@ __all__ = [
     "LinPHE",
     "LinTS",
     "LinUCB",
+    "Logistic",
     "MultiplicativeFPL",
     "Paths",
     "PerturbedBeTheLeader",

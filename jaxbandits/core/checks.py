@@ -241,6 +241,20 @@ def as_function(
     return functools.partial(function)
 
 
+def as_pytree_function(name: str, function: Callable, **example: object) -> Callable:
+    """The same, but it may be a pytree, such as a `Partial`, whose numbers are then traced."""
+    numbers, rest = eqx.partition(function, eqx.is_array_like)
+    if not jax.tree.leaves(numbers):
+        cure = "bind them with jax.tree_util.Partial(function, *numbers)"
+        return as_function(name, function, cure, **example)
+
+    def bound(numbers: Callable, *given: object) -> object:
+        return eqx.combine(numbers, rest)(*given)
+
+    as_function(name, bound, numbers=numbers, **example)
+    return function
+
+
 def as_optional(name: str, value: object) -> Any:
     return None if value is None else as_number(name, value)
 

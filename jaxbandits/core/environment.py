@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 from jaxbandits.core.action import Action
 from jaxbandits.core.action_set import ActionSet
 from jaxbandits.core.annotations import Array, Count, Key, Noise, Round, State
-from jaxbandits.core.checks import Checked
+from jaxbandits.core.checks import Checked, stands_for
 from jaxbandits.core.problem import Feedback, Problem
 
 
@@ -88,3 +88,8 @@ class Environment(Checked):
     def nan_cause(self) -> str | None:
         """What a NaN would most likely mean, if this environment gives one on purpose."""
         return None
+
+
+def has_own_truth(env: Environment) -> bool:
+    """Whether its `truth` was written for its own rounds, and not for a parent class's."""
+    return stands_for(env, "truth", "step", "regret", "offer", "parameter", "reveal")

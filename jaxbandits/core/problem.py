@@ -156,6 +156,7 @@ class Problem(Checked):
         dynamics: Bounds on the hidden state, if there is one.
         actions_change: Whether each round offers other actions. The engine sets it.
         delay: The most rounds by which a reward comes late.
+        budget: The most that an attacker changes the rewards by, in all.
     """
 
     actions: ActionSet
@@ -167,6 +168,7 @@ class Problem(Checked):
     dynamics: Dynamics | None = None
     actions_change: bool = eqx.field(static=True, default=False)
     delay: int = eqx.field(static=True, default=0)
+    budget: ArrayLike | None = None
 
     def bound(self, name: str, given: object = None) -> Any:
         """`given` if it is set, and otherwise the declared bound of that name."""

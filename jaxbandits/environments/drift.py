@@ -9,7 +9,14 @@ from jax import Array
 
 from jaxbandits.core.annotations import ArrayInput, Count, Round
 from jaxbandits.core.arrays import Sum, pick
-from jaxbandits.core.checks import Checked, Condition, as_array, as_count, as_function, finite
+from jaxbandits.core.checks import (
+    Checked,
+    Condition,
+    as_array,
+    as_count,
+    as_pytree_function,
+    finite,
+)
 
 
 class Drift(Checked):
@@ -58,13 +65,7 @@ class ThetaFunction(Checked):
     function: Callable[[Round], ArrayInput]
 
     def __init__(self, function: Callable[[Round], ArrayInput]) -> None:
-        numbers, rest = eqx.partition(function, eqx.is_array_like)
-        if jax.tree.leaves(numbers):
-            self.function = function
-            as_function("theta", lambda x, t: eqx.combine(x, rest)(t), numbers=numbers, t=1)
-        else:
-            cure = "bind them with jax.tree_util.Partial(function, *numbers)"
-            self.function = as_function("theta", function, cure, t=1)
+        self.function = as_pytree_function("theta", function, t=1)
 
     def at(self, t: Round) -> Array:
         return jnp.asarray(self.function(t), float)

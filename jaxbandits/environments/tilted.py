@@ -17,10 +17,11 @@ from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
 from jaxbandits.core import Action, ActionSet, Environment, Feedback, Problem
-from jaxbandits.core.annotations import Count, Key, Noise, Number, Round
+from jaxbandits.core.annotations import Count, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import Sum
 from jaxbandits.core.checks import overrides
-from jaxbandits.environments.stochastic import StochasticLinear, StochasticState
+from jaxbandits.environments.corrupted import Corrupted
+from jaxbandits.environments.parametric import Parametric
 
 # Metrics. Each has a space in its name, so as not to meet a user's own.
 LOG_WEIGHT, LOG_RATIO, NOISE, LEAN = "log weight", "log ratio", "tilted noise", "tilted mean"
@@ -146,7 +147,7 @@ class _Products(NamedTuple):
 
 
 class TiltedState(NamedTuple):
-    untilted: StochasticState
+    untilted: State
     information: Sum  # G
     score: Sum  # S
     log_ratio: Sum  # of the run's own tilt
@@ -155,9 +156,12 @@ class TiltedState(NamedTuple):
 
 
 def why_untiltable(env: Environment) -> str | None:
-    if not isinstance(env, StochasticLinear):
-        return f"only the noise of StochasticLinear can be tilted, and this is {type(env).__name__}"
-    if overrides(env, StochasticLinear, "step", "draw"):
+    if isinstance(env, Corrupted) and not overrides(env, Corrupted, "step", "draw"):
+        env = env.env  # an attack is a function of the past, as a policy is, so the weights hold
+    if not isinstance(env, Parametric):
+        kinds = "StochasticLinear and Logistic"
+        return f"only the noise of {kinds} can be tilted, and this is {type(env).__name__}"
+    if overrides(env, Parametric, "step", "draw"):
         return f"{type(env).__name__} draws its rewards in its own way"
     if env.noise == "student":
         return "Student's noise cannot be tilted"
@@ -166,13 +170,20 @@ def why_untiltable(env: Environment) -> str | None:
     return None
 
 
+def noise_source(env: Environment) -> Parametric:
+    """The part of a tiltable environment that draws the rewards."""
+    source = env.env if isinstance(env, Corrupted) else env
+    assert isinstance(source, Parametric)
+    return source
+
+
 class Tilted(Environment):
     """`env` with other noise. Its regret, its truth and all that it declares stay as they are.
 
     It comes first among the fields, so that a family's leaves keep their places.
     """
 
-    env: StochasticLinear
+    env: Environment
     mixture: Mixture
     tilt: Tilt
     shows_noise: bool = eqx.field(static=True, default=False)  # for a replay
@@ -207,11 +218,12 @@ class Tilted(Environment):
         return self.env.draw(key)
 
     def init(self, key: Key) -> TiltedState:
-        dim, zero = self.env.actions.dim, jnp.zeros(())
+        source = noise_source(self.env)
+        dim, zero = source.actions.dim, jnp.zeros(())
         mixed: _ClosedForms | _Products = _ClosedForms(jnp.zeros((), int), zero - jnp.inf)
-        if self.env.noise != "gaussian":
-            factors = 1 if self.env.noise == "bernoulli" else 2
-            mixed = _Products.empty(self.mixture, factors, self.env._envelope.max_norm)
+        if source.noise != "gaussian":
+            factors = 1 if source.noise == "bernoulli" else 2
+            mixed = _Products.empty(self.mixture, factors, source._envelope.max_norm)
         sums = Sum.zeros(dim, dim), Sum.zeros(dim), Sum.zeros()
         shown = {NOISE: zero, LEAN: zero} if self.shows_noise else {}
         return TiltedState(self.env.init(key), *sums, mixed, shown)
@@ -220,7 +232,9 @@ class Tilted(Environment):
         self, state: TiltedState, action: Action, t: Round, noise: Noise
     ) -> tuple[TiltedState, Feedback]:
         tilt, mixture, mixed = self.tilt, self.mixture, state.mixed
-        mean, std = self.env._mean_and_std(state.untilted, action, t)
+        source = noise_source(self.env)
+        honest = state.untilted if source is self.env else state.untilted.honest
+        mean, std = source._mean_and_std(honest, action, t)
         feature = action.vector * _reciprocal(std)
         (draw, *others), layout = jax.tree.flatten(noise)  # the reward's noise comes first
         is_within = (tilt.start < t) & (t <= tilt.stop)
@@ -232,7 +246,7 @@ class Tilted(Environment):
             score, log_ratio = state.score.plus(feature * x), lean * (x - lean / 2)
             mixed = mixed.plus(mixture, t, information.value, score.value)
         else:
-            law = _Bernoulli(mean, std) if self.env.noise == "bernoulli" else _Bounded()
+            law = _Bernoulli(mean, std) if source.noise == "bernoulli" else _Bounded()
             seen, pull = feature @ mixed.estimate, _pull(tilt.spread, t, tilt.stop)
             own = (1 - pull) * (feature @ tilt.shift) + pull * seen
             lean = law.reachable(jnp.where(is_within, own, 0))

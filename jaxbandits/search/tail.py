@@ -113,8 +113,9 @@ def tail(
     """Estimate the chance of a rare run, down to one in a trillion and beyond.
 
     It plays runs whose noise leans as if theta were a little different, and weighs each by its
-    likelihood ratio. That needs a `StochasticLinear` with Gaussian, bounded or Bernoulli noise.
-    Elsewhere the runs are plain, and the answer says so. The policy may be any.
+    likelihood ratio. That needs a `StochasticLinear` with Gaussian, bounded or Bernoulli noise, or
+    a `Logistic`, and either may be `Corrupted`. Elsewhere the runs are plain, and the answer says
+    so. The policy may be any.
 
     `dtype`, `probes`, `executor`, `progress`, `jump` and `backend` are as in `simulate`.
 

@@ -68,6 +68,15 @@ def is_family(case: Case) -> bool:
     return "drawn_by" in case.environment
 
 
+def honest_type(case: Case) -> str:
+    """The type of the environment or, under an attack, of the one whose rewards are changed."""
+    if case.environment["type"] == "Corrupted":
+        for flag, kind in ("wraps_linear", "StochasticLinear"), ("wraps_logistic", "Logistic"):
+            if np.all(case.truth[flag]):
+                return kind
+    return case.environment["type"]
+
+
 def name_with(case: Case, labels: Record) -> str:
     kind = "" if "policy" in case.labels else case.policy["type"].rpartition(":")[2]
     return ", ".join(filter(None, [kind.rpartition(".")[2], name_of(labels)]))

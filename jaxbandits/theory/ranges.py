@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxbandits.theory.bound import Values
-from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.case import Case, Record, honest_type
 
 STEADY = "steady_state_regret"
 TOTAL_REWARD = "total reward"  # which `tune` sums
@@ -43,14 +43,20 @@ def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
     is_dynamical = "state_reach" in case.truth  # its "regret" includes the Gaussian noise
     if variable == (STEADY if is_dynamical else "regret"):
         return -t * _greatest_lead(case), t * _greatest(case, "max_gap")
+    budget = _greatest(case, "budget") if case.environment["type"] == "Corrupted" else 0.0
+    if variable == "spent" and case.environment["type"] == "Corrupted":
+        return 0, budget
     if variable in ("reward", "earned") and not is_dynamical:
         low, high = _rewards(case)
         delay = np.max(case.truth.get("delay", 0)) if variable == "reward" else 0
         # With a delay, a round may be shown no reward, or the sum of several.
-        return ((delay + 1) * min(low, 0), (delay + 1) * max(high, 0)) if delay else (low, high)
+        if delay:
+            low, high = (delay + 1) * min(low, 0), (delay + 1) * max(high, 0)
+        return low - budget, high + budget
     if variable == TOTAL_REWARD and not is_dynamical:
         low, high = _rewards(case)
-        return t * min(low, 0), t * max(high, 0)  # with a delay, some have yet to come
+        # With a delay, some have yet to come.
+        return t * min(low, 0) - budget, t * max(high, 0) + budget
     if variable in ("log_det", "potential"):
         dim, reg = case.declared["dim"], np.min(case.tuned.get("reg", 1.0))
         with np.errstate(divide="ignore"):
@@ -93,15 +99,20 @@ def _greatest_lead(case: Case) -> float:
 
 
 def _rewards(case: Case) -> tuple[float, float]:
-    truth, given = case.truth, case.environment.get("arguments", {})
+    """Before any attack."""
+    truth, given, kind = case.truth, case.environment.get("arguments", {}), honest_type(case)
     if truth.get(INHERITED):
         return -np.inf, np.inf
-    if case.environment["type"] == "Classification" or given.get("noise") == "bernoulli":
+    if case.environment["type"] == "Corrupted" and given:
+        kind, given = given["env"]["type"], given["env"]["arguments"]
+    if kind in ("Classification", "Logistic") or (
+        kind == "StochasticLinear" and given.get("noise") == "bernoulli"
+    ):
         return 0, 1
-    if case.environment["type"] == "Adversarial" and "cost" in truth:
+    if kind == "Adversarial" and "cost" in truth:
         most = _greatest(case, "cost")
         return (-truth["cost_high"], -truth["cost_low"]) if given else (-most, most)
-    if case.environment["type"] != "StochasticLinear" or not np.all(truth["subgaussian"]):
+    if kind != "StochasticLinear" or not np.all(truth["subgaussian"]):
         return -np.inf, np.inf
     noise = _NOISE_REACH[given.get("noise", "gaussian")] * _greatest(case, "noise_std")
     most = _greatest(case, "max_norm") * _greatest(case, "theta_norm") + noise

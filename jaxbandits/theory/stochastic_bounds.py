@@ -1,19 +1,45 @@
 """Regret bounds for the stochastic setting. Each docstring is the proof."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxbandits.actions.design import SLACK
+from jaxbandits.core import Policy
+from jaxbandits.environments.corrupted import Corrupted
+from jaxbandits.environments.logistic import Logistic
 from jaxbandits.environments.stochastic import StochasticLinear
+from jaxbandits.policies.cwoful import CWOFUL, beta, sway
 from jaxbandits.policies.elimination import LEAST_VARIANCE, STAGES, PhasedElimination, SupLinUCB
 from jaxbandits.policies.greedy import ExploreThenCommit
 from jaxbandits.policies.linucb import OFUL, LinUCB, Radius, RarelySwitchingOFUL
 from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Preconditions, Values, at_least
-from jaxbandits.theory.case import Case
-from jaxbandits.theory.theorems import theorem
+from jaxbandits.theory.case import Case, honest_type
+from jaxbandits.theory.theorems import T, theorem
 
+_HE = "after He, Zhou, Zhang and Gu (2022)"
 _PHASES = 40  # even with the least variance, these outlast the longest horizon
+
+
+def linear_theorem(policy: type[Policy], variable: str = "regret") -> Callable[[T], T]:
+    """Declare it for `StochasticLinear`, and for the settings that break its assumptions.
+
+    There a verdict then names the one that fails, through `_standard_setting`.
+    """
+
+    def declare(function: T) -> T:
+        @functools.wraps(function)
+        def if_known(case: Case) -> Bound | None:
+            return function(case) if honest_type(case) != "Corrupted" else None
+
+        theorem(policy, Corrupted, variable=variable)(if_known)
+        theorem(policy, Logistic, variable=variable)(function)
+        return theorem(policy, StochasticLinear, variable=variable)(function)
+
+    return declare
 
 
 def _regret(case: Case) -> Bound:
@@ -91,7 +117,12 @@ def _assumptions(case: Case, radius: Radius) -> Preconditions:
 
 
 def _standard_setting(case: Case) -> Preconditions:
-    return {
+    met: dict[str, ArrayLike] = {"linear rewards": False} if honest_type(case) == "Logistic" else {}
+    if "budget" in case.truth and "budget" in case.tuned:
+        met["budget >= the attacker's"] = at_least(case.tuned["budget"], case.truth["budget"])
+    elif "budget" in case.truth:
+        met["honest rewards"] = case.truth["budget"] == 0
+    return met | {
         "subgaussian noise": case.truth["subgaussian"],
         "a fixed theta": case.truth["stationary"],
         "no delay": case.truth["delay"] == 0,
@@ -113,15 +144,53 @@ def covers(case: Case, radius: Radius) -> Preconditions:
 
 
 for _policy in LinUCB, OFUL, RarelySwitchingOFUL:
-    theorem(_policy, StochasticLinear)(_regret)
-    theorem(_policy, StochasticLinear, variable="distance")(_coverage)
-    theorem(_policy, StochasticLinear, variable="log_det")(_log_det)
-    theorem(_policy, StochasticLinear, variable="potential")(_potential)
+    linear_theorem(_policy)(_regret)
+    linear_theorem(_policy, "distance")(_coverage)
+    linear_theorem(_policy, "log_det")(_log_det)
+    linear_theorem(_policy, "potential")(_potential)
 for _policy in OFUL, RarelySwitchingOFUL:
-    theorem(_policy, StochasticLinear)(by_gap)
+    linear_theorem(_policy)(by_gap)
 
 
-@theorem(ExploreThenCommit, StochasticLinear)
+@linear_theorem(CWOFUL, "distance")
+def _weighted_coverage(case: Case) -> Bound:
+    """A weight w <= 1 is fixed before its noise, so sqrt(w) times that noise is subgaussian too,
+    and OFUL's radius covers it. A change c moves the estimate by at most |c| w width <= |c| alpha
+    in the norm of V, since widths only shrink.
+    """
+    return coverage(case, _HE, _assumptions(case, radius_of(case, case.tuned["theta_bound"])))
+
+
+@linear_theorem(CWOFUL)
+def _weighted_regret(case: Case) -> Bound:
+    """A round loses at most min(gap, 2 beta width), and by Lemma 11 the terms min(1, w width^2) add
+    up to at most P = 2 d log(1 + t U^2 / (d lambda)). Rounds of weight 1 are bounded as in Theorem
+    12. In any other, width = w width^2 / alpha, so it loses at most max(gap, 2 beta / alpha) times
+    its term.
+    """
+    radius, budget = radius_of(case, case.tuned["theta_bound"]), case.tuned["budget"]
+    gap, swayed = case.truth["max_gap"], sway(radius)
+    per_alpha = budget / np.where(swayed > 0, swayed, np.inf)  # with no sway, theta is 0
+
+    def tuned_to(horizon: Values, t: np.ndarray) -> np.ndarray:
+        twice, potential = (
+            2 * beta(radius, budget, np.asarray(horizon)),
+            2 * radius.log_det_bound(t),
+        )
+        damped = np.where(budget > 0, np.maximum(gap, twice * per_alpha), 0) * potential
+        return np.maximum(gap, twice) * np.sqrt(t * potential) + damped
+
+    statement = "max(gap, 2 beta) sqrt(t P) + max(gap, 2 beta / alpha) P, with P from Lemma 11"
+    formula, met = functools.partial(tuned_to, case.horizon), _assumptions(case, radius)
+    bound = Bound("Corruption bound", _HE, statement, "probability", formula, met, _delta(case))
+    return dataclasses.replace(bound, for_horizon=lambda t: tuned_to(t, t))
+
+
+linear_theorem(CWOFUL, "log_det")(_log_det)
+linear_theorem(CWOFUL, "potential")(_potential)
+
+
+@linear_theorem(ExploreThenCommit)
 def _commit(case: Case) -> Bound | None:
     """Each of k members, the rows of B, is played n times. Ridge regression multiplies their mean
     rewards by M = n B B' (lambda + n B B')^-1, whose norm is below 1. That leaves a noise of level
@@ -155,7 +224,7 @@ def _commit(case: Case) -> Bound | None:
     return Bound("Commit bound", f"after {BOOK}", statement, "expectation", formula, met)
 
 
-@theorem(PhasedElimination, StochasticLinear)
+@linear_theorem(PhasedElimination)
 def _elimination(case: Case) -> Bound:
     """With probability 1 - delta, in every phase l the best arm is estimated at most 2^-l too low,
     and no other that much too high. The best then survives, and the arms of phase l > 1 have gaps
@@ -181,7 +250,7 @@ def _elimination(case: Case) -> Bound:
     return dataclasses.replace(bound, for_horizon=formula)
 
 
-@theorem(SupLinUCB, StochasticLinear)
+@linear_theorem(SupLinUCB)
 def _stages(case: Case) -> Bound:
     """A stage's rounds are chosen without its own rewards, so with probability 1 - delta every
     width covers its error. The arms of stage s > 1 then have gaps of at most 8 / 2^s. Each round of

@@ -15,7 +15,8 @@ from jaxtyping import PyTree
 from jaxbandits import compiler
 from jaxbandits.core import Clairvoyant, Environment, Holding, Informed, Policy, Problem
 from jaxbandits.core.annotations import Key, Round
-from jaxbandits.core.checks import is_built_in, is_number, scalar_fields, stands_for
+from jaxbandits.core.checks import is_built_in, is_number, scalar_fields
+from jaxbandits.core.environment import has_own_truth
 from jaxbandits.core.problem import Told, declared_numbers
 from jaxbandits.engine.backends.base import Backend, Compiled, Footprint
 from jaxbandits.engine.context import Context
@@ -175,8 +176,8 @@ def code_for(signature: Signature) -> Code:
 def _constants(env: Environment, policy: Policy, problem: Problem, state: stepping.State) -> dict:
     """The numbers that a result's `Case` records, and from which its bounds are worked out."""
     is_legal = not isinstance(policy, Clairvoyant | Informed)
-    truth, rules = env.truth(problem.horizon), ("step", "regret", "offer", "parameter", "reveal")
-    is_inherited = truth and not stands_for(env, "truth", *rules)
+    truth = env.truth(problem.horizon)
+    is_inherited = truth and not has_own_truth(env)
     return {
         "tuned": scalar_fields(policy.tuned(problem)) | policy.constants(state.policy),
         "declared": declared_numbers(problem)

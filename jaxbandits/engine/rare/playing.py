@@ -30,13 +30,13 @@ from jaxbandits.engine.tracing import depends_on_input, on_device, without_keys
 from jaxbandits.engine.workers import Stretch
 from jaxbandits.environments.contexts import ArmSource
 from jaxbandits.environments.delays import RandomDelay
-from jaxbandits.environments.stochastic import StochasticLinear
 from jaxbandits.environments.tilted import (
     LOG_RATIO,
     LOG_WEIGHT,
     Mixture,
     Tilt,
     Tilted,
+    noise_source,
     why_untiltable,
 )
 from jaxbandits.theory.case import Case
@@ -82,7 +82,7 @@ class TiltedRuns:
         )
         self._cell, self._case, self._options, self._dispatcher = cell, case, options, dispatcher
         self.dim = 1 if self.why_plain else case.declared["dim"]
-        self._is_gaussian = getattr(cell.env, "noise", None) == "gaussian"
+        self._is_gaussian = not self.why_plain and noise_source(cell.env).noise == "gaussian"
         self.room, varies = room_for(self._is_gaussian), cell.drawn
         self._split = len([x for x in jax.tree.leaves(cell.env) if is_number(x)])
         if not self.why_plain:
@@ -129,10 +129,9 @@ class TiltedRuns:
 
     def other_luck(self) -> tuple[str, ...]:
         """What else is random in a run, and is not tilted."""
-        env, policy = self._cell.env, self._cell.policy
-        assert isinstance(env, StochasticLinear)
+        env, policy = noise_source(self._cell.env), self._cell.policy
         is_random = {
-            POLICY: _draws(env, policy, self.horizon),
+            POLICY: _draws(self._cell.env, policy, self.horizon),
             "the instances": self._cell.family is not None,
             "the arms": isinstance(env.actions, ArmSource),
             "the delays": isinstance(env.delay, RandomDelay),
@@ -195,7 +194,6 @@ def tilted(
     cell: Cell, options: Options, mixture: Mixture, tilt: Tilt, shows_noise: bool = False
 ) -> tuple[Cell, Options]:
     """The cell under one tilt, and options whose probes still see the environment as it was."""
-    assert isinstance(cell.env, StochasticLinear)
     env = Tilted(cell.env, mixture, tilt, shows_noise)
     parameters, static = partitioned(env, cell.policy)
     probes = tuple(

@@ -17,6 +17,7 @@ from jaxbandits.core.problem import Told, declared_numbers, with_numbers
 from jaxbandits.engine.play.keys import run_key
 from jaxbandits.engine.play.stepping import problem_for
 from jaxbandits.engine.tracing import on_device
+from jaxbandits.environments.corrupted import Corrupted
 
 Columns = Mapping[str, np.ndarray]  # for each declared number, its value in some instances
 
@@ -29,6 +30,7 @@ _OF_SYSTEM = "dynamics=Dynamics(...), or random_system its phi"
 _KEYWORDS = {
     "theta_bound": "theta_bound",
     "noise_std": "noise_bound",
+    "budget": "budget_bound",
     **dict.fromkeys(("rho", "phi", "omega_bound", "input_bound", "state_bound"), _OF_SYSTEM),
     **dict.fromkeys(("cost_low", "cost_high", "cost_gap"), "cost_bound"),
     "cost_l1": "cost_l1_bound",
@@ -134,6 +136,11 @@ def declaring(env: Environment, told: Told, horizon: int) -> Environment:
     if not told or not type(env).__module__.startswith("jaxbandits."):
         return env
     numbers = dict(told)
+    if isinstance(env, Corrupted):
+        budget = numbers.pop("budget", env.budget_bound)
+        return env.replace(
+            env=declaring(env.env, (*numbers.items(),), horizon), budget_bound=budget
+        )
     fields: dict[str, object] = {
         _KEYWORDS[name]: numbers.pop(name) for name in numbers.keys() & {"theta_bound", "noise_std"}
     }
