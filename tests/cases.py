@@ -49,6 +49,9 @@ CASES = {
     "Sup": (stochastic(jb.FreshArms(3, 5, 0.7)), jb.SupLinUCB(multiplier=0.1), {}),
     "PHE": (small_env(delay=jb.RandomDelay(2, 5)), jb.LinPHE(), {"trace": "reward"}),
     "ensemble": (jb.StochasticLinear(ARMS, lambda t: THETA / t), jb.EnsembleSampling(3), {}),
+    "CWOFUL": (jb.Corrupted(small_env(), lambda a, r, t: r - a.vector[1], 5), jb.CWOFUL(), {}),
+    "GLMUCB": (jb.Logistic(ARMS, THETA, delay=2), jb.GLMUCB(), {}),
+    "ECOLog": (jb.Logistic(jb.FreshArms(3, 5, 0.7), 4 * THETA), jb.ECOLog(), {}),
     "AdaHedge": (against(ARMS), jb.AdaHedge(), {}),
     "mirror": (against(jb.Ball(3), feedback="bandit"), jb.BallMirrorDescent(), {}),
     "best": (

@@ -1,8 +1,11 @@
 """The policies that papers compare with: their bounds, as this package states them."""
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 import jaxbandits as jb
 from jaxbandits import Verdict
@@ -20,6 +23,7 @@ from jaxbandits.claims.claim import (
     settled,
 )
 from jaxbandits.claims.stochastic import over_four_arms
+from jaxbandits.core.annotations import ArrayInput
 from jaxbandits.theory.stochastic_bounds import by_gap
 
 _T, _DELTA = 20_000, 0.05
@@ -205,3 +209,54 @@ def combucb1_bound(trial: Trial) -> Evidence:
     env = jb.Adversarial(jb.TopM(4, 2), jb.BernoulliCosts([0.1, 0.1, 0.9, 0.9]), "semi")
     own, uniform = _with_stand_in(trial, env, jb.CombUCB1(), jb.Uniform())
     return Evidence({"two of four coins": own}, {"uniform play in its place": uniform})
+
+
+class _Unweighted(jb.CWOFUL):
+    """CW-OFUL's radius around an estimate that gives every reward the weight 1."""
+
+    update = jb.OFUL.update
+
+
+def _lowered(amounts: Array, action: jb.Action, reward: Array, t: Array) -> Array:
+    return reward - amounts @ action.vector
+
+
+def _attacked(theta: ArrayInput, amounts: ArrayInput, budget: float) -> jb.Corrupted:
+    """Two unit arms, from whose rewards the attacker takes `amounts` while it can."""
+    honest = jb.StochasticLinear(np.eye(2), theta, 0.1, theta_bound=1)
+    return jb.Corrupted(honest, Partial(_lowered, jnp.asarray(amounts, float)), budget)
+
+
+@claim(
+    "corruption-bound",
+    "after He, Zhou, Zhang and Gu (2022)",
+    search_in(
+        "two unit arms, theta in [-0.7, 0.7]^2, and an attack that shifts each by up to 5",
+        functools.partial(_attacked, budget=20),
+        jb.CWOFUL(delta=_DELTA),
+        over={"theta": jb.Range(-0.7, 0.7, (2,)), "amounts": jb.Range(-5, 5, (2,))},
+        horizon=500,
+        variable="distance",
+    ),
+)
+def corruption_bound(trial: Trial) -> Evidence:
+    """With probability 1 - delta, under any attack within the budget, CW-OFUL's estimate is within
+    beta of theta in every round, and its regret is at most max(gap, 2 beta) sqrt(t P) +
+    max(gap, 2 beta / alpha) P, where P = 2 d log(1 + t U^2 / (d lambda))."""
+    env = _attacked([0.8, 0.3], [2, 0], 20)
+    weighted, plain = (
+        trial.simulate(env, policy(delta=_DELTA), _T, 128, record=50, trace="distance")
+        for policy in (jb.CWOFUL, _Unweighted)
+    )
+    regret, coverage = by_theorem(weighted), by_theorem(weighted, "distance")
+    assert regret.bound is not None and coverage.bound is not None
+    oful = trial.simulate(env, jb.OFUL(delta=_DELTA), _T, 128, record=50)
+    return Evidence(
+        {"the estimate, under an attack on the best arm": coverage, "the regret": regret},
+        {
+            "the estimate, with no weights": settled(
+                plain, coverage.bound, None, variable="distance"
+            ),
+            "the regret, for OFUL": settled(oful, regret.bound, None),
+        },
+    )

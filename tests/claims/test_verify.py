@@ -57,5 +57,5 @@ def test_a_search_is_reported_and_a_violation_fails_the_command(tmp_path, monkey
 @pytest.mark.slow
 def test_no_search_breaks_a_claim(tmp_path):
     searched = [name for name, claim in CLAIMS.items() if claim.search]
-    assert len(searched) == 18
+    assert len(searched) == 19
     assert main(["verify", *searched, "--search", "--out", str(tmp_path)]) == 0

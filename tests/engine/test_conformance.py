@@ -19,6 +19,8 @@ SPECIAL = {
     jb.Exp2: (jb.Exp2(), COSTS),
     jb.Exp3: (jb.Exp3(), COSTS),
     jb.StochasticLinear: (small_env(delay=2),),
+    jb.Logistic: (jb.Logistic(ARMS, THETA),),
+    jb.Corrupted: (jb.Corrupted(small_env(), lambda action, reward, t: -reward, 5),),
     jb.Adversarial: (jb.Adversarial(jb.TopM(4, 2), jb.Crowding(), "semi"),),
     jb.DynamicalLinear: (jb.paper_instance("real"),),
     jb.Classification: (jb.Classification(ARMS, [0, 1, 0, 1, 2, 2]),),
