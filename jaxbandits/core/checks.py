@@ -244,14 +244,14 @@ def as_function(
 def as_pytree_function(name: str, function: Callable, **example: object) -> Callable:
     """The same, but it may be a pytree, such as a `Partial`, whose numbers are then traced."""
     numbers, rest = eqx.partition(function, eqx.is_array_like)
+    cure = "bind them with jax.tree_util.Partial(function, *numbers)"
     if not jax.tree.leaves(numbers):
-        cure = "bind them with jax.tree_util.Partial(function, *numbers)"
         return as_function(name, function, cure, **example)
 
     def bound(numbers: Callable, *given: object) -> object:
         return eqx.combine(numbers, rest)(*given)
 
-    as_function(name, bound, numbers=numbers, **example)
+    as_function(name, bound, cure, numbers=numbers, **example)
     return function
 
 

@@ -166,8 +166,8 @@ class Parametric(Environment):
         theta = matched_within("theta", _as_theta(theta), labels_of(actions))
         set_axes(self, labels_of(actions, *labelled_leaves(theta)))
         first = theta.phases[0] if isinstance(theta, Drift) else theta
-        first = theta.layout if isinstance(theta, ThetaFunction) else first
-        checks.expect_shape("theta", first, (actions.dim,), "to match the actions")
+        layout = theta.layout if isinstance(theta, ThetaFunction) else first
+        checks.expect_shape("theta", layout, (actions.dim,), "to match the actions")
         return actions, theta
 
     def _greatest(self, measure: Callable[[Array], Array], horizon: Count) -> Array:

@@ -144,6 +144,6 @@ def most_hopeful(
     actions: ActionSet, estimate: Vector, design: Ridge, radius: Number, ranks: Array
 ) -> Action:
     """The listed action with the highest estimated chance plus `radius` times its width."""
-    arms = actions.vertices()
+    arms = jnp.asarray(actions.vertices())
     scores = logistic.chance(arms @ estimate) + radius * design.widths(arms)
     return actions.vertex(best_by_rank(jnp.where(playable(actions), scores, -jnp.inf), ranks))

@@ -111,9 +111,9 @@ def weighted_fit(actions, reg, played, rewards, weights, root=False):
     "dtype, fixed, root",
     [
         ("float32", True, False),
-        ("float64", True, False),
-        pytest.param("float32", False, False, marks=pytest.mark.wide),
-        pytest.param("float64", False, True, marks=pytest.mark.wide),
+        pytest.param("float64", True, False, marks=pytest.mark.wide),
+        pytest.param("float32", False, False, marks=pytest.mark.slow),
+        pytest.param("float64", False, True, marks=pytest.mark.slow),
     ],
 )
 def test_weights_of_any_size_match_a_direct_solve_and_a_bad_one_stays_a_nan(dtype, fixed, root):

@@ -30,7 +30,7 @@ def attacked(env, budget=3.0, amount=-0.8):
 
 
 @pytest.mark.parametrize(
-    "delay, dtype", [(0, "float64"), wide(2, "float32"), wide(jb.RandomDelay(2, 5), "float64")]
+    "delay, dtype", [(0, "float64"), slow(2, "float32"), wide(jb.RandomDelay(2, 5), "float64")]
 )
 def test_an_attack_is_paid_from_its_budget_and_leaves_the_regret_alone(delay, dtype):
     honest, trace = small_env(delay=delay), ["reward", "earned"] if delay else ["reward"]
@@ -95,7 +95,7 @@ PLAYED = {
 }
 
 
-@pytest.mark.parametrize("cause", [*BAD, *map(wide, PLAYED)])
+@pytest.mark.parametrize("cause", [*BAD, *map(slow, PLAYED)])
 def test_bad_input_is_refused_by_name(cause):
     with pytest.raises((TypeError, ValueError, FloatingPointError), match=cause):
         (BAD | PLAYED)[cause]()
@@ -120,11 +120,12 @@ OPTIONS = {
 
 
 @each_setting
-@pytest.mark.parametrize("option", [(wide if "span" in x else slow)(x) for x in OPTIONS])
+@pytest.mark.parametrize("option", OPTIONS)
+@pytest.mark.slow
 def test_it_learns_within_the_ranges_and_replays(name, option):
     (make, policy), (actions, theta, arguments, options) = SETTINGS[name], OPTIONS[option]
     env = make(actions, theta, **arguments)
-    play = functools.partial(jb.simulate, env, horizon=3000, runs=16, trace="reward", **options)
+    play = functools.partial(jb.simulate, env, horizon=8000, runs=8, trace="reward", **options)
     if (name, option) == ("GLMUCB", "fresh arms"):
         with pytest.raises(ValueError, match="the same actions"):
             play(policy())
@@ -140,7 +141,7 @@ def test_it_learns_within_the_ranges_and_replays(name, option):
 
 
 @each_setting
-@pytest.mark.wide
+@pytest.mark.slow
 def test_a_single_arm_or_nothing_to_learn_gives_no_regret(name):
     make, policy = SETTINGS[name]
     envs = {
@@ -177,8 +178,10 @@ def test_the_hard_familys_lower_bound_is_not_claimed_for_other_rewards():
 @pytest.mark.slow
 def test_another_environment_can_be_attacked_and_gets_no_theorem():
     for honest in Late(ARMS, THETA), jb.Classification(ARMS, [0, 1, 0, 1, 2, 2]):
-        result = jb.simulate(attacked(honest), jb.CWOFUL(), horizon=300, runs=4)
-        assert (result["spent"][..., -1] == 3).all()
+        result = jb.simulate(
+            jb.Corrupted(honest, lambda a, r, t: r - 1, 2.5), jb.CWOFUL(), horizon=9
+        )
+        assert np.allclose(result["spent"], np.minimum(np.arange(1, 10), 2.5))
         assert bounds_for(result.cases[0], "regret") == []
 
 
@@ -221,7 +224,8 @@ def test_it_is_saved_resumed_settled_tuned_and_searched(name, tmp_path, played):
         verdict = jb.check_bound(loaded, lambda t, x=factor * mean: x, **claim)
         assert verdict.settle(original=(env, policy())).status == status
 
-    tuned = jb.tune(env, jb.grid(policy, multiplier=[1, 100]), horizon=300)
+    with pytest.warns(UserWarning, match="edge of its grid"):
+        tuned = jb.tune(env, jb.grid(policy, multiplier=[1, 100]), horizon=300)
     assert jb.simulate(env, tuned, **options).cases[0].tuned["multiplier"] == 1
 
     def family(gap):

@@ -1,11 +1,11 @@
-import jax
 import numpy as np
 import pytest
-from compiled import wide
 from helpers import ARMS, THETA, best_by_priority
 from noise import at_start, env_noise
 
 import jaxbandits as jb
+from jaxbandits.policies import cwoful
+from jaxbandits.policies.linucb import Radius
 from jaxbandits.theory.theorems import bounds_for
 
 
@@ -32,7 +32,7 @@ def cw_oful(arms, theta, sigma, budget, reg, delta, noise, priorities):
     return played
 
 
-def test_agrees_with_the_pseudocode_action_for_action_and_is_oful_with_no_budget():
+def test_agrees_with_the_pseudocode_action_for_action():
     honest = jb.StochasticLinear(ARMS, THETA, 0.25)
     env = jb.Corrupted(honest, lowering, 13.1)
     options = {"horizon": 400, "runs": 3, "record": 400, "trace": "arm"}
@@ -41,7 +41,12 @@ def test_agrees_with_the_pseudocode_action_for_action_and_is_oful_with_no_budget
     for run in range(3):
         expected = cw_oful(ARMS, THETA, 0.25, 13.1, 2, 0.1, noise[run], ties[run])
         np.testing.assert_array_equal(played[run], expected)
-    both = jb.simulate(honest, {"weighted": jb.CWOFUL(), "plain": jb.OFUL()}, **options)
+
+
+@pytest.mark.slow
+def test_with_honest_rewards_it_is_oful():
+    policies, env = {"weighted": jb.CWOFUL(), "plain": jb.OFUL()}, jb.StochasticLinear(ARMS, THETA)
+    both = jb.simulate(env, policies, horizon=400, runs=8, record=400, trace="arm")
     np.testing.assert_array_equal(*both["arm"])
 
 
@@ -50,7 +55,8 @@ def example():
     return jb.Corrupted(honest, lambda action, reward, t: reward - 2 * (action.index == 0), 20)
 
 
-@pytest.mark.parametrize("dtype", [wide("float64"), wide("float32")])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.slow
 def test_an_attack_that_defeats_oful_costs_it_little(dtype):
     policies = {"OFUL": jb.OFUL(delta=0.05), "CW": jb.CWOFUL(delta=0.05)}
     result = jb.simulate(example(), policies, horizon=10_000, runs=128, record=4, dtype=dtype)
@@ -62,11 +68,12 @@ def test_an_attack_that_defeats_oful_costs_it_little(dtype):
     assert result.summary()["bound_note"]["OFUL"] == "Theorem 12 needs honest rewards"
 
 
-def test_in_one_dimension_the_radius_is_still_at_least_ofuls(x64):
+def test_in_one_dimension_the_radius_is_still_at_least_ofuls():
     # With d log(1 / delta) it would be 9.5 here, and OFUL's grows to 11.9.
-    problem = jb.StochasticLinear([[1]], [0]).problem(16)
-    state = jb.CWOFUL(1.0, delta=1e-30).init(problem, jax.random.key(0))
-    assert state.beta == pytest.approx(np.sqrt(np.log(17) + 2 * np.log(1e30)) + 1)
+    radius = Radius(reg=1.0, delta=1e-30, theta_bound=0.0, noise_std=1.0, max_norm=1.0, dim=1)
+    assert cwoful.beta(radius, 1.0, 16.0) == pytest.approx(
+        np.sqrt(np.log(17) + 2 * np.log(1e30)) + 1
+    )
 
 
 @pytest.mark.wide

@@ -104,14 +104,16 @@ def test_the_step_is_the_minimum_over_the_ball_at_any_scale(dtype, tolerance):
     assert 30 < on_edge < 120
 
 
-@pytest.mark.parametrize("dtype", [wide("float64"), wide("float32")])
+@pytest.mark.parametrize(
+    "dtype", [wide("float64"), pytest.param("float32", marks=pytest.mark.slow)]
+)
 def test_the_regrets_are_those_of_the_authors_code(dtype):
     policies = {"GLM": jb.GLMUCB(0.05), "ECO": jb.ECOLog(0.05)}
     result = jb.simulate(jb.Logistic(ARMS, THETA, 3), policies, horizon=2000, runs=128, dtype=dtype)
     np.testing.assert_allclose(result.summary()["mean"], [135.4, 123.4], rtol=0.03)
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_ecolog_keeps_theta_in_its_set_after_its_own_radius_has_vanished():
     probes = {"Q": jb.Probe(lambda step: step.state.excess.value)}
     options = {"horizon": 40_000, "runs": 16, "record": 1, "trace": "escaped", "probes": probes}
