@@ -110,8 +110,8 @@ def weighted_fit(actions, reg, played, rewards, weights, root=False):
 @pytest.mark.parametrize(
     "dtype, fixed, root",
     [
-        ("float32", True, False),
-        pytest.param("float64", True, False, marks=pytest.mark.wide),
+        ("float64", True, False),
+        pytest.param("float32", True, False, marks=pytest.mark.wide),
         pytest.param("float32", False, False, marks=pytest.mark.slow),
         pytest.param("float64", False, True, marks=pytest.mark.slow),
     ],

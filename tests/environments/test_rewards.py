@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from compiled import wide
 from helpers import ARMS, THETA, Always, assert_mean, small_env
 from jax.tree_util import Partial
 from scipy import stats
@@ -30,7 +29,7 @@ def attacked(env, budget=3.0, amount=-0.8):
 
 
 @pytest.mark.parametrize(
-    "delay, dtype", [(0, "float64"), slow(2, "float32"), wide(jb.RandomDelay(2, 5), "float64")]
+    "delay, dtype", [(0, "float64"), slow(2, "float32"), slow(jb.RandomDelay(2, 5), "float64")]
 )
 def test_an_attack_is_paid_from_its_budget_and_leaves_the_regret_alone(delay, dtype):
     honest, trace = small_env(delay=delay), ["reward", "earned"] if delay else ["reward"]
@@ -152,7 +151,7 @@ def test_a_single_arm_or_nothing_to_learn_gives_no_regret(name):
     assert (jb.simulate(envs, policy(), horizon=200, runs=4).regret == 0).all()
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_a_family_is_told_one_budget_and_one_norm_and_has_no_lower_bound():
     def family(key):
         budget, size = jax.random.choice(key, jnp.array([1.0, 2, 4]), (2,))

@@ -68,7 +68,7 @@ def ecolog(arms, S, delta, uniforms, priorities):
     return played, x
 
 
-@pytest.mark.parametrize("kind, transcribed", [(jb.GLMUCB, glm_ucb), (jb.ECOLog, ecolog)])
+@pytest.mark.parametrize("kind, transcribed", [(jb.GLMUCB, glm_ucb), wide(jb.ECOLog, ecolog)])
 def test_agrees_with_the_pseudocode_action_for_action(kind, transcribed):
     # Theta lies outside the smaller ball, so ECOLog's estimate is held on its edge.
     env, bounds = jb.Logistic(ARMS, THETA), [0.3, 3]
