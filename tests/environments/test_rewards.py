@@ -178,7 +178,7 @@ def test_the_hard_familys_lower_bound_is_not_claimed_for_other_rewards():
 def test_another_environment_can_be_attacked_and_gets_no_theorem():
     for honest in Late(ARMS, THETA), jb.Classification(ARMS, [0, 1, 0, 1, 2, 2]):
         result = jb.simulate(
-            jb.Corrupted(honest, lambda a, r, t: r - 1, 2.5), jb.CWOFUL(), horizon=9
+            jb.Corrupted(honest, lambda a, r, t: r - 1, 2.5), jb.CWOFUL(), horizon=9, runs=2
         )
         assert np.allclose(result["spent"], np.minimum(np.arange(1, 10), 2.5))
         assert bounds_for(result.cases[0], "regret") == []
