@@ -1,5 +1,6 @@
 """The compiled code for a whole graph, and the arrays on which it is called."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -88,7 +89,8 @@ def in_lanes(by_run: np.ndarray, stride: int) -> np.ndarray:
 def by_run(array: np.ndarray, runs: int) -> np.ndarray:
     """The reverse of `in_lanes`."""
     groups, *shape, stride = array.shape
-    return np.array(np.moveaxis(array, -1, 1), order="C").reshape(groups * stride, *shape)[:runs]
+    by_lane = array.reshape(groups, math.prod(shape), stride).swapaxes(1, 2)
+    return by_lane.copy().reshape(groups * stride, *shape)[:runs]
 
 
 def emit(

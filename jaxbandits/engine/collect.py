@@ -18,6 +18,7 @@ from jaxbandits.engine.runs import Outputs
 from jaxbandits.engine.sweep.cells import Cell
 from jaxbandits.engine.sweep.families import Family
 from jaxbandits.engine.workers import Stretch
+from jaxbandits.garbage import collector_paused
 from jaxbandits.results.streaming import STATISTICS, Running, summarised
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.conjectures import ends_of
@@ -98,6 +99,15 @@ class Collector:
         return self._plan.settings | played_by | {"backend": "+".join(sorted(self._backends))}
 
     def dataset(self) -> "xr.Dataset":
+        for (cell, name), running in self._curves.items():
+            rows, curves = running.statistics(), self.labelled[f"{name}_curves"].values
+            curves[(*self._place(cell), ..., slice(rows.shape[1]))] = rows
+        return self.labelled
+
+    @functools.cached_property
+    @collector_paused()
+    def labelled(self) -> "xr.Dataset":
+        """The arrays that are being filled. The first one takes a second, to import xarray."""
         import xarray as xr
 
         plan, variables = self._plan, {}
@@ -110,9 +120,6 @@ class Collector:
             dims = *plan.axes, "statistic", "curve_round"
             variables[f"{name}_curves"] = dims, np.full(shape, math.nan)
             coordinates |= {"statistic": list(STATISTICS), "curve_round": plan.rounds}
-        for (cell, name), running in self._curves.items():
-            rows = running.statistics()
-            variables[f"{name}_curves"][1][(*self._place(cell), ..., slice(rows.shape[1]))] = rows
         return xr.Dataset(variables, coordinates)
 
     def _place(self, cell: Cell) -> list:
@@ -166,7 +173,9 @@ def check_probes(case: Case, rounds: np.ndarray, outputs: Outputs, rows: slice) 
 
 def _compact(values: np.ndarray, runs: int) -> np.ndarray:
     """A constant that the runs share takes no memory for each."""
-    return np.broadcast_to(values[0], runs) if (values == values[0]).all() else values.copy()
+    if (values != values[0]).any():
+        return values.copy()
+    return np.ndarray(runs, values.dtype, values[:1].copy(), strides=0)
 
 
 def _joined(*parts: np.ndarray) -> np.ndarray | float:

@@ -5,7 +5,6 @@ import math
 import queue
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 # An unfinished batch comes back this often if it is to be saved, or if its worker may be lost.
 STRETCH_SECONDS = 10.0
 _MOST_SENT, _MOST_BYTES_SENT = 2048, 2**29  # to an executor, and not yet back
-_SECONDS_WITHOUT_THREADS = 0.003  # work so brief is done sooner than it is handed over
+_SECONDS_WITHOUT_THREADS = 0.005  # work so brief is done sooner than it is handed over
 _PATIENCE_SECONDS = 0.5
 _QUIET_SECONDS = 2.0  # work shorter than this shows no bar, unless one is asked for
 
@@ -155,9 +154,9 @@ class Dispatcher:
         seconds = _pace_of(batch.program, batch.width).seconds * batch.horizon * len(batch.numbers)
         if seconds > self._seconds_to_spare or job.seconds < math.inf:
             return self._threads.submit(self._play_here, job)
-        began, finished = time.perf_counter(), Future[Stretch]()
-        finished.set_result(self._play_here(job))
-        self._seconds_to_spare -= time.perf_counter() - began
+        finished = Future[Stretch]()
+        finished.set_result(stretch := self._play_here(job))
+        self._seconds_to_spare -= stretch.seconds
         return finished
 
     def _play_here(self, job: Job) -> Stretch:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,12 +23,19 @@ _MEMORY_GROUPS = {
 
 def cores() -> int:
     """Those that the affinity and a container's quota allow, up to `JAXBANDITS_THREADS`."""
-    import loky
-
     cap = os.environ.get("JAXBANDITS_THREADS", "").strip()
     if cap and not (cap.isdecimal() and int(cap)):
         raise ValueError(f"JAXBANDITS_THREADS must be a whole number from 1, got {cap!r}")
-    return min(loky.cpu_count(), int(cap)) if cap else loky.cpu_count()
+    allowed = _allowed_cores(len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0)
+    return min(allowed, int(cap)) if cap else allowed
+
+
+@functools.cache
+def _allowed_cores(affinity: int) -> int:
+    """The quota is slow to read, so it is read again only once the affinity has changed."""
+    import loky
+
+    return loky.cpu_count()
 
 
 def free_bytes() -> int:
