@@ -110,7 +110,12 @@ def _divide(b: Builder, x: Value, y: Value) -> Value:
     if x.dtype.kind == "i":
         is_least = b.compare("eq", x, np.iinfo(x.dtype).min)
         traps = b.binary("or", by_zero, b.binary("and", is_least, b.compare("eq", y, -1)))
-    answer = b.binary("sdiv" if x.dtype.kind == "i" else "udiv", x, b.select(traps, 1, y))
+    y = b.select(traps, 1, y)
+    if x.dtype.itemsize <= 4 and (x.varies or y.varies):  # only floats are divided in vectors
+        quotient = b.binary("fdiv", convert(b, x, F64), convert(b, y, F64))
+        answer = b.cast("fptosi" if x.dtype.kind == "i" else "fptoui", quotient, x.dtype)
+    else:
+        answer = b.binary("sdiv" if x.dtype.kind == "i" else "udiv", x, y)
     return b.select(by_zero, -1, answer)
 
 

@@ -163,7 +163,8 @@ def worth_storing(block: Block, also: Iterable[Var] = ()) -> set[Var]:
     for var in block.results:
         loops[var].add(var.shape)  # results of one shape are written together
     for op in reversed(block.ops):
-        stored.update(var for var in op.outputs if len(loops[var]) > 1)
+        if not _is_cheap_flag(op, block):
+            stored.update(var for var in op.outputs if len(loops[var]) > 1)
         for var in op.reads():
             if _reads_repeatedly(op, var):
                 stored.add(var)
@@ -172,6 +173,12 @@ def worth_storing(block: Block, also: Iterable[Var] = ()) -> set[Var]:
             else:
                 loops[var].add(op)
     return stored
+
+
+def _is_cheap_flag(op: Op, block: Block) -> bool:
+    """Comparing a fixed array with a number, as for a one-hot row, is quicker than a store."""
+    arrays = (var for var in op.inputs if var.size > 1)
+    return op.name == "eq" and all(var in block.captured for var in arrays)
 
 
 def _reads_repeatedly(op: Op, var: Var) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from jaxbandits.core.action import Action
@@ -14,7 +15,7 @@ from jaxbandits.core.arrays import Sum, is_traced, pick, symmetric_inverse, tree
 from jaxbandits.core.checks import as_number, nonnegative
 
 _MAX_DRIFT = 0.05  # the share of a squared width that rounding may have changed
-_REBUILD_EVERY = 1024
+_REBUILD_EVERY = 1024  # a power of two, since a mask is quicker than a remainder
 
 
 class Geometry(Protocol):
@@ -107,7 +108,7 @@ class Ridge(eqx.Module):
             return ridge
         totals = self.totals.plus(action, reward, weight, is_arm)
         ridge = dataclasses.replace(ridge, totals=totals)
-        is_due = (totals.seen % _REBUILD_EVERY == 0) | ~is_sound
+        is_due = (totals.seen & (_REBUILD_EVERY - 1) == 0) | ~is_sound
 
         def rebuild(ridge: "Ridge") -> "Ridge":
             assert ridge.totals is not None
@@ -163,16 +164,17 @@ class Ridge(eqx.Module):
         gain = weight / total
         correction = (reward - action.vector @ self.estimate) * gain
         shrink = weight / (total + jnp.sqrt(total)) if self.is_root else gain
+        matrix = self.matrix - jnp.outer(direction * shrink, mapped)  # while it is in the cache
 
         means, squared_widths = self.arm_means, self.arm_squared_widths
         if arms is not None and means is not None and squared_widths is not None:
             overlap = arms @ direction
             means = means + overlap * correction
             squared_widths = squared_widths - overlap * overlap * gain
-            is_sound &= (squared_widths >= 0).all()
+            is_sound &= squared_widths.min() >= 0
         stepped = dataclasses.replace(
             self,
-            matrix=self.matrix - jnp.outer(direction * shrink, mapped),
+            matrix=matrix,
             estimate=self.estimate + direction * correction,
             log_det=None if self.log_det is None else self.log_det + jnp.log1p(growth),
             arm_means=means,
@@ -265,7 +267,7 @@ class _Totals(NamedTuple):
             terms = _moments(action.vector, reward, weight)
         else:
             row = -1 if action.index is None else jnp.where(is_arm, action.index, -1)
-            played = jnp.arange(len(self.recent[0])) == row
+            played = jnp.equal(np.arange(len(self.recent[0])), row)  # a table is quicker than iota
             terms = jnp.where(played, weight, 0), jnp.where(played, _weighted(weight, reward), 0)
         return self._replace(seen=self.seen + 1, recent=jax.tree.map(jnp.add, self.recent, terms))
 
