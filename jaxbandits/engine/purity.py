@@ -53,7 +53,6 @@ def all_reached(value: object) -> Hashable | None:
     walk = _Walk()
     try:
         walk.visit(value)
-        walk.visit_attributes()
     except (_Unknown, RecursionError):
         return None
     return tuple(walk.found)
@@ -63,8 +62,6 @@ class _Walk:
     def __init__(self) -> None:
         self.found: list[Hashable] = []
         self._seen: dict[int, tuple[int, object]] = {}  # it holds each, so that no id is reused
-        self._names: dict[str, None] = {}  # that any of the code uses
-        self._namespaces: dict[ModuleType | type, None] = {}  # of which only those names count
 
     def visit(self, value: object) -> None:
         if len(self.found) > _MOST_OBJECTS:
@@ -82,54 +79,42 @@ class _Walk:
                 self.visit(part)
             self.found.append("end")
 
-    def visit_attributes(self) -> None:
-        """A module can be passed around, so any name in any of the code may be asked of it."""
-        asked: set[tuple[int, str]] = set()
-        while len(asked) < len(self._namespaces) * len(self._names):
-            for space, names in [(x, [*self._names]) for x in self._namespaces]:
-                for name in (x for x in names if (id(space), x) not in asked):
-                    asked.add((id(space), name))
-                    value = vars(space).get(name, space)
-                    if value is space and _may_make(space, name):
-                        raise _Unknown
-                    is_method = isinstance(space, type) and hasattr(type(value), "__get__")
-                    if value is not space and not is_method and not name.startswith("__"):
-                        self.found.append(name)
-                        self.visit(value)
-
     def _parts(self, value: object) -> Iterable:
         """What else is reached through it. What stands for the value itself joins `found`."""
-        if isinstance(value, ModuleType):
-            if type(value) is not ModuleType:
-                raise _Unknown
-            self._namespaces[value] = None
-            self.found.append(value)
-            return ()
         if _is_pure(value):
-            self._namespaces |= dict.fromkeys(value.__mro__ if isinstance(value, type) else ())
-            self.found.append(value)
+            self.found += value, *(_own_members(value) if isinstance(value, type) else ())
             return ()
         if isinstance(value, type):
             self.found.append(value)
             return _parts_of_class(value)
         if isinstance(value, FunctionType):
             self.found.append(value.__code__)
-            return self._parts_of_function(value)
+            return _parts_of_function(value)
         if isinstance(value, np.ndarray | jax.Array):
             self.found.append(_contents(value))
             return ()
         return _parts_of_data(value)
 
-    def _parts_of_function(self, function: FunctionType) -> Iterator:
-        read, names = _names_in(function.__code__)
-        self._names |= dict.fromkeys(names)
-        yield from (function.__defaults__, function.__kwdefaults__, vars(function))
-        try:
-            yield from (cell.cell_contents for cell in function.__closure__ or ())
-            spaces = collections.ChainMap(function.__globals__, vars(builtins))
-            yield from (spaces[name] for name in read)
-        except (ValueError, KeyError):  # it has no value yet
-            raise _Unknown from None
+
+def _own_members(kind: type) -> Iterator[tuple]:
+    """Those of a class of this package, which a user may have replaced."""
+    for base in (x for x in kind.__mro__ if x.__module__.startswith("jaxbandits.")):
+        yield from (x for x in vars(base).items() if type(x[1]) in (FunctionType, *_SCALARS))
+
+
+def _parts_of_function(function: FunctionType) -> Iterator:
+    """A module counts only by the attributes that are named right after it, as in `np.pi`."""
+    yield from (function.__defaults__, function.__kwdefaults__, vars(function))
+    spaces = collections.ChainMap(function.__globals__, vars(builtins))
+    try:
+        yield from (cell.cell_contents for cell in function.__closure__ or ())
+        for name, *attributes in _globals_read(function.__code__):
+            value = spaces[name]
+            while attributes and type(value) is ModuleType:
+                value = vars(value)[attributes.pop(0)]
+            yield value
+    except (ValueError, KeyError):  # it has no value yet
+        raise _Unknown from None
 
 
 def _parts_of_class(kind: type) -> Iterator:
@@ -166,18 +151,22 @@ def _parts_of_data(value: object) -> Iterable:
 
 
 @functools.lru_cache(1024)
-def _names_in(code: CodeType) -> tuple[list[str], list[str]]:
-    """The globals that it reads, and all its names. The functions inside it count too."""
-    read, names = [], [*code.co_names]
+def _globals_read(code: CodeType) -> list[list[str]]:
+    """Each with its attributes, as in ["jnp", "linalg", "norm"]. Inner functions count too."""
+    if any(x.startswith("__") and x not in ("__init__", "__name__") for x in code.co_names):
+        raise _Unknown
+    chains, last = [], list[str]()
     for step in dis.get_instructions(code):
         if step.opname in ("IMPORT_NAME", "STORE_GLOBAL", "LOAD_NAME"):
             raise _Unknown
-        read += [step.argval] if step.opname == "LOAD_GLOBAL" else []
-    if any(name.startswith("__") and name not in ("__init__", "__name__") for name in names):
-        raise _Unknown
-    for inner in (_names_in(x) for x in code.co_consts if isinstance(x, CodeType)):
-        read, names = read + inner[0], names + inner[1]
-    return read, names
+        if step.opname == "LOAD_GLOBAL":
+            chains.append(last := [step.argval])
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and not step.is_jump_target:
+            last.append(step.argval)
+        else:
+            last = []
+    inner = (x for x in code.co_consts if isinstance(x, CodeType))
+    return chains + [chain for x in inner for chain in _globals_read(x)]
 
 
 def _is_pure(value: object) -> bool:
@@ -187,20 +176,9 @@ def _is_pure(value: object) -> bool:
     if isinstance(value, type) and issubclass(value, BaseException | np.number):
         return value.__module__ in ("builtins", "numpy")
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
-    if isinstance(module, str) and isinstance(name, str) and _is_pure_module(module):
-        return name not in _READING_FILES and getattr(sys.modules.get(module), name, None) is value
+    if isinstance(name, str) and f"{module}.".startswith(_PURE_MODULES):
+        return name not in _READING_FILES and getattr(sys.modules.get(str(module)), name, None) is value
     return any(value is known for known in _PURE)
-
-
-def _may_make(space: ModuleType | type, name: str) -> bool:
-    """Whether a module that lacks an attribute may give one when asked, as NumPy does `random`."""
-    if isinstance(space, type) or "__getattr__" not in vars(space):
-        return False
-    return name in dir(np) if space is np else not _is_pure_module(space.__name__)
-
-
-def _is_pure_module(name: str) -> bool:
-    return f"{name}.".startswith(_PURE_MODULES)
 
 
 def _is_generated(method: object) -> bool:

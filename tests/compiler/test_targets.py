@@ -4,6 +4,8 @@ import subprocess
 import sys
 import weakref
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,8 +31,8 @@ ARGUMENTS = np.random.default_rng(0).normal(size=(21, 40)), np.arange(21)
 
 def assembly(target):
     text, _ = emit(*traced(varied, ARGUMENTS), target, target.lanes)
-    module, machine = target.optimised(text, vectorise=False)
-    return machine.emit_assembly(module)
+    with mock.patch.object(compiler.CPU, "_written", lambda _, x, by: by.emit_assembly(x)):
+        return target.compiled(text)
 
 
 @pytest.mark.skipif("+avx2" not in HOST.features, reason="needs a processor with AVX2")

@@ -27,7 +27,8 @@ def simulate(**options):
 
 @pytest.fixture
 def a_gibibyte_free(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: types.SimpleNamespace(available=2**30))
+    memory = types.SimpleNamespace(available=2**30, total=2**40)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
 
 
 def many_arms(count):
