@@ -14,6 +14,7 @@ import llvmlite
 import numba
 import reading
 import scaling
+import waiting
 import workloads
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
@@ -34,16 +35,23 @@ def plot():
 
 
 PARTS = {
-    "compiling": workloads.compiling,
+    "starting": waiting.starting,
+    "compiling": waiting.compiling,
+    "later": waiting.later,
     "linucb": workloads.linucb,
+    "extremes": workloads.extremes,
+    "noise": workloads.noise,
     "others": workloads.others,
     "ratios": workloads.ratios,
+    "overhead": waiting.overhead,
+    "processes": waiting.processes,
     "scaling": plot,
     "reading": reading.reading,
     "machine": machine,
 }
 
 if __name__ == "__main__":
+    os.environ["JAXBANDITS_CACHE"] = "off"  # or a first call would find its kernel there
     for name in sys.argv[1:] or PARTS:
         print(content := PARTS[name](), end="\n\n", flush=True)
         marked = rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)"

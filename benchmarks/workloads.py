@@ -47,6 +47,35 @@ def linucb():
     return table([*heads, "Numba / float64", "Numba / float32", "textbook / XLA"], rows)
 
 
+EXTREMES = [*((*x[:2], 1, 10**6) for x in SHAPES), (8, 32, 4, 10**6), (128, 1024, 64, 1000)]
+
+
+def extremes():
+    rows = []
+    for dim, count, runs, horizon in EXTREMES:
+        loop = numba_loop(*instance(dim, count), runs, horizon)
+        warm, _ = race(linucb_on(dim, count, runs, horizon), loop, same_job=runs > 4)
+        costs = (f"{x:,.0f}" for x in warm * 1e9 / runs / horizon)
+        rows.append([f"{dim}, {count}", f"{runs} × {horizon}", *costs, f"{warm[1] / warm[0]:.2f}"])
+    return table(["dim, arms", "runs × rounds", "simulate", "Numba", "Numba / simulate"], rows)
+
+
+class Undrawn(jb.StochasticLinear):
+    def draw(self, key):
+        return 0.0
+
+
+def noise():
+    rows = []
+    for dim, count, runs, horizon in SHAPES:
+        envs = (kind(*instance(dim, count)) for kind in (jb.StochasticLinear, Undrawn))
+        plays = (engine(env, jb.LinUCB(), runs, horizon, dtype="float32") for env in envs)
+        drawn, undrawn = race(*plays, same_job=False, repeats=7)[0] * 1e9 / runs / horizon
+        shown = f"{drawn:.1f}", f"{undrawn:.1f}", f"{drawn / undrawn:.2f}"
+        rows.append([f"{dim}, {count}", *shown])
+    return table(["dim, arms", "float32", "with no noise drawn", "ratio"], rows)
+
+
 def fresh_arms(runs=512, horizon=1000):
     theta = instance(8, 32)[1]
     ours = engine(jb.StochasticLinear(jb.FreshArms(8, 32), theta), jb.LinUCB(), runs, horizon)
@@ -175,22 +204,3 @@ def ratios():
         pair = ("jumping", engine(*job)), ("round by round", engine(*job, jump=False))
         row(f"What does DynLin-UCB gain by jumping, {name}?", *pair, repeats=1)
     return table(["question", "A", "B", "B / A"], rows)
-
-
-def compiling():
-    linucb_on(2, 2, 1, 1)()
-    rows = []
-    for dim, count, runs, _ in SHAPES:
-
-        class New(jb.LinUCB):
-            """Its own constant makes it a program that nothing has compiled yet."""
-
-            def confidence(self, state, t):
-                return state.data, state.radius(t + 0.5)
-
-        ours = partial(linucb_on, dim, count, runs, 10, New())
-        textbook = textbook_jax(*instance(dim, count), runs, 10)
-        warm, first = race(ours(), ours(backend="xla"), textbook, same_job=False)
-        rows.append([f"{dim}, {count}", *(f"{x:.2f}" for x in (*first, warm[0]))])
-    heads = ["dim, arms", "the kernel (s)", "XLA (s)", "textbook JAX (s)"]
-    return table([*heads, "a later call of 10 rounds (s)"], rows)

@@ -177,7 +177,10 @@ def _is_pure(value: object) -> bool:
         return value.__module__ in ("builtins", "numpy")
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if isinstance(name, str) and f"{module}.".startswith(_PURE_MODULES):
-        return name not in _READING_FILES and getattr(sys.modules.get(str(module)), name, None) is value
+        return (
+            name not in _READING_FILES
+            and getattr(sys.modules.get(str(module)), name, None) is value
+        )
     return any(value is known for known in _PURE)
 
 

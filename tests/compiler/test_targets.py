@@ -3,7 +3,6 @@ import platform
 import subprocess
 import sys
 import weakref
-
 from unittest import mock
 
 import jax

@@ -9,7 +9,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 import numpy as np
 import psutil
 import pytest
-from helpers import planned, small_env
+from helpers import small_env
 
 import jaxbandits as jb
 from jaxbandits.engine import host, workers
@@ -82,7 +82,7 @@ def test_free_memory_is_what_the_limit_leaves(
     assert host.free_bytes() == free * GIB
     if free == 2:
         with pytest.raises(ValueError, match=r"and 2\.0 GiB is free"):
-            planned(small_env(), jb.Uniform(), horizon=1000, runs=2 * 10**6)
+            jb.simulate(small_env(), jb.Uniform(), horizon=1000, runs=2 * 10**6)
 
 
 class Cluster(Executor):
