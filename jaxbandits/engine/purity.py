@@ -60,7 +60,7 @@ def all_reached(value: object) -> Hashable | None:
 
 class _Walk:
     def __init__(self) -> None:
-        self.found: list[Hashable] = []
+        self.found: list[object] = []
         self._seen: dict[int, tuple[int, object]] = {}  # it holds each, so that no id is reused
 
     def visit(self, value: object) -> None:

@@ -151,7 +151,7 @@ def hardware_of(executor: object, backend: str) -> Hardware:
 
 
 def size_of(executor: Any) -> int:
-    """How many jobs it runs at once. `Executor` has no such method, so each kind is asked its way."""
+    """How many jobs it runs at once. Each kind of executor tells that in its own way."""
     if hasattr(client := getattr(executor, "_client", None), "nthreads"):  # Dask
         return max(sum(client.nthreads().values()), 1)  # type: ignore[union-attr]
     sizes = (getattr(executor, name, None) for name in ("num_workers", "_max_workers"))
