@@ -85,11 +85,14 @@ from jaxbandits.policies.leaders import (
     MultiplicativeFPL,
     PerturbedBeTheLeader,
 )
+from jaxbandits.policies.lingape import LinGapE
 from jaxbandits.policies.linucb import OFUL, LinUCB, RarelySwitchingOFUL
+from jaxbandits.policies.rage import RAGE
 from jaxbandits.policies.reduction import BlockReduction
 from jaxbandits.policies.references import BestFixed, Constant, Uniform
 from jaxbandits.policies.sampling import EnsembleSampling, LinPHE, LinTS
 from jaxbandits.policies.semibandit import CombUCB1, ResamplingFPL
+from jaxbandits.policies.track_and_stop import TrackAndStop
 from jaxbandits.policies.weights import AdaHedge, Exp2, Exp3, Hedge
 from jaxbandits.results.checking import check_bound, check_order, fit_exponent
 from jaxbandits.results.replay import Replay
@@ -102,7 +105,7 @@ from jaxbandits.search.worst_case import worst_case
 from jaxbandits.studies.confidence import plot_confidence
 from jaxbandits.theory.bound import Bound
 from jaxbandits.theory.case import Case
-from jaxbandits.theory.lower_bounds import asymptotic_constant
+from jaxbandits.theory.lower_bounds import asymptotic_constant, characteristic_time
 from jaxbandits.theory.theorems import theorem
 from jaxbandits.verdicts.verdict import Verdict, Verdicts
 
@@ -113,6 +116,7 @@ __all__ = [
     "FTL",
     "OFUL",
     "OGD",
+    "RAGE",
     "Action",
     "ActionSet",
     "AdaHedge",
@@ -163,6 +167,7 @@ __all__ = [
     "Identifying",
     "Informed",
     "LazyLeader",
+    "LinGapE",
     "LinIDS",
     "LinPHE",
     "LinTS",
@@ -193,6 +198,7 @@ __all__ = [
     "SwitchingCosts",
     "Tail",
     "TopM",
+    "TrackAndStop",
     "Tuned",
     "Uniform",
     "UniformCosts",
@@ -204,6 +210,7 @@ __all__ = [
     "backbone",
     "ball_instance",
     "barycentric_spanner",
+    "characteristic_time",
     "check_bound",
     "check_conformance",
     "check_order",

@@ -49,6 +49,9 @@ CASES = {
     "Sup": (stochastic(jb.FreshArms(3, 5, 0.7)), jb.SupLinUCB(multiplier=0.1), {}),
     "PHE": (small_env(delay=jb.RandomDelay(2, 5)), jb.LinPHE(), {"trace": "reward"}),
     "ensemble": (jb.StochasticLinear(ARMS, lambda t: THETA / t), jb.EnsembleSampling(3), {}),
+    "RAGE": (stochastic(ARMS + 0.1 * COSTS[:6], noise_std=0.1), jb.RAGE(), {"horizon": 200}),
+    "LinGapE": (stochastic(COSTS[:5], noise_std=0.02), jb.LinGapE(reg=0.01), {"trace": "arm"}),
+    "tracking": (stochastic(COSTS[:4], noise_std=0.05), jb.TrackAndStop(), {"trace": "pulls"}),
     "AdaHedge": (against(ARMS), jb.AdaHedge(), {}),
     "mirror": (against(jb.Ball(3), feedback="bandit"), jb.BallMirrorDescent(), {}),
     "best": (

@@ -48,6 +48,14 @@ def tree_where(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), chosen, otherwise)
 
 
+def seldom(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree:
+    """`change(tree)` if `condition` holds, and else `tree`, for a change that is rare and costly.
+
+    Under `vmap` a `cond` would make the change in every round. A loop waits until a run needs it.
+    """
+    return jax.lax.while_loop(lambda x: x[0], lambda x: (False, change(x[1])), (condition, tree))[1]
+
+
 def pick(table: Rows, index: Array) -> Array:
     """`table[index]`, or NaN for an index out of range, which `simulate` then reports."""
     rows = jnp.asarray(table).at[index]

@@ -28,6 +28,7 @@ from jaxbandits.engine.workers import Stretch
 from jaxbandits.environments.tilted import why_untiltable
 from jaxbandits.results.curves import at_case
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.ranges import is_censored
 from jaxbandits.verdicts.rare import Event, RareRuns
 from jaxbandits.verdicts.samples import Cost, NewRuns
 
@@ -63,6 +64,7 @@ class FurtherRuns:
         with options.context.entered(), explaining_mistakes():
             cells = {cell_of(x, original, self._seed, options, _MANY_RUNS): x for x in cases}
             groups = grouped([*cells], _MANY_RUNS, tuple(settings["trace"]), options)
+        self._lengths = {case: _usual_length(data, case) for case in cases}
         self._groups = {cells[group.cells[0]]: group for group in groups}
 
     def __enter__(self) -> Self:
@@ -79,7 +81,7 @@ class FurtherRuns:
         self._resources.close()
 
     def share(self, case: Case) -> float:
-        return share_of(case.horizon, self._groups[case].program.footprint)
+        return share_of(self._lengths[case], self._groups[case].program.footprint)
 
     def play(
         self, wanted: Sequence[tuple[Case, range]], expected: Callable[[], int]
@@ -157,17 +159,24 @@ class FurtherRuns:
             )
 
 
-def share_of(horizon: int, footprint: Footprint) -> float:
+def _usual_length(data: "xr.Dataset", case: Case) -> float:
+    """The rounds that a run plays, which for one that stops may be far fewer than the horizon."""
+    if not is_censored(case, "samples"):
+        return case.horizon
+    return float(at_case(data["samples"], case).sel(round=case.horizon).mean())
+
+
+def share_of(horizon: float, footprint: Footprint) -> float:
     """What one run takes of the default budget."""
     return (horizon + _OVERHEAD_ROUNDS) / (_BUDGET * footprint.affordable_rounds)
 
 
-def costs_of(plan: Plan, seconds: dict[Cell, float]) -> dict[tuple, Cost]:
+def costs_of(plan: Plan, data: "xr.Dataset", seconds: dict[Cell, float]) -> dict[tuple, Cost]:
     """By each case's labels, given the seconds that a run took, where any was played."""
     costs = {}
     for group in plan.groups:
         for cell in group.cells:
-            share = share_of(cell.case.horizon, group.program.footprint)
+            share = share_of(_usual_length(data, cell.case), group.program.footprint)
             judging = _SECONDS_TO_JUDGE * len(plan.rounds)
             pace = seconds.get(cell, share * _SECONDS_OF_BUDGET) + judging
             costs[*cell.case.labels.items(),] = Cost(share, pace)

@@ -46,7 +46,8 @@ def simulate(
     """Play every policy in every environment, `runs` times.
 
     The randomness of run i depends on `seed` and i alone, and all policies meet the same noise, so
-    they can be compared run by run. Memory does not grow with the horizon.
+    they can be compared run by run. Memory does not grow with the horizon. For an `Identifying`
+    policy the horizon is only a cap: a run that has stopped soon costs no time.
 
     Args:
         env: An environment, a `grid`, or a dict of either by name (dimension "environment"). A
@@ -152,8 +153,9 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
                 take_in(*returned)
             raise
         cases = cases_of(plan, collector.constants)
-    source = Replayer(plan.original, options.probes, costs_of(plan, collector.seconds))
-    return Result(collector.dataset(), collector.settings(), [*cases.values()], source)
+    data = collector.dataset()
+    source = Replayer(plan.original, options.probes, costs_of(plan, data, collector.seconds))
+    return Result(data, collector.settings(), [*cases.values()], source)
 
 
 def _tasks(plan: Plan, checkpoint: checkpoints.Checkpoint | None) -> Iterator[Task]:

@@ -7,6 +7,7 @@ noise has none, so there the ratio of every component is multiplied up round by 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -71,6 +72,16 @@ class _ClosedForms(NamedTuple):
     log_ratio: Array
 
     def plus(self, mixture: Mixture, t: Round, information: Array, score: Array) -> "_ClosedForms":
+        # All runs share the count, so this stays a branch.
+        return self._while(lambda end: end == t, mixture, information, score)
+
+    def cut_short(self, mixture: Mixture, information: Array, score: Array) -> Array:
+        """The `log_ratio` of a run that stops here, which ends every component."""
+        return self._while(lambda end: end > 0, mixture, information, score).log_ratio
+
+    def _while(
+        self, is_due: Callable[[Array], Array], mixture: Mixture, information: Array, score: Array
+    ) -> "_ClosedForms":
         def take(done: _ClosedForms) -> _ClosedForms:
             assert mixture.precisions is not None and mixture.log_dets is not None
             k = done.ended
@@ -83,8 +94,7 @@ class _ClosedForms(NamedTuple):
             own = (mixture.means[k] @ (score + rest) + whitened @ whitened + volume) / 2
             return _ClosedForms(k + 1, jnp.logaddexp(done.log_ratio, mixture.log_chances[k] + own))
 
-        # All runs share the count, so this stays a branch.
-        return jax.lax.while_loop(lambda done: mixture.ends[done.ended] == t, take, self)
+        return jax.lax.while_loop(lambda done: is_due(mixture.ends[done.ended]), take, self)
 
 
 class _Products(NamedTuple):
@@ -115,27 +125,33 @@ class _Products(NamedTuple):
         return cls(recent, Sum.zeros(count), *plan, jnp.zeros(dim), inverse, jnp.zeros(()))
 
     def plus(self, mixture: Mixture, t: Round, factors: tuple[Array, ...]) -> "_Products":
-        def carried(now: _Products) -> _Products:
-            ratio = _ratio(now.recent)
-            logs = jnp.log(jnp.minimum(ratio, jnp.finfo(ratio.dtype).max))
-            return now._replace(
-                recent=jax.tree.map(jnp.ones_like, now.recent), earlier=now.earlier.plus(logs)
-            )
-
-        def ended(now: _Products) -> _Products:
-            now = carried(now)
-            return now._replace(log_ratio=jax.nn.logsumexp(mixture.log_chances + now.earlier.value))
-
         # All runs share these flags, so they stay branches.
         now = self._replace(recent=jax.tree.map(jnp.multiply, self.recent, factors))
-        now = jax.lax.cond(t % _ROUNDS_A_PRODUCT == 0, carried, lambda same: same, now)
-        now = jax.lax.cond(t == mixture.ends[-1], ended, lambda same: same, now)
+        now = jax.lax.cond(t % _ROUNDS_A_PRODUCT == 0, _Products._carried, lambda same: same, now)
+        now = jax.lax.cond(
+            t == mixture.ends[-1], lambda x: x._ended(mixture), lambda same: same, now
+        )
         means, pulls, next_end = jax.lax.cond(
             (_rounds_heeded(t + 1) == t) | (t == self.next_end),
             lambda: _plan(mixture, t + 1),
             lambda: (self.means, self.pulls, self.next_end),
         )
         return now._replace(means=means, pulls=pulls, next_end=next_end)
+
+    def cut_short(self, mixture: Mixture, information: Array, score: Array) -> Array:
+        """As that of `_ClosedForms`."""
+        return self._ended(mixture).log_ratio
+
+    def _carried(self) -> "_Products":
+        ratio = _ratio(self.recent)
+        logs = jnp.log(jnp.minimum(ratio, jnp.finfo(ratio.dtype).max))
+        return self._replace(
+            recent=jax.tree.map(jnp.ones_like, self.recent), earlier=self.earlier.plus(logs)
+        )
+
+    def _ended(self, mixture: Mixture) -> "_Products":
+        now = self._carried()
+        return now._replace(log_ratio=jax.nn.logsumexp(mixture.log_chances + now.earlier.value))
 
     def observed(self, vector: Array, noise: Array) -> "_Products":
         """Rounding can only blunt the tilt, and never bias a weight."""
@@ -176,6 +192,7 @@ class Tilted(Environment):
     mixture: Mixture
     tilt: Tilt
     shows_noise: bool = eqx.field(static=True, default=False)  # for a replay
+    may_stop: bool = eqx.field(static=True, default=False)
 
     @property
     def actions_change(self) -> bool:
@@ -196,6 +213,9 @@ class Tilted(Environment):
 
     def parameter(self, state: TiltedState, t: Round) -> Array:
         return self.env.parameter(state.untilted, t)
+
+    def gap(self, state: TiltedState, action: Action, t: Round) -> Array:
+        return self.env.gap(state.untilted, action, t)
 
     def offer(self, state: TiltedState, t: Round) -> ActionSet:
         return self.env.offer(state.untilted, t)
@@ -249,8 +269,11 @@ class Tilted(Environment):
         return TiltedState(untilted, *sums, mixed, shown), feedback
 
     def metrics(self, state: TiltedState) -> dict[str, Array]:
-        """The weight holds once every component has ended."""
-        ratio = jnp.logaddexp(math.log(PLAIN), math.log1p(-PLAIN) + state.mixed.log_ratio)
+        """The weight holds once every component has ended, or the run has stopped."""
+        mixed = state.mixed.log_ratio
+        if self.may_stop:
+            mixed = state.mixed.cut_short(self.mixture, state.information.value, state.score.value)
+        ratio = jnp.logaddexp(math.log(PLAIN), math.log1p(-PLAIN) + mixed)
         log_weight = jnp.where(self.mixture.ends[0] > 0, -ratio, 0)
         own = state.shown or {LOG_WEIGHT: log_weight, LOG_RATIO: state.log_ratio.value}
         return self.env.metrics(state.untilted) | own

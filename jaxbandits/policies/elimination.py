@@ -19,7 +19,7 @@ STAGES = 16  # 2^-16 is below 1 / sqrt(T) for the longest horizon
 _LONGEST = 2 * 10**9
 
 
-def _unit_of(problem: Problem, given: Number | None, noise_std: Number, norm: Any) -> Number:
+def unit_of(problem: Problem, given: Number | None, noise_std: Number, norm: Any) -> Number:
     """The published thresholds are for rewards of about 1, and stay where they are that size."""
     if given is not None:
         return given
@@ -81,7 +81,7 @@ class PhasedElimination(Policy):
 
     def tuned(self, problem: Problem) -> Self:
         sigma = problem.bound("noise_std", self.noise_std)
-        unit = _unit_of(problem, self.unit, sigma, problem.theta_bound)
+        unit = unit_of(problem, self.unit, sigma, problem.theta_bound)
         return self.replace(noise_std=sigma, unit=unit)
 
     def init(self, problem: Problem, key: Key) -> EliminationState:
@@ -182,7 +182,7 @@ class SupLinUCB(LinUCB):
     def tuned(self, problem: Problem) -> Self:
         tuned = super().tuned(problem)
         assert tuned.noise_std is not None
-        return tuned.replace(unit=_unit_of(problem, self.unit, tuned.noise_std, tuned.theta_bound))
+        return tuned.replace(unit=unit_of(problem, self.unit, tuned.noise_std, tuned.theta_bound))
 
     def init(self, problem: Problem, key: Key) -> SupState:
         tuned, count = self.tuned(problem), len(problem.actions.vertices())

@@ -27,6 +27,7 @@ from jaxbandits.results.plots.over_rounds import applicable_bound, plot, plot_ti
 from jaxbandits.results.plots.panels import MOST_PANELS, Contents
 from jaxbandits.results.tables import best, differences, ranked, summarise
 from jaxbandits.results.tuned import table_of
+from jaxbandits.theory.ranges import is_censored
 from jaxbandits.verdicts.scales import Variable
 from jaxbandits.verdicts.verdict import Verdicts
 
@@ -37,7 +38,9 @@ _MOST_HEAT_MAPS = 4
 
 
 def main_variable(result: Contents) -> str:
-    """For a dynamical study, the regret that its paper plots."""
+    """For a dynamical study, the regret that its paper plots. Where all runs may stop, when."""
+    if all(is_censored(case, "samples") for case in result.cases):
+        return "samples"
     steady = result.data.get("steady_state_regret")
     everywhere = steady is not None and steady.count() == result.data["regret"].count()
     return "steady_state_regret" if everywhere else "regret"

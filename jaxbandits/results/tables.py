@@ -102,7 +102,8 @@ def ranked(
         standings = Standings([ends[case] for case in rivals], (1 - level) / pairs)
         columns = zip(rivals, standings.is_behind(), standings.runs_needed(), strict=True)
         for case, is_behind, needed in columns:
-            rows[case] |= {"best": not is_behind, "runs_needed": needed}
+            is_best = not is_behind and not ends[case].scale.unstopped
+            rows[case] |= {"best": is_best, "runs_needed": needed}
     return _by_case(rows, [*grid])
 
 
@@ -154,7 +155,7 @@ def best(
         # Along an axis that no rival has, the contests are all one.
         had = {axis for case in rivals for axis in case.labels}
         labels = (x if axis in had else np.nan for axis, x in zip(others, place, strict=True))
-        winners[tuple(labels)] = min(rivals, key=lambda case: ends[case].values[::2].mean())
+        winners[tuple(labels)] = min(rivals, key=lambda x: ends[x].rows(slice(0, None, 2)).rank)
     scored = {place: ends[x].rows(slice(1, None, 2)).estimate for place, x in winners.items()}
     rows = {}
     for place, scores in _with_intervals(scored, level).items():

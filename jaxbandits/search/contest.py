@@ -67,15 +67,20 @@ class Contest:
 
     def doubt(self) -> str | None:
         """Which candidates could not be told from the winner, in words."""
+        if self._is_cut_short(self._leader):
+            remark = self._finals[self._leader].scale.remark
+            return f"no candidate always stopped, so the one that most often did wins. {remark}"
         if len(self.left) == 1:
             return None
         standings, scale = self._standings(self._runs), self._finals[self._leader].scale
-        by_mean = sorted(self.left, key=lambda i: self._finals[i].values.mean())
+        by_mean = sorted(self.left, key=lambda i: self._finals[i].rank)
         winner, *rivals = (f"({name_of(self.candidates[i].labels)})" for i in by_mean)
         more = f" and {len(rivals) - _RIVALS_NAMED} more" * (len(rivals) > _RIVALS_NAMED)
         advantage = np.delete(standings.greatest_advantage(), standings.leader).max()
         reach = f"None is better by more than {advantage:.3g}, and more runs would narrow that."
         advice = scale.remark if scale.is_unbounded else reach
+        if any(map(self._is_cut_short, self.left)):
+            advice = "Some runs of those had not stopped: raise the horizon."
         return (
             f"{self._runs:,} runs could not tell the winner {winner} apart from "
             f"{', '.join(rivals[:_RIVALS_NAMED])}{more}. {advice}"
@@ -95,14 +100,18 @@ class Contest:
                 moments = self._finals[i].estimate.shown
                 sem = float(moments.sem) if np.isfinite(moments.sem) else None
                 row |= {"mean": sign * float(moments.mean), "sem": sem}
-            rows.append(row | {"best": i in self.left, "chosen": i == self._leader})
+            is_best = i in self.left and not self._is_cut_short(i)
+            rows.append(row | {"best": is_best, "chosen": i == self._leader})
         return rows
 
     @property
     def _leader(self) -> int:
         if len(self.left) == 1:
             return self.left[0]
-        return min(self.left, key=lambda i: self._finals[i].values.mean())
+        return min(self.left, key=lambda i: self._finals[i].rank)
+
+    def _is_cut_short(self, place: int) -> bool:
+        return place in self._finals and self._finals[place].scale.unstopped > 0
 
     def _runs_of(self, place: int) -> int:
         return len(self._finals[place].values) if place in self._finals else 0

@@ -127,5 +127,9 @@ def _against_bound(
     if delta is None:
         return value, column
     # What refutes such a bound is how many runs fail. By how much only breaks ties.
-    failing = (by_run > 1).mean(axis=1) - delta + 1e-3 * np.tanh(value - 1)
+    share = (by_run > 1).mean(axis=1)
+    failing = share - delta + 1e-3 * np.tanh(value - 1)
+    # No run comes near a bound of 0, as on "wrong", so there the share is all that can lead.
+    is_flat = (value == 0) & (limits == 0).all(axis=(1, 2))
+    value = np.where(is_flat, np.minimum(share / delta, 1), value)
     return np.where(value > 1, 1 + np.maximum(failing, 0), value), column

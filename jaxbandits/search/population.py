@@ -11,7 +11,7 @@ from jaxbandits.engine.dispatch import Dispatcher, Task
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.play.program import Program, code_for
 from jaxbandits.engine.play.stepping import Review
-from jaxbandits.engine.runs import Batch, Runs
+from jaxbandits.engine.runs import Batch, Outputs, Runs
 from jaxbandits.engine.sweep.cells import single_cell
 from jaxbandits.search.instances import Instances
 
@@ -68,14 +68,22 @@ class Population:
         )
 
     def play(
-        self, leaves: list[np.ndarray], count: int, runs: range, variable: str
+        self, leaves: list[np.ndarray], count: int, runs: range, variable: str, cut: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The variable by candidate, run and round, and whether each candidate gave a NaN."""
+        """The variable by candidate, run and round, and whether each candidate gave a NaN.
+
+        With `cut`, it is infinite in a run that the horizon cut short.
+        """
+
+        def read(outputs: Outputs) -> np.ndarray:
+            values = outputs[variable]
+            return np.where(outputs["stopped"] == 0, np.inf, values) if cut else values
+
         batches = self._batches(leaves, count, runs, self._workers)
         tasks = (Task(batch, place) for place, batch in enumerate(batches))
         record = np.union1d(self.rounds, [self.horizon])  # so that a NaN at the end is seen
         finished = {
-            task.place: (stretch.outputs[variable][:, : len(self.rounds)], stretch.broken)
+            task.place: (read(stretch.outputs)[:, : len(self.rounds)], stretch.broken)
             for task, stretch in self.dispatcher.play(tasks, record, stops_if_broken=False)
             if stretch.done == self.horizon
         }

@@ -12,6 +12,7 @@ from jaxbandits.search.instances import Instances
 from jaxbandits.search.objective import Objective, Scores, Threshold, joined, scores_of
 from jaxbandits.search.population import Constants, Population
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.ranges import CENSORED
 
 MOST_RUNS = MAX_INDEX + 1 - FIRST_PRIVATE_RUN
 BROKEN = "a run gave a NaN, or played outside the actions"
@@ -88,7 +89,13 @@ class Trials:
         rows, leaves, thresholds = self._screened(points, runs)
         if not len(rows):
             return scores
-        values, broken = self.population.play(leaves, len(rows), runs, self.objective.variable)
+        variable, population = self.objective.variable, self.population
+        # A run that has not stopped breaks no lower bound, and must not draw the search to itself.
+        is_final = population.program.code.stops and population.rounds[0] == population.horizon
+        cut = (
+            is_final and variable in CENSORED and bool(thresholds and thresholds[0].side == "lower")
+        )
+        values, broken = population.play(leaves, len(rows), runs, variable, cut)
         self.count(len(rows) * len(runs))
         for whole, part in zip(scores, scores_of(values, thresholds), strict=True):
             whole[rows[~broken]] = part[~broken]

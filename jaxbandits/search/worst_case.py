@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from jaxbandits.core import Environment, Policy
+from jaxbandits.core import Environment, Identifying, Policy
 from jaxbandits.core.checks import as_integer, probability
 from jaxbandits.engine.dispatch import progress_bar
 from jaxbandits.engine.mistakes import explaining_mistakes
@@ -31,6 +31,7 @@ from jaxbandits.search.trials import BROKEN, Trials
 from jaxbandits.theory.bound import Bound, Holds, Side, Values, check_side
 from jaxbandits.theory.case import as_record
 from jaxbandits.theory.conjectures import Delta, Within
+from jaxbandits.theory.ranges import CENSORED
 from jaxbandits.verdicts.samples import Significance
 from jaxbandits.verdicts.scales import Tails, Variable
 
@@ -115,6 +116,8 @@ def worst_case(
         condition.enforce()
     objective = Objective(bound, holds, delta, side, variable, preconditions)
     watched, recorded = _rounds_for(horizon, rounds, has_bound=bound is not None)
+    if isinstance(policy, Identifying) and variable in CENSORED and horizon in watched:
+        watched = watched[-1:]  # as the verdict will be
     trace = trace_for(variable)
     with options.context.entered(), explaining_mistakes():
         instances = Instances(family, space, horizon, seed, options)

@@ -92,11 +92,9 @@ def asymptotic_constant(
         >>> round(jb.asymptotic_constant([[1, 0], [0, 1], [0.99, 0.02]], [1, 0]), 5)
         8.0
     """
-    is_single = any(getattr(x, "dtype", None) == np.float32 for x in (arms, theta))
-    epsilon = float(np.finfo(np.float32).eps) if is_single else _EPSILON
-    arms, theta, noise_std = _checked(arms, theta, noise_std)
-    gaps, sizes = (arms @ theta).max() - arms @ theta, np.abs(arms) @ np.abs(theta)
-    is_best = gaps <= 2 * epsilon * (sizes + sizes[gaps.argmin()])  # as 0.1 + 0.2 ties with 0.3
+    epsilon = _epsilon_of(arms, theta)
+    arms, theta, noise_std = _checked("asymptotic_constant", arms, theta, noise_std)
+    gaps, is_best = _gaps(arms, theta, epsilon)
     is_free = is_best | (noise_std == 0)  # one play of an arm without noise tells all of it
     unknown = _outside(arms, arms[is_free], epsilon)
     costly = ~is_free & unknown.any(axis=1)
@@ -106,11 +104,59 @@ def asymptotic_constant(
     return _least_budget(unknown / (noise_std * np.sqrt(gaps)), np.sqrt(2) * unknown / gaps)
 
 
+def characteristic_time(
+    arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput = 1.0
+) -> float:
+    r"""$T^*$: finding the best arm with an error of $\delta$ takes $T^* \log(1 / \delta)$ samples.
+
+    $$T^* = \min_w \max_{a \ne a^*} \frac{2 \|a^* - a\|^2_{V(w)^{-1}}}{\Delta_a^2}, \qquad
+    V(w) = \sum_b w_b b b^\top / \sigma_b^2.$$
+
+    With Gaussian noise, a policy that errs with a chance of at most $\delta$ on every instance has
+    a mean stopping time of at least $T^* (1 - 2 \delta) \log((1 - \delta) / \delta)$. The result is
+    right to about seven digits. The arguments are those of `asymptotic_constant`.
+
+    Raises:
+        ValueError: If two different arms are both best, since no number of samples would do.
+
+    Examples:
+        >>> import jaxbandits as jb
+        >>> round(jb.characteristic_time([[1, 0], [0, 1]], [1, 0.5]), 4)  # 8 sigma^2 / gap^2
+        32.0
+    """
+    epsilon = _epsilon_of(arms, theta)
+    arms, theta, noise_std = _checked("characteristic_time", arms, theta, noise_std)
+    gaps, is_best = _gaps(arms, theta, epsilon)
+    if len(best := np.unique(arms[is_best], axis=0)) > 1:
+        raise ValueError(
+            f"there are two best arms, {best[0]} and {best[1]}, which no number of samples could "
+            "tell apart: characteristic_time needs a single one"
+        )
+    is_free = noise_std == 0  # one play of an arm without noise tells all of it
+    unknown = _outside(arms, arms[is_free], epsilon)
+    targets = np.sqrt(2) * (unknown[gaps.argmin()] - unknown[~is_best]) / gaps[~is_best, None]
+    if not targets.any():
+        return 0.0
+    costly = ~is_free & unknown.any(axis=1)
+    return _least_budget(unknown[costly] / noise_std[costly, None], targets)
+
+
+def _epsilon_of(*given: object) -> float:
+    is_single = any(getattr(x, "dtype", None) == np.float32 for x in given)
+    return float(np.finfo(np.float32).eps) if is_single else _EPSILON
+
+
+def _gaps(arms: np.ndarray, theta: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each arm's gap, and whether that is only rounding, as between 0.1 + 0.2 and 0.3."""
+    gaps, sizes = (arms @ theta).max() - arms @ theta, np.abs(arms) @ np.abs(theta)
+    return gaps, gaps <= 2 * epsilon * (sizes + sizes[gaps.argmin()])
+
+
 def _checked(
-    arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput
+    caller: str, arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if is_traced(arms, theta, noise_std):
-        raise TypeError("asymptotic_constant is solved in NumPy, so it cannot take traced numbers")
+        raise TypeError(f"{caller} is solved in NumPy, so it cannot take traced numbers")
     actions = as_action_set(arms)
     rows, kept = np.asarray(actions.vertices(), float), np.asarray(playable(actions))
     if kept.sum() > _MAX_ARMS:

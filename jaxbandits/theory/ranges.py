@@ -10,6 +10,7 @@ TOTAL_REWARD = "total reward"  # which `tune` sums
 # In a case's truth: that is a parent class's, and was not written for this class's own rounds.
 INHERITED = "truth_is_inherited"
 STOPS = "policy_stops"  # in a case's truth, if its policy is `Identifying`
+CENSORED = "samples", "wrong"  # which may yet rise in a run that the horizon cuts short
 REGRETS = "regret", STEADY
 # The farthest that a draw can lie from its mean, in standard deviations. A normal is made from 23
 # random bits, so it ends before 5.5.
@@ -25,6 +26,10 @@ def range_of(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.n
         return low[places], high[places]
     low, high = _ends(case, variable, np.asarray(t, float))
     return np.broadcast_to(low, len(t)), np.broadcast_to(high, len(t))
+
+
+def is_censored(case: Case, variable: str) -> bool:
+    return variable in CENSORED and bool(case.truth.get(STOPS))
 
 
 def transient_of(case: Case) -> float:

@@ -63,7 +63,8 @@ class Breaks(NamedTuple):
 class BreakTest(NamedTuple):
     """A bound that holds with probability 1 - `delta`, or with no `delta` on every run.
 
-    A run fails if it breaks the bound at any round.
+    A run fails if it breaks the bound at any round. `undecided` counts those that the horizon cut
+    short, and that may or may not fail once they stop.
     """
 
     rounds: np.ndarray
@@ -72,6 +73,7 @@ class BreakTest(NamedTuple):
     significance: Significance
     scale: Scale
     delta: float | None
+    undecided: int = 0
 
     @classmethod
     def of(
@@ -90,6 +92,15 @@ class BreakTest(NamedTuple):
             breaks = _breaks_of_statistics(statistics, values, limit, side, scale)
         return cls(rounds, breaks, side, significance, scale, delta)
 
+    def censored(self, values: np.ndarray, limit: np.ndarray, is_cut: np.ndarray) -> "BreakTest":
+        """The test of those `values`, of which the ones that are cut short may yet rise."""
+        sure = (
+            np.where(is_cut & (values < limit), limit, values) if self.side != "upper" else values
+        )
+        breaks = _breaks_of_runs(sure, limit, self.side, self.scale.rounding)
+        is_open = values < limit if self.side == "lower" else values <= limit + self.scale.rounding
+        return self._replace(breaks=breaks, undecided=int((is_cut & is_open).sum()))
+
     @property
     def runs(self) -> int:
         return self.breaks.runs
@@ -106,7 +117,8 @@ class BreakTest(NamedTuple):
 
     def merged(self, later: "BreakTest") -> "BreakTest":
         breaks = self.breaks.merged(later.breaks, self.side)
-        return later._replace(breaks=breaks, scale=self.scale.widened(later.scale))
+        scale, undecided = self.scale.widened(later.scale), self.undecided + later.undecided
+        return later._replace(breaks=breaks, scale=scale, undecided=undecided)
 
     def status(self, runs: int | None = None) -> Status:
         status = self._status_of_counts(runs or self.runs)
@@ -144,6 +156,8 @@ class BreakTest(NamedTuple):
             )
         elif verdict.status == "inconclusive" and not self.is_counted:
             evidence += " Only statistics of the curves were kept: settle() counts the runs anew."
+        if self.undecided:
+            evidence += f" {self.scale.remark}"
         run, column = breaks.first[:2] if breaks.first else (None, None)
         return dataclasses.replace(
             verdict,
@@ -169,7 +183,10 @@ class BreakTest(NamedTuple):
         return evidence_above(Moments.of_share(share, runs).negated(), SHARE.negated(), -allowed)
 
     def _status_of_counts(self, runs: int) -> Status:
-        fewest, most = self.breaks.fewest / self.runs, self.breaks.most / self.runs
+        fewest, most = (
+            self.breaks.fewest / self.runs,
+            (self.breaks.most + self.undecided) / self.runs,
+        )
         if self.delta is None:
             return "violated" if fewest else "inconclusive" if most else "consistent"
         allowed = self.delta * (1 + self.significance.margin)
@@ -186,6 +203,8 @@ class BreakTest(NamedTuple):
             run, at, value, limit = breaks.first
             who = "A run" if run is None else f"Run {run}"
             evidence = f"{who} has {value:,.6g} at {place(rounds[at])}, against {limit:,.6g}."
+        elif self.undecided:
+            evidence = "No run has broken it yet."
         elif breaks.most:
             evidence = "Some run may break its own bound before the horizon."
         else:
@@ -202,7 +221,7 @@ class BreakTest(NamedTuple):
     def _with_probability(self, delta: float) -> Verdict:
         breaks, (level, _, tests) = self.breaks, self.significance
         low = share_limits(breaks.fewest, breaks.runs, level / tests)[0]
-        high = share_limits(breaks.most, breaks.runs, level)[1]
+        high = share_limits(breaks.most + self.undecided, breaks.runs, level)[1]
         evidence = (
             f"{'At least ' * (not self.is_counted)}{breaks.fewest:,} of "
             f"{counted(breaks.runs, 'run')} fail, so the share that would is from {low:.3g} to "

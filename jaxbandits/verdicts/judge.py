@@ -9,8 +9,10 @@ import numpy as np
 from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
 from jaxbandits.theory.case import Case, is_family
 from jaxbandits.theory.conjectures import extreme_cases
-from jaxbandits.theory.ranges import transient_of
+from jaxbandits.theory.ranges import is_censored, transient_of
 from jaxbandits.verdicts.breaks import BreakTest
+from jaxbandits.verdicts.censoring import scale_of, unstopped
+from jaxbandits.verdicts.limits import MOST_RUNS
 from jaxbandits.verdicts.means import MeanTest
 from jaxbandits.verdicts.rare import Event, TiltedTest
 from jaxbandits.verdicts.samples import (
@@ -99,7 +101,11 @@ class BoundTest:
     def begun(self, rounds: np.ndarray | None) -> "BoundTest":
         """With the result's own runs, at every recorded round or at those among `rounds`."""
         case = self.source.case
-        if not self.bound.every_round:
+        # What a run that stops has shown so far is only a part of what it shows by the horizon.
+        is_final = is_censored(case, self.variable.name) and (
+            rounds is None or case.horizon in rounds
+        )
+        if is_final or not self.bound.every_round:
             rounds = np.intersect1d(case.horizon, case.horizon if rounds is None else rounds)
         try:
             self._check_preconditions(self.bound)
@@ -135,6 +141,8 @@ class BoundTest:
 
     @property
     def outlook(self) -> Outlook:
+        if self._is_cut_short and self.status(MOST_RUNS) == "inconclusive":
+            return "nothing"
         if isinstance(self.found, MeanTest):
             return self.found.outlook
         return (
@@ -184,10 +192,15 @@ class BoundTest:
         status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
             status = "inconclusive"
+        if self._is_cut_short and isinstance(self.found, MeanTest):
+            is_sure = (status, self.side) in (("violated", "upper"), ("consistent", "lower"))
+            status = status if is_sure else "inconclusive"
         return "vacuous" if status in ("consistent", "inconclusive") and self.is_vacuous else status
 
     def constant(self) -> tuple[float, float] | None:
         ends = None if isinstance(self.found, str) else self.found.constant()
+        if ends is not None and self._is_cut_short:
+            ends = ends[0], np.inf
         if ends is None or self.tilted is None or self.bound.side != "upper":
             return ends
         return max(ends[0], self.tilted.multiple_refuted), ends[1]
@@ -211,6 +224,10 @@ class BoundTest:
         }
         verdict = dataclasses.replace(verdict, evidence=evidence, **named)  # type: ignore[arg-type]
         return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
+
+    @property
+    def _is_cut_short(self) -> bool:
+        return not isinstance(self.found, str) and self.found.scale.unstopped > 0
 
     @property
     def _is_rare(self) -> bool:
@@ -265,10 +282,15 @@ class BoundTest:
         bound, asked = self.bound, self.variable
         variable = asked.tested_on(runs.case) if bound.holds == "expectation" else asked
         tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
-        scale = variable.scale(runs.case, self.rounds, *tested.extremes)
+        scale, is_cut = scale_of(runs, variable, tested), unstopped(runs, variable, self.rounds)
+        if is_cut is not None and variable.name == "samples" and asked.within is None:
+            # A low horizon must not decide it alone. While all runs stop, any higher gives the same.
+            scale = scale._replace(highest=np.maximum(scale.highest, 2 * limit.max()))
         if self._is_rare:  # tilted runs may refute it too, so they share the level
             significance = significance._replace(tests=2 * significance.tests)
         found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
+        if is_cut is not None and isinstance(found, BreakTest):
+            return found.censored(tested.values, limit, is_cut)
         return found if variable is asked else found._replace(shown=sample.moments)  # type: ignore[call-arg]
 
     def _limits_at_extremes(self) -> Iterator[tuple[Case, np.ndarray]]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbandits.verdicts.censoring import scale_of
 from jaxbandits.verdicts.limits import Moments, evidence_above, mean_limits, runs_needed
 from jaxbandits.verdicts.samples import Sampled
 from jaxbandits.verdicts.scales import Scale, Variable
@@ -24,8 +25,7 @@ class Estimate(NamedTuple):
     def of(cls, runs: Sampled, variable: Variable, round: int) -> "Estimate":
         stand_in = variable.tested_on(runs.case)
         shown, tested = (runs.sample(x.name, [round]) for x in (variable, stand_in))
-        scale = stand_in.scale(runs.case, tested.rounds, *tested.extremes)
-        return cls(shown.moments, tested.moments, scale)
+        return cls(shown.moments, tested.moments, scale_of(runs, stand_in, tested))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Estimate"]) -> "Estimate":
@@ -50,12 +50,17 @@ class Finals(NamedTuple):
     def of(cls, runs: Sampled, variable: Variable) -> "Finals":
         stand_in = variable.tested_on(runs.case)
         shown, tested = (runs.sample(x.name, [runs.case.horizon]) for x in (variable, stand_in))
-        scale = stand_in.scale(runs.case, tested.rounds, *tested.extremes)
+        scale = scale_of(runs, stand_in, tested)
         return cls(shown.values[:, 0].astype(float), tested.values[:, 0].astype(float), scale)
 
     @property
     def estimate(self) -> Estimate:
         return Estimate(Moments.of(self.values), Moments.of(self.tested), self.scale)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """The least leads. A mean that the horizon has kept low counts for nothing."""
+        return self.scale.unstopped, float(self.values.mean())
 
     def rows(self, chosen: slice) -> "Finals":
         return Finals(self.values[chosen], self.tested[chosen], self.scale)
@@ -100,7 +105,7 @@ class Standings:
 
     def __init__(self, rivals: Sequence[Finals], level: float) -> None:
         """Each comparison wrongly puts a rival behind with a chance of at most `level`."""
-        self.leader = int(np.argmin([x.values.mean() for x in rivals]))
+        self.leader = min(range(len(rivals)), key=lambda i: rivals[i].rank)
         leads = [x.minus(rivals[self.leader]).estimate for x in rivals]
         _, self._lead, self._scale = Estimate.side_by_side(leads)
         self._level = level

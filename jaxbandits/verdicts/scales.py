@@ -32,6 +32,7 @@ class Scale(NamedTuple):
         step: The most that one round adds to a regret. Far less than that is of no account.
         offset: How far the mean that is asked about may lie from that of the values tested.
         is_light: Whether the user vouches that no rare run matters.
+        unstopped: How many runs the horizon cut short, if their values might yet have risen.
     """
 
     lowest: Values = -np.inf
@@ -40,17 +41,19 @@ class Scale(NamedTuple):
     step: Values = np.inf
     offset: Values = 0.0
     is_light: bool = False
+    unstopped: int = 0
 
     @classmethod
     def side_by_side(cls, parts: Iterable["Scale"]) -> "Scale":
         """Each part is of one round."""
-        lowest, highest, rounding, step, offset, is_light = map(np.hstack, zip(*parts, strict=True))
-        return cls(lowest, highest, rounding, step, offset, bool(is_light.all()))
+        columns = map(np.hstack, zip(*parts, strict=True))
+        lowest, highest, rounding, step, offset, is_light, cut = columns
+        return cls(lowest, highest, rounding, step, offset, bool(is_light.all()), int(cut.sum()))
 
     def mapped(self, change: Callable[[np.ndarray], Values]) -> "Scale":
         """With that done to each of its numbers, as arrays of one length."""
         lowest, highest, rounding, step, offset = map(change, np.broadcast_arrays(*self[:5]))
-        return Scale(lowest, highest, rounding, step, offset, self.is_light)
+        return Scale(lowest, highest, rounding, step, offset, self.is_light, self.unstopped)
 
     @property
     def negligible(self) -> Values:
@@ -63,7 +66,8 @@ class Scale(NamedTuple):
         """That of the difference between two variables."""
         ends = self.lowest - other.highest, self.highest - other.lowest
         rounding, offset = self.rounding + other.rounding, self.offset + other.offset
-        return Scale(*ends, rounding, self.step, offset, self.is_light)
+        is_light, unstopped = self.is_light and other.is_light, self.unstopped + other.unstopped
+        return Scale(*ends, rounding, self.step, offset, is_light, unstopped)
 
     def widened(self, other: "Scale") -> "Scale":
         """One that serves the runs of both."""
@@ -72,6 +76,8 @@ class Scale(NamedTuple):
             highest=np.maximum(self.highest, other.highest),
             rounding=np.maximum(self.rounding, other.rounding),
             offset=np.maximum(self.offset, other.offset),
+            is_light=self.is_light and other.is_light,
+            unstopped=self.unstopped + other.unstopped,
         )
 
     @property
@@ -87,6 +93,9 @@ class Scale(NamedTuple):
     @property
     def remark(self) -> str:
         """For limits that rest on the user's word, or that need it."""
+        if self.unstopped:
+            runs = f"{self.unstopped:,} run{'s' * (self.unstopped > 1)}"
+            return f"The horizon cut {runs} short, so the values may yet rise: raise the horizon."
         if self.is_light:
             return "By Student's test, since tails='light' vouches that no rare run matters."
         advice = "An end of the range is unknown: give within=(low, high), or tails='light'."

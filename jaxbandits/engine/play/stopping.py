@@ -1,4 +1,4 @@
-"""The run of an `Identifying` policy: when it stops, how it then stands still, and its variables."""
+"""The run of an `Identifying` policy: when it stops, how it stands still, and its variables."""
 
 from collections.abc import Callable
 from typing import NamedTuple

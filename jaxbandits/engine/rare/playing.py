@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxbandits.core import Environment, Policy
+from jaxbandits.core import Environment, Identifying, Policy
 from jaxbandits.core.checks import is_number
 from jaxbandits.engine.batching import Segment, signature_of
 from jaxbandits.engine.collect import check_probes, completed, constants_of
@@ -40,6 +40,7 @@ from jaxbandits.environments.tilted import (
     why_untiltable,
 )
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.ranges import is_censored
 from jaxbandits.verdicts.rare import POLICY, Event
 
 _MOST_RECORDED = 2**19  # values of one output, in a batch
@@ -53,6 +54,7 @@ class Played(NamedTuple):
         log_weights: Those that the proposal gives.
         log_ratios: Of each run's own tilt to the true law.
         values: The variable at the event's last round.
+        samples: The rounds played.
     """
 
     numbers: np.ndarray
@@ -61,6 +63,7 @@ class Played(NamedTuple):
     log_weights: np.ndarray
     log_ratios: np.ndarray
     values: np.ndarray
+    samples: np.ndarray
 
 
 class TiltedRuns:
@@ -176,8 +179,16 @@ class TiltedRuns:
             np.zeros(len(values)) if self.why_plain else outputs[name][:, -1].astype(float)
             for name in (LOG_WEIGHT, LOG_RATIO)
         )
-        scores, happens = self.event.judged(case, values)
-        return Played(batch.numbers, scores, happens, log_weights, log_ratios, values[:, -1].copy())
+        judged = values
+        if self.event.side != "upper" and _is_final(self.event, case):  # the rest may yet rise
+            limit = self.event.limit_on(case)
+            judged = np.where(outputs["stopped"] == 0, np.maximum(values, limit), values)
+        scores, happens = self.event.judged(case, judged)
+        stops, last = self.program.code.stops, values[:, -1].copy()
+        samples = (
+            outputs["samples"][:, -1].astype(int) if stops else np.full(len(last), self.horizon)
+        )
+        return Played(batch.numbers, scores, happens, log_weights, log_ratios, last, samples)
 
     def _failure(self, task: Task, stretch: Stretch, mixture: Mixture, tilts: Tilt) -> Exception:
         row, cell = int(stretch.broken.argmax()), self._cell
@@ -196,7 +207,7 @@ def tilted(
 ) -> tuple[Cell, Options]:
     """The cell under one tilt, and options whose probes still see the environment as it was."""
     assert isinstance(cell.env, StochasticLinear)
-    env = Tilted(cell.env, mixture, tilt, shows_noise)
+    env = Tilted(cell.env, mixture, tilt, shows_noise, isinstance(cell.policy, Identifying))
     parameters, static = partitioned(env, cell.policy)
     probes = tuple(
         (name, Probe(functools.partial(_on_untilted, x), x.keep)) for name, x in options.probes
@@ -238,8 +249,17 @@ def _draws(env: Environment, policy: Policy, horizon: int) -> bool:
     return depends_on_input(reached, np.uint32(0))
 
 
+def _is_final(event: Event, case: Case) -> bool:
+    """Whether it is about what a run shows once it has stopped, which only the horizon sees."""
+    return is_censored(case, event.variable) and event.rounds[-1] == case.horizon
+
+
 def _at_fewest_rounds(event: Event, cell: Cell, case: Case, options: Options) -> Event:
     """What never falls breaks a bound that never rises by the last round, if it ever does."""
+    if _is_final(event, case):
+        return event._replace(
+            rounds=event.rounds[-1:], limit_on=lambda x: event.limit_on(x)[:, -1:]
+        )
     probe = dict(options.probes).get(event.variable)
     never_falls = probe.keep == "max" if probe else event.variable in _NEVER_FALL
     if not never_falls or event.side != "upper" or cell.family:

@@ -31,6 +31,7 @@ _COARSE_ROUNDS, _FINE_ROUNDS = 24, 20  # at which a fitted component may end
 _MOST_NUMBERS = 2**23  # in the statistics of the runs to which components are fitted
 _FLOORS = {"float64": 1e-9, "float32": 1e-4}  # of a precision, as a share of its diagonal
 _THRESHOLDS = 48  # evenly spaced, and as many again evenly in the logarithm of their chance
+_PAST_STOPPING = 4  # times the longest plain run, since a rare one may take longer to stop
 _SCOUTS_A_PLACE = 256  # about how many have any one length and a shift of the right size
 
 
@@ -45,6 +46,7 @@ class TiltSearch:
 
     def __init__(self, runs: TiltedRuns, budget: int, first_run: int = 0) -> None:
         self._runs, self._next_run, self._end = runs, first_run, first_run + budget
+        self._span = runs.horizon  # the rounds in which a tilt can act
         self._rng = np.random.default_rng([runs.seed, first_run])
         self._stage = min(int(budget * _STAGE), _BLOCK)
         self._scouts, self._floor = int(budget * _SCOUTS), _FLOORS[runs.dtype]
@@ -55,7 +57,8 @@ class TiltSearch:
         tilts, plain = self._play(proposal, self._stage)
         last = plain
         if not runs.why_plain and plain.happens.mean() < _COMMON:
-            rounds = _geometric(runs.horizon, _BLIND_ROUNDS)
+            self._span = min(_PAST_STOPPING * int(plain.samples.max()), runs.horizon)
+            rounds = _geometric(self._span, _BLIND_ROUNDS)
             few = np.arange(min(self._stage, self._most_fitted(rounds) // 4))
             usual = runs.statistics(rows_of(tilts, few), plain.numbers[few], rounds)[0].mean(axis=1)
             proposal, last = self._adapted(rounds, floored(usual, self._floor))
@@ -63,7 +66,7 @@ class TiltSearch:
         thresholds = _thresholds(plain, last, runs.event.target)
         found = self._estimated(proposal, thresholds, self._end - self._next_run - scouts)
         if scouts and not found.refusal:
-            each_round = floored(usual[-1], self._floor) / runs.horizon
+            each_round = floored(usual[-1], self._floor) / plain.samples.mean()
             found = dataclasses.replace(found, unseen=self._unseen(proposal, found, each_round))
         other_luck = runs.other_luck() if scouts else ()
         return dataclasses.replace(found, next_run=self._next_run, other_luck=other_luck)
@@ -138,7 +141,7 @@ class TiltSearch:
 
     def _rounds_near(self, components: list[Component]) -> np.ndarray:
         """A coarse grid, the rounds at which those components end, and some near them."""
-        horizon = self._runs.horizon
+        horizon = self._span
         rounds = _geometric(horizon, _COARSE_ROUNDS)
         if not components:
             return rounds
@@ -151,7 +154,7 @@ class TiltSearch:
     def _estimated(self, proposal: Proposal, thresholds: np.ndarray, count: int) -> RareRuns:
         runs, sums, typical, best = self._runs, list[Sums](), None, -np.inf
         for size in self._blocks(count):
-            tilts, (numbers, scores, happens, logs, _, values) = self._play(proposal, size)
+            tilts, (numbers, scores, happens, logs, _, values, _) = self._play(proposal, size)
             reached = np.searchsorted(thresholds, scores)
             new = [Sums.of(logs, happens.astype(int), 1), Sums.of(logs, reached, len(thresholds))]
             sums = [*map(Sums.merged, sums, new)] or new
@@ -170,7 +173,7 @@ class TiltSearch:
         One that makes it happen shows a way whose chance is about one over its own ratio. That
         counts if the proposal gives the run such a weight that the estimate would have moved.
         """
-        horizon, total = self._runs.horizon, 0.0
+        horizon, total = self._span, 0.0
         draw = functools.partial(self._bursts, proposal, each_round, found.chance)
         for size in self._blocks(self._scouts):
             tilts, played = self._play(proposal, size, draw)
@@ -183,7 +186,7 @@ class TiltSearch:
     def _bursts(
         self, proposal: Proposal, each_round: np.ndarray, chance: float, count: int
     ) -> Tilt:
-        rng, horizon = self._rng, self._runs.horizon
+        rng, horizon = self._rng, self._span
         length = np.minimum((horizon + 1.0) ** rng.random(count), horizon).astype(int)
         is_last = rng.random(count) < 0.25
         start = np.where(is_last, horizon - length, rng.integers(horizon - length + 1))
