@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbandits.claims import adversarial, baselines, dynamical, stochastic
+from jaxbandits.claims import adversarial, baselines, dynamical, identification, stochastic
 from jaxbandits.claims.claim import LEVEL, Claim, Evidence, Finding, Trial
 from jaxbandits.results.plots.style import COLOURS
 from jaxbandits.results.report import write_page
@@ -23,7 +23,7 @@ _COLUMNS = 3
 # In the order of their sources.
 CLAIMS = {
     claim.name: claim
-    for module in (adversarial, stochastic, dynamical, baselines)
+    for module in (adversarial, stochastic, dynamical, baselines, identification)
     for claim in vars(module).values()
     if isinstance(claim, Claim)
 }

@@ -102,8 +102,10 @@ class LinGapE(Identifying):
     def select(
         self, state: LinGapEState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, LinGapEState]:
-        arms = actions.vertices()
-        narrowing = jnp.square(arms @ state.direction) / (1 + state.ridge.widths(arms) ** 2)
+        arms, squared_widths = actions.vertices(), state.ridge.arm_squared_widths
+        if squared_widths is None:  # which only a `FiniteSet` has tracked
+            squared_widths = state.ridge.widths(arms) ** 2
+        narrowing = jnp.square(arms @ state.direction) / (1 + squared_widths)
         return actions.vertex(
             jnp.where(t <= len(arms), t - 1, best_by_rank(narrowing, None))
         ), state
@@ -113,10 +115,10 @@ class LinGapE(Identifying):
     ) -> LinGapEState:
         state = state._replace(ridge=state.ridge.observe(actions, action, feedback.reward))
         arms, ridge = jnp.asarray(actions.vertices()), state.ridge
-        leader = _leader(state, arms)
+        leader, means = _leader(state, arms), ridge.means(arms)
         differences = arms - pick(arms, leader)[None]
         widths = jnp.sqrt((differences @ ridge.inverse * differences).sum(axis=1))
-        doubts = differences @ ridge.estimate + _radius(state) * widths
+        doubts = means - means.max() + _radius(state) * widths
         doubts = jnp.where(state.is_first & (jnp.arange(len(arms)) != leader), doubts, -jnp.inf)
         difference = pick(arms, best_by_rank(doubts, None)) - pick(arms, leader)
         return state._replace(doubt=doubts.max(), direction=difference @ ridge.inverse)

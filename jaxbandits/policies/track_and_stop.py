@@ -40,10 +40,10 @@ class TrackAndStop(Identifying):
     r"""The lazy track-and-stop of Jedra and Proutiere (NeurIPS 2020).
 
     It works in the coordinates of $d$ arms that span the rest, and fits by least squares, with no
-    ridge. After $n$ plays, if the least eigenvalue of $V$ is below $\sqrt{n / d}$, it plays the next
-    of those arms in turn. Otherwise it plays the arm that is furthest behind the design that is
-    optimal for its estimate, which it works out anew at $n = d, 2d, 4d, \ldots$. With $b$ the arm of
-    the best estimate and $u = 0.1$, it stops and answers $b$ once, for every other arm $a$,
+    ridge. After $n$ plays, if the least eigenvalue of $V$ is below $\sqrt{n / d}$, it plays the
+    next of those arms in turn. Otherwise it plays the arm that is furthest behind the design that
+    is optimal for its estimate, which it works out anew at $n = d, 2d, 4d, \ldots$. With $b$ the
+    arm of the best estimate and $u = 0.1$, it stops and answers $b$ once, for every other arm $a$,
 
     $$\frac{\langle \hat\theta, b - a \rangle^2}{2 \sigma^2 \|b - a\|^2_{V^{-1}}} >
     (1 + u) \log \frac{\sqrt{\det(I + V / u)}}{\delta}.$$

@@ -284,7 +284,7 @@ class BoundTest:
         tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
         scale, is_cut = scale_of(runs, variable, tested), unstopped(runs, variable, self.rounds)
         if is_cut is not None and variable.name == "samples" and asked.within is None:
-            # A low horizon must not decide it alone. While all runs stop, any higher gives the same.
+            # A low horizon must not decide it alone. If all runs stop, any higher gives the same.
             scale = scale._replace(highest=np.maximum(scale.highest, 2 * limit.max()))
         if self._is_rare:  # tilted runs may refute it too, so they share the level
             significance = significance._replace(tests=2 * significance.tests)

@@ -1,0 +1,49 @@
+"""Best-arm identification: the chance of a wrong answer, and the samples that any policy needs."""
+
+import numpy as np
+from jax.scipy.special import ndtri
+
+import jaxbandits as jb
+from jaxbandits import Result
+from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, settled
+from jaxbandits.core.annotations import Matrix, Number, Round
+
+_DELTA, _CAP = 0.05, 20_000
+
+
+class _Peeking(jb.TrackAndStop):
+    """It makes, after every round, the z-test that is valid for one round chosen beforehand."""
+
+    def threshold(self, gram: Matrix, t: Round) -> Number:
+        return ndtri(self.delta) ** 2 / 2
+
+
+def _stopped_runs(trial: Trial) -> list[Result]:
+    """On Soare's instance with a wider angle. The last is the control's."""
+    env = jb.StochasticLinear([[1, 0], [0, 1], [np.cos(0.4), np.sin(0.4)]], [2, 0])
+    kinds = jb.TrackAndStop, jb.RAGE, jb.LinGapE, _Peeking
+    return [trial.simulate(env, kind(_DELTA), _CAP, 512, record=1) for kind in kinds]
+
+
+def _evidence(trial: Trial, variable: str) -> Evidence:
+    *proven, control = trial.shared(_stopped_runs)
+    tests = {result.cases[0].name: by_theorem(result, variable) for result in proven}
+    bound = tests["TrackAndStop"].bound
+    assert bound is not None
+    return Evidence(
+        tests, {"a z-test after every round": settled(control, bound, None, variable=variable)}
+    )
+
+
+@claim("error-bound", "Fiez et al. (2019); Xu et al. (2018); Jedra and Proutiere (2020)")
+def error_bound(trial: Trial) -> Evidence:
+    """RAGE, LinGapE and track-and-stop each stop with a wrong answer with a chance of at most
+    delta."""
+    return _evidence(trial, "wrong")
+
+
+@claim("sample-lower-bound", "Jedra and Proutiere (2020)")
+def sample_lower_bound(trial: Trial) -> Evidence:
+    """A policy that errs with a chance of at most delta on every instance takes, on average, at
+    least T* (1 - 2 delta) log((1 - delta) / delta) samples."""
+    return _evidence(trial, "samples")
