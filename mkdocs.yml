@@ -11,6 +11,7 @@ nav:
   - Settings:
       - Adversarial: adversarial.md
       - Stochastic: stochastic.md
+      - Best-arm identification: identification.md
       - Dynamical: dynamical.md
       - Fitting a system to logs: fitting.md
       - Policies: policies.md

@@ -92,4 +92,5 @@ if __name__ == "__main__":
     rates()
     drifting()
     runpy.run_path(str(HERE / "baselines.py"), run_name="__main__")
+    runpy.run_path(str(HERE / "identification.py"), run_name="__main__")
     tournament()

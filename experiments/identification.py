@@ -1,4 +1,4 @@
-"""Stopping times on Soare's instance: the figure and the tables of docs/identification.md."""
+"""Stopping times on Soare's instance: the figure and the table of docs/identification.md."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ import jaxbandits as jb
 from jaxbandits.studies.timing import table
 
 PAGE = Path(__file__).parent.parent / "docs" / "identification.md"
-DIMS, DELTAS, RUNS = (2, 5), [0.05, 1e-3, 1e-6, 1e-12, 1e-24], 1024
+DIMS, DELTAS, RUNS = (2, 5), [0.05, 1e-6, 1e-12, 1e-18, 1e-24], 1024
 COLOURS = {"RAGE": "#0072B2", "LinGapE": "#D55E00", "TrackAndStop": "#009E73"}
 
 
@@ -33,24 +33,6 @@ class AnySpan(jb.TrackAndStop):
         return state._replace(span=span)
 
 
-class Unplayed(AnySpan):
-    """V also starts at the spanning arms, as if each had been played and had paid 0."""
-
-    def init(self, problem, key):
-        state = super().init(problem, key)
-        rows = state.span.features[state.span.members]
-        return state._replace(gram=state.gram.plus(rows.T @ rows), forced=state.span.rank)
-
-
-class Averaged(Unplayed):
-    """It also tracks the sum of all its designs so far, in place of t times the latest."""
-
-    def select(self, state, actions, t, noise):
-        action, after = super().select(state, actions, t, noise)
-        owed = t * (after.design - state.design) + (after.forced - state.forced) * after.design
-        return action, after._replace(plays=after.plays + owed)
-
-
 def stopping_times(dim, policy):
     env = jb.StochasticLinear(*soare(dim))
     result = jb.simulate(env, policy, horizon=10**7, runs=RUNS, record=1)
@@ -62,9 +44,9 @@ def lower_bound(dim, delta):
     return jb.characteristic_time(*soare(dim)) * (1 - 2 * delta) * np.log((1 - delta) / delta)
 
 
-def rewrite(name, rows):
+def rewrite(rows):
     text = table(["mean samples", *(f"dim {dim}" for dim in DIMS)], rows)
-    marked = re.compile(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)")
+    marked = re.compile(r"(?s)(?<=<!-- stopping times -->\n).*?(?=<!-- end -->)")
     PAGE.write_text(marked.sub(f"{text}\n", PAGE.read_text(encoding="utf-8"), 1), encoding="utf-8")
 
 
@@ -72,9 +54,10 @@ def cell(summary):
     return f"{summary['mean'].iloc[0]:,.0f} ± {summary['sem'].iloc[0]:.0f}"
 
 
-def against_delta():
+def main():
     figure, axes = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
-    rows = {name: [f"`{name}`"] for name in COLOURS} | {"bound": ["the lower bound"]}
+    rows = {name: [f"`{name}`"] for name in COLOURS}
+    rows |= {"any": ["the same, with random spanning arms"], "bound": ["the lower bound"]}
     digits = -np.log10(DELTAS)
     for dim, ax in zip(DIMS, axes, strict=True):
         for name, colour in COLOURS.items():
@@ -82,25 +65,15 @@ def against_delta():
             ax.errorbar(digits, summary["mean"], 2 * summary["sem"], fmt="o-", c=colour, label=name)
             rows[name].append(cell(summary))
         ax.plot(digits, lower_bound(dim, np.array(DELTAS)), "k--", label="lower bound")
+        rows["any"].append(cell(stopping_times(dim, AnySpan(DELTAS[0]))))
         rows["bound"].append(f"{lower_bound(dim, DELTAS[0]):.0f}")
         ax.set(title=f"Soare's instance, dim {dim}", xlabel="delta")
         ax.set_xticks(digits, ["0.05", *(f"$10^{{-{x:.0f}}}$" for x in digits[1:])])
     axes[0].set(ylabel="mean samples", ylim=(0, None))
     axes[0].legend(frameon=False)
     figure.savefig(PAGE.with_suffix(".png"), dpi=100)
-    rewrite("stopping times", [*rows.values()])
-
-
-def authors_choices():
-    steps = {
-        "with spanning arms drawn at random": AnySpan,
-        "and V started at them, unplayed": Unplayed,
-        "and the designs averaged": Averaged,
-    }
-    rows = [[x, *(cell(stopping_times(d, steps[x](DELTAS[0]))) for d in DIMS)] for x in steps]
-    rewrite("choices", rows)
+    rewrite([*rows.values()])
 
 
 if __name__ == "__main__":
-    against_delta()
-    authors_choices()
+    main()

@@ -8,7 +8,7 @@ from jaxbandits import Result
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, settled
 from jaxbandits.core.annotations import Matrix, Number, Round
 
-_DELTA, _CAP = 0.05, 20_000
+_DELTA, _CAP = 0.05, 50_000
 
 
 class _Peeking(jb.TrackAndStop):
@@ -19,8 +19,8 @@ class _Peeking(jb.TrackAndStop):
 
 
 def _stopped_runs(trial: Trial) -> list[Result]:
-    """On Soare's instance with a wider angle. The last is the control's."""
-    env = jb.StochasticLinear([[1, 0], [0, 1], [np.cos(0.4), np.sin(0.4)]], [2, 0])
+    """On Soare's instance with a wider angle and half the theta. The last is the control's."""
+    env = jb.StochasticLinear([[1, 0], [0, 1], [np.cos(0.4), np.sin(0.4)]], [1, 0])
     kinds = jb.TrackAndStop, jb.RAGE, jb.LinGapE, _Peeking
     return [trial.simulate(env, kind(_DELTA), _CAP, 512, record=1) for kind in kinds]
 

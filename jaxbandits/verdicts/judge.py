@@ -141,8 +141,10 @@ class BoundTest:
 
     @property
     def outlook(self) -> Outlook:
-        if self._is_cut_short and self.status(MOST_RUNS) == "inconclusive":
-            return "nothing"
+        if self._unstopped and self.status(MOST_RUNS) == "inconclusive":
+            # A rare run may still break it, if any run stops, or among tilted ones.
+            may_show = self._unstopped < self.runs or (self._is_rare and not self.tilted)
+            return "refute" if may_show and isinstance(self.found, BreakTest) else "nothing"
         if isinstance(self.found, MeanTest):
             return self.found.outlook
         return (
@@ -192,14 +194,14 @@ class BoundTest:
         status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
             status = "inconclusive"
-        if self._is_cut_short and isinstance(self.found, MeanTest):
+        if self._unstopped and isinstance(self.found, MeanTest):
             is_sure = (status, self.side) in (("violated", "upper"), ("consistent", "lower"))
             status = status if is_sure else "inconclusive"
         return "vacuous" if status in ("consistent", "inconclusive") and self.is_vacuous else status
 
     def constant(self) -> tuple[float, float] | None:
         ends = None if isinstance(self.found, str) else self.found.constant()
-        if ends is not None and self._is_cut_short:
+        if ends is not None and self._unstopped:
             ends = ends[0], np.inf
         if ends is None or self.tilted is None or self.bound.side != "upper":
             return ends
@@ -226,8 +228,8 @@ class BoundTest:
         return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
 
     @property
-    def _is_cut_short(self) -> bool:
-        return not isinstance(self.found, str) and self.found.scale.unstopped > 0
+    def _unstopped(self) -> int:
+        return 0 if isinstance(self.found, str) else self.found.scale.unstopped
 
     @property
     def _is_rare(self) -> bool:
