@@ -53,7 +53,7 @@ def seldom(condition: Array, change: Callable[[Tree], Tree], tree: Tree) -> Tree
 
     Under `vmap` a `cond` would make the change in every round. A loop waits until a run needs it.
     """
-    return jax.lax.while_loop(lambda x: x[0], lambda x: (False, change(x[1])), (condition, tree))[1]
+    return jax.lax.while_loop(lambda x: x[0], lambda x: (~x[0], change(x[1])), (condition, tree))[1]
 
 
 def pick(table: Rows, index: Array) -> Array:

@@ -56,7 +56,7 @@ class Environment(Checked):
         """The true reward parameter of round t, against which diagnostics judge an estimate."""
         raise TypeError(f"env: {type(self).__name__} has no true `parameter` to compare with")
 
-    def gap(self, state: State, action: Action, t: Round) -> Array:
+    def simple_regret(self, state: State, action: Action, t: Round) -> Array:
         """By how much an `Identifying` policy's answer falls short of the best: exactly 0 if not.
 
         By default it is linear in `parameter`, and actions that tie but for rounding are all best.

@@ -67,7 +67,7 @@ def check_conformance(
             )
         played = first["action"].values
         if isinstance(policy, Identifying):
-            played = played[(first["samples"] == first["round"]).values]
+            played = played[first["samples"].values == first["round"].values[None]]
         _check_actions(env, played, horizon)
 
 

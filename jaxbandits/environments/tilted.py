@@ -214,8 +214,8 @@ class Tilted(Environment):
     def parameter(self, state: TiltedState, t: Round) -> Array:
         return self.env.parameter(state.untilted, t)
 
-    def gap(self, state: TiltedState, action: Action, t: Round) -> Array:
-        return self.env.gap(state.untilted, action, t)
+    def simple_regret(self, state: TiltedState, action: Action, t: Round) -> Array:
+        return self.env.simple_regret(state.untilted, action, t)
 
     def offer(self, state: TiltedState, t: Round) -> ActionSet:
         return self.env.offer(state.untilted, t)

@@ -21,10 +21,10 @@ class Clock(NamedTuple):
 
     @classmethod
     def at_start(cls, env: Environment, policy: Identifying) -> "Clock":
-        if not overrides(env, Environment, "gap", "parameter"):
+        if not overrides(env, Environment, "simple_regret", "parameter"):
             raise ValueError(
                 f"policy {type(policy).__name__} looks for the best action, but env "
-                f"{type(env).__name__} has none: it defines neither `parameter` nor `gap`"
+                f"{type(env).__name__} has none: it defines neither `parameter` nor `simple_regret`"
             )
         return cls(jnp.zeros((), int), jnp.zeros((), bool))
 
@@ -58,7 +58,7 @@ def variables(
     assert_shape(
         jnp.asarray(answer.vector), (actions.dim,), f"{requirement} of {actions.dim} numbers"
     )
-    gap = jnp.asarray(env.gap(env_state, answer, clock.samples), float)
+    gap = jnp.asarray(env.simple_regret(env_state, answer, clock.samples), float)
     if not is_built_in(policy):
         gap = jnp.where(is_playable(actions, answer), gap, jnp.nan)
     return {

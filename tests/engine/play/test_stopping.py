@@ -10,6 +10,7 @@ from noise import env_noise
 
 import jaxbandits as jb
 from jaxbandits.engine import dispatch, roster, runs
+from jaxbandits.engine.backends import Hardware
 from jaxbandits.engine.roster import stage_around
 
 MEANS = np.array([0.25, 0.0])
@@ -115,6 +116,12 @@ def test_xla_goes_on_with_a_narrower_program(expected, calls, monkeypatch, unopt
     assert min(playing for _, playing in calls) < 150 / 8
 
 
+@pytest.mark.skipif(not Hardware.here("cuda").gpus, reason="needs NVIDIA's driver")
+def test_the_nvidia_kernel_retires_runs_too(expected, calls):
+    assert_as_by_hand(jb.simulate(ENV, Wald(), backend="cuda", **OPTIONS).data, expected)
+    assert min(playing for _, playing in calls) <= 32
+
+
 @pytest.mark.wide
 @pytest.mark.parametrize("way", ["checkpoint", "executor", "statistics", "sweep", "float32"])
 def test_every_way_to_play_gives_the_same_runs(way, expected, tmp_path, monkeypatch):
@@ -150,7 +157,7 @@ def test_probes_diagnostics_and_rollout_stand_still_too(expected, x64, unoptimis
 
 def test_arms_that_tie_but_for_rounding_are_both_right(x64):
     env = jb.StochasticLinear([[1, 1, 0], [0, 0, 1], [0, 1, 0]], [0.1, 0.2, 0.3])
-    gaps = [env.gap(None, env.actions.action(row), 1) for row in range(3)]
+    gaps = [env.simple_regret(None, env.actions.action(row), 1) for row in range(3)]
     assert gaps == [0, 0, pytest.approx(0.1)]
 
 
