@@ -1,6 +1,5 @@
 """Best-arm identification: the chance of a wrong answer, and the samples that any policy needs."""
 
-import numpy as np
 from jax.scipy.special import ndtri
 
 import jaxbandits as jb
@@ -8,7 +7,7 @@ from jaxbandits import Result
 from jaxbandits.claims.claim import Evidence, Trial, by_theorem, claim, settled
 from jaxbandits.core.annotations import Matrix, Number, Round
 
-_DELTA, _CAP = 0.05, 50_000
+_DELTA, _CAP = 0.05, 200_000
 
 
 class _Peeking(jb.TrackAndStop):
@@ -19,10 +18,10 @@ class _Peeking(jb.TrackAndStop):
 
 
 def _stopped_runs(trial: Trial) -> list[Result]:
-    """On Soare's instance with a wider angle and half the theta. The last is the control's."""
-    env = jb.StochasticLinear([[1, 0], [0, 1], [np.cos(0.4), np.sin(0.4)]], [1, 0])
+    """The gap is small, so a rule has many rounds in which to err. The last is the control's."""
+    env = jb.StochasticLinear([[1, 0], [0, 1], [0.6, 0.6]], [1, 0.75])
     kinds = jb.TrackAndStop, jb.RAGE, jb.LinGapE, _Peeking
-    return [trial.simulate(env, kind(_DELTA), _CAP, 512, record=1) for kind in kinds]
+    return [trial.simulate(env, kind(_DELTA), _CAP, 256, record=1) for kind in kinds]
 
 
 def _evidence(trial: Trial, variable: str) -> Evidence:
