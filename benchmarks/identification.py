@@ -73,7 +73,7 @@ def lingape(env, horizon=HORIZON, runs=RUNS, **options):
 
 def two_arms(share, key):
     """That share of the runs has a tenth of the gap, and takes over a hundred times as long."""
-    gap = jnp.where(jax.random.uniform(key) < share, 0.03, 0.3)
+    gap = jnp.where(jax.random.uniform(key) < share, 0.01, 0.1)
     return jb.StochasticLinear(np.eye(2), jnp.array([gap, 0]))
 
 

@@ -11,7 +11,7 @@ from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from jaxbandits.engine import overflow
-from jaxbandits.engine.backends.base import Compiled
+from jaxbandits.engine.backends.base import Buffer, Compiled
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.play.driver import SLOTS
 from jaxbandits.engine.play.program import Program
@@ -199,13 +199,18 @@ class Runs:
         roster.retire(kept, width, self.snapshot().leaves)
         new = program.compiled_loop(width, self._context)
 
-        def moved(buffer: object, varies: bool) -> object:
+        def moved(buffer: Buffer, varies: bool) -> Buffer:
             if varies:
                 return new.put(old.get(buffer, True)[kept], True)
             return new.take_over(old, len(kept), buffer, False)
 
         fixed = [*map(moved, loop.fixed, program.varies + program.fixed_varies)]
-        return _Loop(new, [*map(moved, loop.state, program.state_varies)], self._slots(new), fixed)
+        state = [*map(moved, loop.state, program.state_varies)]
+        if new is old and isinstance(loop.slots[0], np.ndarray):
+            # New slots would cost more than all the rest, and the first of the old ones serve.
+            groups = len(state[program.state_varies.index(True)])
+            return _Loop(new, state, [x[:groups] for x in loop.slots], fixed)
+        return _Loop(new, state, self._slots(new), fixed)
 
     def _stand_still(self, stop: int, due: np.ndarray) -> list[np.ndarray]:
         """Once all runs have stopped, any number of rounds pass with no call."""

@@ -219,6 +219,7 @@ def test_a_masked_arm_is_refused(kind):
         simulated(jb.StochasticLinear(jb.FiniteSet(ARMS, available=[1, 1, 0]), THETA), kind())
 
 
+@pytest.mark.wide
 def test_a_theorem_names_what_it_lacks():
     def unmet(env=ENV, **arguments):
         verdicts = simulated(env, jb.LinGapE(**arguments), record=1).check()

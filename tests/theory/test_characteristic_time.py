@@ -54,6 +54,7 @@ def test_it_agrees_with_scipy_and_ignores_repeats_and_the_basis(seed):
     assert jb.characteristic_time(*flat, noise_std=3) == pytest.approx(9 * time, rel=1e-6)
 
 
+@pytest.mark.wide
 def test_the_policies_design_is_within_one_percent_of_it():
     design = reference(comparison_design)
     for arms, theta in map(random_instance, range(30)):

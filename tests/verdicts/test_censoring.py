@@ -93,6 +93,7 @@ def test_where_no_run_stops_nothing_is_confirmed_and_settle_plays_no_more():
     assert verdict.status == "violated" and verdict.constant[1] == verdict.interval[1] == np.inf
 
 
+@pytest.mark.slow
 def test_settle_meets_the_run_that_never_stops_and_budgets_by_the_rounds_played():
     few = played(Timer(chance=1e-3), runs=16, horizon=10**6, keep="statistics")
     verdict = jb.check_bound(few, lambda t: 300, variable="samples", **MEAN).settle()
@@ -123,7 +124,7 @@ def test_no_table_or_tuning_prefers_what_the_horizon_flatters():
     assert not tuned.table()["best"].any()
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_an_order_is_not_confirmed_by_runs_that_level_off_at_the_horizon():
     result = played(jb.grid(Timer, usual=[500, 5000, 50_000]), runs=512)
     assert (

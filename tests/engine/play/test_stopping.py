@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import reference
 from noise import env_noise
 
 import jaxbandits as jb
@@ -108,7 +109,7 @@ def test_a_stage_is_short_beside_the_rounds_done():
         assert stage_around(stage.stop).start == stage.stop
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_xla_goes_on_with_a_narrower_program(expected, calls, monkeypatch, unoptimised_xla):
     monkeypatch.setattr(roster, "_ROUNDS_WORTH_COMPILING", 1)
     monkeypatch.setattr(roster, "_NARROWEST", 2)
@@ -144,7 +145,7 @@ def test_every_way_to_play_gives_the_same_runs(way, expected, tmp_path, monkeypa
     assert_as_by_hand(result.data, expected)
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_probes_diagnostics_and_rollout_stand_still_too(expected, x64, unoptimised_xla):
     probes = {"rounds": jb.Probe(lambda step: 1, "sum")}
     result = jb.simulate(ENV, Wald(), probes=probes, **OPTIONS | {"trace": "pulls"})
@@ -157,8 +158,8 @@ def test_probes_diagnostics_and_rollout_stand_still_too(expected, x64, unoptimis
 
 def test_arms_that_tie_but_for_rounding_are_both_right(x64):
     env = jb.StochasticLinear([[1, 1, 0], [0, 0, 1], [0, 1, 0]], [0.1, 0.2, 0.3])
-    gaps = [env.simple_regret(None, env.actions.action(row), 1) for row in range(3)]
-    assert gaps == [0, 0, pytest.approx(0.1)]
+    gaps = reference(jax.vmap(lambda row: env.simple_regret(None, env.actions.action(row), 1)))
+    assert gaps(np.arange(3)).tolist() == [0, 0, pytest.approx(0.1)]
 
 
 def changed(**methods):
@@ -181,7 +182,7 @@ def test_a_mistake_is_refused_before_any_play(env, policy, cause, played):
     assert not played
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("methods", "cause"),
     [
