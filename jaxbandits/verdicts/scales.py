@@ -66,7 +66,10 @@ class Scale(NamedTuple):
         """That of the difference between two variables."""
         ends = self.lowest - other.highest, self.highest - other.lowest
         rounding, offset = self.rounding + other.rounding, self.offset + other.offset
-        is_light, unstopped = self.is_light and other.is_light, self.unstopped + other.unstopped
+        is_light, unstopped = (
+            self.is_light and not other.unstopped,
+            self.unstopped + other.unstopped,
+        )
         return Scale(*ends, rounding, self.step, offset, is_light, unstopped)
 
     def widened(self, other: "Scale") -> "Scale":
@@ -76,7 +79,7 @@ class Scale(NamedTuple):
             highest=np.maximum(self.highest, other.highest),
             rounding=np.maximum(self.rounding, other.rounding),
             offset=np.maximum(self.offset, other.offset),
-            is_light=self.is_light and other.is_light,
+            is_light=self.is_light and not other.unstopped,
             unstopped=self.unstopped + other.unstopped,
         )
 
