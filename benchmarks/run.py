@@ -9,7 +9,9 @@ import re
 import sys
 from pathlib import Path
 
+import identification
 import jax
+import judging
 import llvmlite
 import numba
 import reading
@@ -42,6 +44,8 @@ PARTS = {
     "extremes": workloads.extremes,
     "noise": workloads.noise,
     "others": workloads.others,
+    "identification": identification.identification,
+    "cells": judging.many_cells,
     "ratios": workloads.ratios,
     "overhead": waiting.overhead,
     "processes": waiting.processes,

@@ -52,6 +52,9 @@ CASES = {
     "CWOFUL": (jb.Corrupted(small_env(), lambda a, r, t: r - a.vector[1], 5), jb.CWOFUL(), {}),
     "GLMUCB": (jb.Logistic(ARMS, THETA, delay=2), jb.GLMUCB(), {}),
     "ECOLog": (jb.Logistic(jb.FreshArms(3, 5, 0.7), 4 * THETA), jb.ECOLog(), {}),
+    "RAGE": (stochastic(ARMS + 0.1 * COSTS[:6], noise_std=0.1), jb.RAGE(), {"horizon": 200}),
+    "LinGapE": (stochastic(COSTS[:5], noise_std=0.02), jb.LinGapE(reg=0.01), {"trace": "arm"}),
+    "tracking": (stochastic(COSTS[:4], noise_std=0.05), jb.TrackAndStop(), {"trace": "pulls"}),
     "AdaHedge": (against(ARMS), jb.AdaHedge(), {}),
     "mirror": (against(jb.Ball(3), feedback="bandit"), jb.BallMirrorDescent(), {}),
     "best": (

@@ -1,6 +1,7 @@
 """`Runs`: some runs of one program, played side by side. Whatever plays a run does it here."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from jaxtyping import PyTree
 from numpy.typing import ArrayLike
 
 from jaxbandits.engine import overflow
-from jaxbandits.engine.backends.base import Compiled
+from jaxbandits.engine.backends.base import Buffer, Compiled
 from jaxbandits.engine.context import Context
 from jaxbandits.engine.pacing import Pacer
 from jaxbandits.engine.play.driver import SLOTS
@@ -186,9 +187,10 @@ class Runs:
         size = self.batch.width * sum(self.batch.program.footprint)
         return Pacer(size, self._loop.compiled.most_seconds)
 
-    def _slots(self, loop: Compiled) -> list:
-        runs, outputs = len(self._roster.playing), self.batch.program.code.outputs
-        return [loop.zeros((runs, SLOTS, *x.shape), x.dtype) for x in outputs.values()]
+    def _slots(self, loop: Compiled, spare: Sequence[Buffer] = ()) -> list:
+        runs, outputs = len(self._roster.playing), self.batch.program.code.outputs.values()
+        pairs = itertools.zip_longest(outputs, spare)
+        return [loop.room((runs, SLOTS, *x.shape), x.dtype, old) for x, old in pairs]
 
     def _without_idle_runs(self, loop: "_Loop") -> "_Loop":
         program, roster, old = self.batch.program, self._roster, loop.compiled
@@ -198,13 +200,14 @@ class Runs:
         roster.retire(kept, width, self.snapshot().leaves)
         new = program.compiled_loop(width, self._context)
 
-        def moved(buffer: object, varies: bool) -> object:
+        def moved(buffer: Buffer, varies: bool) -> Buffer:
             if varies:
                 return new.put(old.get(buffer, True)[kept], True)
             return new.take_over(old, len(kept), buffer, False)
 
         fixed = [*map(moved, loop.fixed, program.varies + program.fixed_varies)]
-        return _Loop(new, [*map(moved, loop.state, program.state_varies)], self._slots(new), fixed)
+        state = [*map(moved, loop.state, program.state_varies)]
+        return _Loop(new, state, self._slots(new, loop.slots if new is old else ()), fixed)
 
     def _stand_still(self, stop: int, due: np.ndarray) -> list[np.ndarray]:
         """Once all runs have stopped, any number of rounds pass with no call."""

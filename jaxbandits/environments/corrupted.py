@@ -133,6 +133,9 @@ class Corrupted(Environment):
     def parameter(self, state: CorruptedState, t: Round) -> Array:
         return self.env.parameter(state.honest, t)
 
+    def simple_regret(self, state: CorruptedState, action: Action, t: Round) -> Array:
+        return self.env.simple_regret(state.honest, action, t)
+
     def hindsight(self, horizon: Count) -> Array:
         return self.env.hindsight(horizon)
 

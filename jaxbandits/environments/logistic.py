@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbandits.core import Action, ActionSet, Conditions, Problem, checks, logistic
-from jaxbandits.core.annotations import ArrayInput, Count, Key, Number, Round
+from jaxbandits.core.annotations import ArrayInput, Count, Key, Number, Round, State
 from jaxbandits.core.draws import fine_uniform
 from jaxbandits.environments.contexts import ArmSource, FreshArms
 from jaxbandits.environments.delays import RandomDelay, as_delay, longest
@@ -88,6 +88,10 @@ class Logistic(Parametric):
             actions_change=self.actions_change,
             delay=longest(self.delay),
         )
+
+    def simple_regret(self, state: State, action: Action, t: Round) -> Array:
+        best = self.offer(state, t).support(jnp.asarray(self.parameter(state, t), float))
+        return self._gap(best, best - super().simple_regret(state, action, t))
 
     def _draw_noise(self, key: Key) -> Array:
         return fine_uniform(key)

@@ -80,8 +80,8 @@ class Compiled(ABC):
     @abstractmethod
     def get(self, buffer: Buffer, varies: bool) -> np.ndarray: ...
 
-    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> Buffer:
-        """An array that varies."""
+    def room(self, shape: tuple[int, ...], dtype: np.dtype, spare: Buffer = None) -> Buffer:
+        """For an array that varies. It may lie in `spare`, which was made for more runs."""
         return self.put(np.zeros(shape, dtype), True)
 
     def get_first(self, buffer: Buffer, count: int) -> np.ndarray:

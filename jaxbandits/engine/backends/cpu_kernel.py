@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbandits import compiler
 from jaxbandits.compiler import Interface, Unsupported
-from jaxbandits.engine.backends.base import Backend, Compiled, Footprint, width_on_cpu
+from jaxbandits.engine.backends.base import Backend, Buffer, Compiled, Footprint, width_on_cpu
 from jaxbandits.engine.backends.disk_cache import kept_on_disk
 from jaxbandits.engine.backends.xla import XLA
 from jaxbandits.engine.context import Context
@@ -94,6 +94,14 @@ class _InLanes(Compiled):
 
     def put(self, array: np.ndarray, varies: bool) -> np.ndarray:
         return compiler.in_lanes(array, self._lanes) if varies else np.asarray(array, order="C")
+
+    def room(self, shape: tuple[int, ...], dtype: np.dtype, spare: Buffer = None) -> np.ndarray:
+        groups = math.ceil(shape[0] / self._lanes)
+        if spare is not None:
+            return spare[:groups]
+        array = compiler.Target.host().empty((groups, *shape[1:], self._lanes), dtype)
+        array.fill(0)
+        return array
 
     def get(self, buffer: np.ndarray, varies: bool) -> np.ndarray:
         return compiler.by_run(buffer, len(buffer) * self._lanes) if varies else np.array(buffer)

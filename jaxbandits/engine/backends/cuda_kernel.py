@@ -186,7 +186,7 @@ class _InThreads(Compiled):
             return _Shared(self._device, array)
         return DeviceArray.of(self._device, compiler.in_lanes(array, self._stride))
 
-    def zeros(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
+    def room(self, shape: tuple[int, ...], dtype: np.dtype, spare: object = None) -> DeviceArray:
         groups = math.ceil(shape[0] / self._stride)
         return DeviceArray(self._device, (groups, *shape[1:], self._stride), dtype).zeroed()
 

@@ -6,10 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compiled import reference
 from noise import env_noise
 
 import jaxbandits as jb
 from jaxbandits.engine import dispatch, roster, runs
+from jaxbandits.engine.backends import Hardware
 from jaxbandits.engine.roster import stage_around
 
 MEANS = np.array([0.25, 0.0])
@@ -107,12 +109,18 @@ def test_a_stage_is_short_beside_the_rounds_done():
         assert stage_around(stage.stop).start == stage.stop
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_xla_goes_on_with_a_narrower_program(expected, calls, monkeypatch, unoptimised_xla):
     monkeypatch.setattr(roster, "_ROUNDS_WORTH_COMPILING", 1)
     monkeypatch.setattr(roster, "_NARROWEST", 2)
     assert_as_by_hand(jb.simulate(ENV, Wald(), backend="xla", **OPTIONS).data, expected)
     assert min(playing for _, playing in calls) < 150 / 8
+
+
+@pytest.mark.skipif(not Hardware.here("cuda").gpus, reason="needs NVIDIA's driver")
+def test_the_nvidia_kernel_retires_runs_too(expected, calls):
+    assert_as_by_hand(jb.simulate(ENV, Wald(), backend="cuda", **OPTIONS).data, expected)
+    assert min(playing for _, playing in calls) <= 32
 
 
 @pytest.mark.wide
@@ -137,7 +145,7 @@ def test_every_way_to_play_gives_the_same_runs(way, expected, tmp_path, monkeypa
     assert_as_by_hand(result.data, expected)
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 def test_probes_diagnostics_and_rollout_stand_still_too(expected, x64, unoptimised_xla):
     probes = {"rounds": jb.Probe(lambda step: 1, "sum")}
     result = jb.simulate(ENV, Wald(), probes=probes, **OPTIONS | {"trace": "pulls"})
@@ -150,8 +158,8 @@ def test_probes_diagnostics_and_rollout_stand_still_too(expected, x64, unoptimis
 
 def test_arms_that_tie_but_for_rounding_are_both_right(x64):
     env = jb.StochasticLinear([[1, 1, 0], [0, 0, 1], [0, 1, 0]], [0.1, 0.2, 0.3])
-    gaps = [env.gap(None, env.actions.action(row), 1) for row in range(3)]
-    assert gaps == [0, 0, pytest.approx(0.1)]
+    gaps = reference(jax.vmap(lambda row: env.simple_regret(None, env.actions.action(row), 1)))
+    assert gaps(np.arange(3)).tolist() == [0, 0, pytest.approx(0.1)]
 
 
 def changed(**methods):
@@ -174,7 +182,7 @@ def test_a_mistake_is_refused_before_any_play(env, policy, cause, played):
     assert not played
 
 
-@pytest.mark.wide
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("methods", "cause"),
     [
