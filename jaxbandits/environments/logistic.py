@@ -91,7 +91,7 @@ class Logistic(Parametric):
 
     def simple_regret(self, state: State, action: Action, t: Round) -> Array:
         best = self.offer(state, t).support(jnp.asarray(self.parameter(state, t), float))
-        return self._gap(best, best - super().simple_regret(state, action, t))
+        return jnp.abs(self._gap(best, best - super().simple_regret(state, action, t)))  # not -0
 
     def _draw_noise(self, key: Key) -> Array:
         return fine_uniform(key)

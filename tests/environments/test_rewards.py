@@ -300,13 +300,17 @@ class Hasty(jb.Identifying):
 def test_a_stopped_runs_answer_is_judged_by_the_honest_chances(wrap, scores):
     result = jb.simulate(wrap(jb.Logistic(np.eye(2), scores)), Hasty(), horizon=9, runs=2)
     ends = [result[name].values[0, -1] for name in ("samples", "wrong", "simple_regret")]
-    assert ends == pytest.approx([3, scores[0] > scores[1], expit(2) - expit(scores[1])], abs=1e-15)
+    assert ends == pytest.approx(
+        [3, int(scores[0] > scores[1]), expit(2) - expit(scores[1])], abs=1e-15
+    )
 
 
 @pytest.mark.wide
 def test_an_attack_fools_identification_and_voids_its_theorem():
     honest = jb.StochasticLinear(np.eye(2), [0.6, 0.3], 0.1)
-    envs = jb.grid(functools.partial(attacked, honest, amount=2.0), budget=[0, 50])
+    envs = jb.grid(
+        functools.partial(jb.Corrupted, honest, lambda a, r, t: r + a.index), budget=[0, 50]
+    )
     result = jb.simulate(envs, jb.LinGapE(), horizon=2000, runs=32, record=1)
     assert result["wrong"].values[:, :, -1].mean(axis=1).tolist() == [0, 1]
     statuses = [x.status for x in result.check() if x.bound.name == "Error bound"]
