@@ -1,8 +1,8 @@
 """Optimism on the ridge state: LinUCB with the lecture's radius, and OFUL with a tighter one."""
 
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Self, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,15 +16,20 @@ Data = TypeVar("Data")
 Values = TypeVar("Values", Number, np.ndarray)  # theorems evaluate the radius in NumPy
 
 
-class Radius(eqx.Module):
-    """The radius of the confidence ellipsoid, as a function of the number of observations."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Radius:
+    """The radius of the confidence ellipsoid, as a function of the number of observations.
+
+    It is no `eqx.Module`, whose every method call costs more than a theorem's whole formula.
+    """
 
     reg: Number
     delta: Number
     theta_bound: Number
     noise_std: Number
     max_norm: Number
-    dim: int = eqx.field(static=True)
+    dim: int = field(metadata={"static": True})
     multiplier: Number = 1.0
 
     def log_det_bound(self, count: Values) -> Values:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -27,71 +28,94 @@ class Curves:
     """One variable of one case, whether every run's curve was kept or only statistics of them.
 
     Attributes:
-        kept: A column for each round, and a row for each run or else for each statistic.
-        ends: A row for each run, and one column: that of the horizon.
+        rounds: Those of the columns of `kept`.
+        kept: A row for each run, or else for each of `statistics`.
+        ends: A row for each run, and one column: that of the `horizon`.
     """
 
-    kept: "xr.DataArray"
-    ends: "xr.DataArray"
+    rounds: np.ndarray
+    kept: np.ndarray
+    horizon: int
+    ends: np.ndarray
+    statistics: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, data: "xr.Dataset", variable: str, case: Case) -> "Curves":
-        def own(values: "xr.DataArray") -> "xr.DataArray":
-            values = at_case(values, case).sel(round=slice(None, case.horizon))
-            return values.isel(dict.fromkeys(values.dims[:-2], 0))
+        rounds, runs = _up_to_horizon(data, variable, case)
+        ends = rounds[-1], runs[:, -1:]
+        if (name := f"{variable}_curves") not in data.variables:
+            return cls(rounds, runs, *ends)
+        return cls(*_up_to_horizon(data, name, case), *ends, tuple(data.get_index("statistic")))
 
-        runs, statistics = own(data[variable]), data.get(f"{variable}_curves")
-        kept = runs if statistics is None else own(statistics.rename(curve_round="round"))
-        return cls(kept, runs[:, -1:])
-
-    def at(self, rounds: ArrayLike) -> "Curves":
-        """At the horizon alone, every run is known."""
-        is_wanted = np.isin(self.rounds, rounds)
-        is_horizon = np.array_equal(self.rounds[is_wanted], self.ends["round"])
-        return Curves(self.ends if is_horizon else self.kept[:, is_wanted], self.ends)
-
-    @property
-    def rounds(self) -> np.ndarray:
-        return self.kept["round"].values
+    def at(self, rounds: ArrayLike | None) -> "Curves":
+        """A copy of those rounds, or of all. At the horizon alone, every run is known."""
+        is_wanted = slice(None) if rounds is None else _is_among(self.rounds, rounds)
+        found, ends = self.rounds[is_wanted].copy(), (self.horizon, self.ends.copy())
+        if len(found) == 1 and found[0] == self.horizon:
+            return Curves(found, ends[1], *ends)
+        return Curves(found, self.kept[:, is_wanted].copy(), *ends, self.statistics)
 
     @property
     def has_runs(self) -> bool:
-        return "run" in self.kept.dims
+        return not self.statistics
 
     @functools.cached_property
     def mean(self) -> np.ndarray:
-        return self.kept.values.mean(axis=0, dtype=float) if self.has_runs else self.row("mean")
+        return self.kept.mean(axis=0, dtype=float) if self.has_runs else self.row("mean")
 
     def moments(self) -> Moments:
         if self.has_runs:
-            return Moments.of(self.kept.values)
+            return Moments.of(self.kept)
         runs = len(self.ends)
         variance = np.nan_to_num(self.row("variance")) * (runs - 1) / runs
         return Moments(runs, self.mean, variance, self.row("min"), self.row("max"))
 
     def quantile(self, share: float) -> np.ndarray:
         if self.has_runs:
-            return quantile(self.kept.values, share)
-        if quantile_name(share) not in self.kept["statistic"]:
+            return quantile(self.kept, share)
+        if quantile_name(share) not in self.statistics:
             raise ValueError(f"keep='statistics' has the quantiles {QUANTILES}, and not {share:g}")
         return self.row(quantile_name(share))
 
     def sample(self) -> Sample:
         """All that a test can use."""
         if self.has_runs:
-            return Sample(self.rounds, self.kept.values)
+            return Sample(self.rounds, self.kept)
         rows = np.stack([self.row("min"), *map(self.quantile, QUANTILES), self.row("max")])
         # A quantile lies between two neighbours among the runs that it was taken from.
         runs, taken = len(self.ends), min(len(self.ends), QUANTILE_RUNS)
         places = (taken - 1) * np.array(QUANTILES)
         above = np.r_[runs, taken - np.ceil(places), 1]
         below = np.r_[1, np.floor(places) + 1, runs]
-        has_horizon = self.ends["round"].item() in self.rounds
-        statistics = Statistics(self.moments(), rows, above, below, has_horizon)
-        return Sample(self.rounds, self.ends.values, statistics)
+        statistics = Statistics(self.moments(), rows, above, below, self.horizon in self.rounds)
+        return Sample(self.rounds, self.ends, statistics)
 
     def row(self, statistic: str) -> np.ndarray:
-        return self.kept.sel(statistic=statistic).values
+        return self.kept[self.statistics.index(statistic)]
+
+
+def _up_to_horizon(data: "xr.Dataset", name: str, case: Case) -> tuple[np.ndarray, np.ndarray]:
+    """A case's rounds and rows. It indexes in NumPy, since xarray takes a millisecond a case."""
+    variable, labels = data.variables[name], case.labels
+    *axes, _, along = variable.dims
+    place = [data.get_index(x).get_loc(labels[x]) if x in labels else 0 for x in map(str, axes)]
+    rounds = data.get_index(along).values
+    count = rounds.searchsorted(case.horizon, "right")
+    return rounds[:count], variable.values[tuple(place)][:, :count]
+
+
+def _is_among(recorded: np.ndarray, rounds: ArrayLike) -> np.ndarray:
+    wanted = np.asarray(rounds)
+    return recorded == wanted.item() if wanted.size == 1 else np.isin(recorded, wanted)
+
+
+def quantile_of_each(cases: Sequence[Curves], share: float) -> Sequence[float]:
+    """Each is of one round."""
+    if cases and all(x.has_runs for x in cases):
+        runs = np.concatenate([x.kept for x in cases], axis=1)
+        if np.isfinite(runs).all():  # else one case would change the method for all
+            return [*quantile(runs, share)]
+    return [x.quantile(share)[0] for x in cases]
 
 
 def finals(variable: "xr.DataArray") -> "xr.DataArray":

@@ -111,8 +111,7 @@ class RecordedRuns:
     source: Source | None
 
     def sample(self, variable: str, rounds: ArrayLike | None) -> Sample:
-        curves = Curves.of(self.data, variable, self.case)
-        return curves.at(curves.rounds if rounds is None else rounds).sample()
+        return Curves.of(self.data, variable, self.case).at(rounds).sample()
 
     @property
     def cost(self) -> Cost:

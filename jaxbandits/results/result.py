@@ -97,6 +97,7 @@ class Result:
             tails: As in `check_bound`.
         """
         significance = Significance.checked(level, margin)
+        names = [*map(str, self.data.data_vars)]
         claims = [
             (
                 self._runs_of(case),
@@ -104,11 +105,11 @@ class Result:
                 functools.partial(same_bound, name, x),
             )
             for case in self.cases
-            for name in map(str, self.data.data_vars)
+            for name in names
             for x in bounds_for(case, name)
         ]
-        for _, variable, _ in claims:
-            check_request(self[variable.name])
+        for name in dict.fromkeys(variable.name for _, variable, _ in claims):
+            check_request(self[name])
         return judge_all(claims, significance, None, preconditions)
 
     def replay(

@@ -21,13 +21,14 @@ from jaxbandits.results.curves import (
     check_request,
     finals_to_compare,
     grid_of,
+    quantile_of_each,
 )
 from jaxbandits.results.streaming import quantile_name
-from jaxbandits.theory.bound import IN_WORDS, Bound
+from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.theory.case import Case, Record
 from jaxbandits.theory.theorems import bound_for
 from jaxbandits.verdicts.rivals import Estimate, Standings, intervals
-from jaxbandits.verdicts.scales import Variable, is_vacuous_at
+from jaxbandits.verdicts.scales import Variable, is_vacuous, worst_gap
 
 K = TypeVar("K")
 
@@ -56,13 +57,13 @@ def summarise(
     for case, t in rounds.items():
         reader = Reader(case, lambda name, _, case=case: curves(case, name).sample())
         estimates[case] = Estimate.of(reader, variable, t)
+    found, runs = _with_intervals(estimates, level), data.sizes["run"]
+    shown = [curves(case, name) for case in rounds]
+    spread = {quantile_name(q): quantile_of_each(shown, q) for q in quantiles}
     rows: dict[Case, Record] = {}
-    for case, columns in _with_intervals(estimates, level).items():
-        t = rounds[case]
-        columns |= {quantile_name(q): curves(case, name).quantile(q)[0] for q in quantiles}
-        rows[case] = (
-            {"round": t, "runs": data.sizes["run"]} | columns | _bound_columns(case, name, t)
-        )
+    for i, (case, t) in enumerate(rounds.items()):
+        columns = found[case] | {head: values[i] for head, values in spread.items()}
+        rows[case] = {"round": t, "runs": runs} | columns | _bound_columns(case, name, t)
 
     grid = grid_of(data[name])
     if not (repeats and grid):
@@ -75,18 +76,17 @@ def _bound_columns(case: Case, variable: str, t: int) -> Record:
     bound = bound_for(case, variable)
     if bound is None:
         return {"bound": np.nan, "bound_note": ""}
-    applies = not bound.unmet and (bound.every_round or t == case.horizon)
-    value = bound.at([t])[0] if applies else np.nan
-    return {"bound": value, "bound_note": _bound_note(case, variable, bound, t)}
-
-
-def _bound_note(case: Case, variable: str, bound: Bound, t: int) -> str:
-    """Name a bound, and say how it holds at round t or why it does not."""
-    if bound.unmet:
-        return f"{bound.name} needs {' and '.join(bound.unmet)}"
+    if unmet := bound.unmet:
+        return {"bound": np.nan, "bound_note": f"{bound.name} needs {' and '.join(unmet)}"}
+    applies, is_upper = bound.every_round or t == case.horizon, bound.side == "upper"
+    value = bound.at([t])[0] if applies or is_upper else np.nan
     remark = {"lower": " (a lower bound)", "equal": " (an equality)"}.get(bound.side, "")
-    remark += " (vacuous)" * is_vacuous_at(bound, case, variable, t)
-    return f"{bound.name}, {IN_WORDS[bound.holds]}{remark}"
+    if is_upper and is_vacuous(value, t, worst_gap(case, variable)):
+        remark = " (vacuous)"
+    return {
+        "bound": value if applies else np.nan,
+        "bound_note": f"{bound.name}, {IN_WORDS[bound.holds]}{remark}",
+    }
 
 
 def ranked(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import jax
 import numpy as np
@@ -27,6 +27,7 @@ LECTURE = 'Mansour, "Linear Bandits" (2024)'
 PAPER = 'Mussi, Metelli and Restelli, "Dynamical Linear Bandits" (2023)'
 BOOK = 'Lattimore and Szepesvari, "Bandit Algorithms" (2020)'
 
+_NUMBERS = float, int, np.generic
 _ROUNDING = 1e-6  # a declared bound may fall short of the truth by a float32 rounding
 
 
@@ -61,11 +62,16 @@ class Bound:
     @property
     def unmet(self) -> list[str]:
         """The preconditions that fail."""
-        return [requirement for requirement, met in self.preconditions.items() if not np.all(met)]
+        return [name for name, met in self.preconditions.items() if not over_runs(np.all, met)]
 
     def at(self, rounds: Iterable[float]) -> np.ndarray:
         """The bound at each round, averaged over runs where each has its own instance."""
         return np.array([evaluate(self.formula, [t]).mean() for t in rounds])
+
+
+def over_runs(reduce: Callable[[Any], Any], constant: ArrayLike) -> Any:
+    """Such as its greatest. Most are one number, over which NumPy would take microseconds."""
+    return constant if isinstance(constant, _NUMBERS) else reduce(constant)
 
 
 def evaluate(formula: Callable[[np.ndarray], ArrayLike], rounds: ArrayLike) -> np.ndarray:
@@ -77,6 +83,8 @@ def evaluate(formula: Callable[[np.ndarray], ArrayLike], rounds: ArrayLike) -> n
     except (TypeError, ValueError) as error:
         error.add_note("A Bound's formula is given a column of rounds, as a NumPy array.")
         raise
+    if values.ndim == 2 and len(values) == len(t):
+        return values
     # A constant or a flat array does not show which axis it runs along, but a single round does.
     columns = values.shape[1] if values.ndim == 2 else np.size(formula(t[:1]))
     if values.size not in (columns, len(t) * columns):

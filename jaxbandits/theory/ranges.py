@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbandits.theory.bound import Values
+from jaxbandits.theory.bound import Values, over_runs
 from jaxbandits.theory.case import Case, Record
 
 STEADY = "steady_state_regret"
@@ -25,7 +25,7 @@ def range_of(case: Case, variable: str, t: np.ndarray) -> tuple[np.ndarray, np.n
         places = np.searchsorted(rounds, t)
         return low[places], high[places]
     low, high = _ends(case, variable, np.asarray(t, float))
-    return np.broadcast_to(low, len(t)), np.broadcast_to(high, len(t))
+    return np.full(len(t), low), np.full(len(t), high)
 
 
 def is_censored(case: Case, variable: str) -> bool:
@@ -77,7 +77,8 @@ def _ends(case: Case, variable: str, t: np.ndarray) -> tuple[Values, Values]:
 def _greatest(case: Case, name: str) -> float:
     if name not in case.truth or case.truth.get(INHERITED):
         return np.inf
-    return float(np.max([np.max(case.truth[name]), *case.extremes.get(name, [])]))
+    played = over_runs(np.max, case.truth[name])
+    return float(np.max([played, *case.extremes[name]]) if name in case.extremes else played)
 
 
 def _greatest_lead(case: Case) -> float:

@@ -9,7 +9,7 @@ from jaxbandits.environments.stochastic import StochasticLinear
 from jaxbandits.policies.elimination import LEAST_VARIANCE, STAGES, PhasedElimination, SupLinUCB
 from jaxbandits.policies.greedy import ExploreThenCommit
 from jaxbandits.policies.linucb import OFUL, LinUCB, Radius, RarelySwitchingOFUL
-from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Preconditions, Values, at_least
+from jaxbandits.theory.bound import BOOK, LECTURE, Bound, Preconditions, Values, at_least, over_runs
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.theorems import theorem
 
@@ -27,8 +27,9 @@ def _regret(case: Case) -> Bound:
     staleness = np.sqrt(1 + case.tuned.get("growth", 0))
 
     def formula(t: np.ndarray) -> np.ndarray:
-        scale = np.maximum(truth["max_gap"], 2 * staleness * radius(t))
-        return scale * np.sqrt(2 * t * radius.log_det_bound(t))
+        log_det = radius.log_det_bound(t)
+        scale = np.maximum(truth["max_gap"], 2 * staleness * radius.given(log_det))
+        return scale * np.sqrt(2 * t * log_det)
 
     statement = "max(gap, 2 r_t) sqrt(2 t d log(1 + t U^2 / (d lambda)))"
     met, delta = _assumptions(case, radius), _delta(case)
@@ -43,7 +44,7 @@ def by_gap(case: Case) -> Bound | None:
     bound, which goes on to sharpen the log-determinant.
     """
     least = case.truth.get("min_gap", 0)
-    if not np.all(least > 0):
+    if not over_runs(np.all, least > 0):
         return None
     gap_free = _regret(case)
 
@@ -83,7 +84,7 @@ def _potential(case: Case) -> Bound:
 
 
 def _delta(case: Case) -> float:
-    return float(np.mean(case.tuned["delta"]))
+    return float(over_runs(np.mean, case.tuned["delta"]))
 
 
 def _assumptions(case: Case, radius: Radius) -> Preconditions:

@@ -1,6 +1,6 @@
 """The tests of single runs: that every run meets a bound, or that all but a share of them do."""
 
-import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from jaxbandits.verdicts.scales import Scale
 from jaxbandits.verdicts.verdict import Verdict, counted, place
 
 _RATIO_BITS = 9  # kept of each tightness once batches are merged, so that memory stays flat
+_Finding = tuple[str, float | None, tuple[float, float] | None]  # evidence, tightness and interval
 
 
 class FirstBreak(NamedTuple):
@@ -138,30 +139,33 @@ class BreakTest(NamedTuple):
             return None
         counts, (level, _, tests) = breaks.counts[::-step], self.significance
         reaching, passing = counts.cumsum() / self.runs, (counts.cumsum() - counts) / self.runs
-        refuted = ratios[self._against(reaching, self.runs) >= np.log(tests / level)]
-        confirmed = ratios[self._in_favour(passing, self.runs, self.delta) >= -np.log(level)]
+        refuted = ratios[_against(reaching, self.runs, self.delta) >= np.log(tests / level)]
+        confirmed = ratios[_in_favour(passing, self.runs, self.delta) >= -np.log(level)]
         low, high = (np.r_[refuted, unsafe][0], np.r_[safe, confirmed][-1])[::step]
         return float(low * (1 - 2.0 ** (1 - _RATIO_BITS))), float(
             high * (1 + 2.0 ** (1 - _RATIO_BITS))
         )
 
     def verdict(self) -> Verdict:
-        breaks = self.breaks
-        verdict = self._on_every_run() if self.delta is None else self._with_probability(self.delta)
-        evidence = verdict.evidence
-        if verdict.status != self._status_of_counts(self.runs):
+        breaks, status = self.breaks, self.status()
+        found = self._on_every_run() if self.delta is None else self._with_probability(self.delta)
+        evidence, ratio, interval = found
+        if status != self._status_of_counts(self.runs):
             evidence = (
                 f"A run is {self._excused:,.6g} past the bound, which rounding alone could "
                 "explain: use dtype='float64', or a shorter horizon."
             )
-        elif verdict.status == "inconclusive" and not self.is_counted:
+        elif status == "inconclusive" and not self.is_counted:
             evidence += " Only statistics of the curves were kept: settle() counts the runs anew."
         if self.undecided:
             evidence += f" {self.scale.remark}"
         run, column = breaks.first[:2] if breaks.first else (None, None)
-        return dataclasses.replace(
-            verdict,
-            evidence=evidence,
+        return Verdict(
+            status,
+            "always" if self.delta is None else "probability",
+            evidence,
+            ratio,
+            interval,
             rounds=self.rounds,
             measured=breaks.measured,
             limit=breaks.limit,
@@ -176,12 +180,6 @@ class BreakTest(NamedTuple):
         beyond = excess(self.breaks.measured, self.breaks.limit, self.side)
         return float(np.where(beyond <= self.scale.rounding, beyond, 0).max())
 
-    def _against(self, share: Values, runs: int) -> np.ndarray:
-        return evidence_above(Moments.of_share(share, runs), SHARE, self.delta or 0.0)
-
-    def _in_favour(self, share: Values, runs: int, allowed: float) -> np.ndarray:
-        return evidence_above(Moments.of_share(share, runs).negated(), SHARE.negated(), -allowed)
-
     def _status_of_counts(self, runs: int) -> Status:
         fewest, most = (
             self.breaks.fewest / self.runs,
@@ -190,10 +188,10 @@ class BreakTest(NamedTuple):
         if self.delta is None:
             return "violated" if fewest else "inconclusive" if most else "consistent"
         allowed = self.delta * (1 + self.significance.margin)
-        evidence = self._against(fewest, runs), self._in_favour(most, runs, allowed)
-        return self.significance.status(*map(float, evidence))
+        evidence = _evidence(fewest, most, runs, float(self.delta), float(allowed))
+        return self.significance.status(*evidence)
 
-    def _on_every_run(self) -> Verdict:
+    def _on_every_run(self) -> _Finding:
         breaks, rounds = self.breaks, self.rounds
         is_whole = np.issubdtype(rounds.dtype, np.integer)
         seen = (
@@ -208,20 +206,20 @@ class BreakTest(NamedTuple):
         elif breaks.most:
             evidence = "Some run may break its own bound before the horizon."
         else:
-            unseen = share_limits(0, breaks.runs, self.significance.level)[1]
+            unseen = share_limits(0, breaks.runs, float(self.significance.level))[1]
             evidence = (
                 f"It held in {counted(breaks.runs, 'run')}, at {seen}. A break in a share of up to "
                 f"{unseen:.2g} of runs could have been missed."
             )
         if not len(breaks.ratios):
-            return Verdict(self.status(), "always", evidence)
+            return evidence, None, None
         ends = float(breaks.ratios[0]), float(breaks.ratios[-1])
-        return Verdict(self.status(), "always", evidence, ends[self.side != "lower"], ends)
+        return evidence, ends[self.side != "lower"], ends
 
-    def _with_probability(self, delta: float) -> Verdict:
+    def _with_probability(self, delta: float) -> _Finding:
         breaks, (level, _, tests) = self.breaks, self.significance
-        low = share_limits(breaks.fewest, breaks.runs, level / tests)[0]
-        high = share_limits(breaks.most + self.undecided, breaks.runs, level)[1]
+        low = share_limits(breaks.fewest, breaks.runs, float(level / tests))[0]
+        high = share_limits(breaks.most + self.undecided, breaks.runs, float(level))[1]
         evidence = (
             f"{'At least ' * (not self.is_counted)}{breaks.fewest:,} of "
             f"{counted(breaks.runs, 'run')} fail, so the share that would is from {low:.3g} to "
@@ -230,23 +228,43 @@ class BreakTest(NamedTuple):
         ratio = None
         if len(breaks.ratios):
             rank = (delta if self.side == "lower" else 1 - delta) * breaks.counts.sum()
-            ratio = float(
-                np.nan_to_num(breaks.ratios[np.searchsorted(breaks.counts.cumsum(), rank)])
-            )
-        return Verdict(self.status(), "probability", evidence, ratio, (low, high))
+            ratio = float(_finite(breaks.ratios[breaks.counts.cumsum().searchsorted(rank)]))
+        return evidence, ratio, (low, high)
+
+
+def _against(share: Values, runs: int, delta: float) -> np.ndarray:
+    return evidence_above(Moments.of_share(share, runs), SHARE, delta)
+
+
+def _in_favour(share: Values, runs: int, allowed: float) -> np.ndarray:
+    return evidence_above(Moments.of_share(share, runs).negated(), SHARE.negated(), -allowed)
+
+
+@functools.lru_cache(maxsize=1024)  # the cells of a sweep have few counts between them
+def _evidence(
+    fewest: float, most: float, runs: int, delta: float, allowed: float
+) -> tuple[float, float]:
+    return float(_against(fewest, runs, delta)), float(_in_favour(most, runs, allowed))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    """`nan_to_num`, which is slow even where it has nothing to do."""
+    return values if np.isfinite(values).all() else np.nan_to_num(values)
 
 
 def _breaks_of_runs(values: np.ndarray, limit: np.ndarray, side: Side, rounding: Values) -> Breaks:
-    """`values` has the shape (runs, rounds), and `limit` broadcasts to it."""
-    limit = np.broadcast_to(limit, values.shape)
-    beyond = np.nan_to_num(excess(values, limit, side))
-    broken, nearest = beyond > rounding, (beyond.argmax(axis=0), np.arange(values.shape[1]))
-    column = int(broken.any(axis=0).argmax())
-    run, failed = int(broken[:, column].argmax()), int(broken.any(axis=1).sum())
-    first = FirstBreak(run, column, values[run, column], limit[run, column]) if failed else None
+    """`values` has the shape (runs, rounds), and `limit` has one such row, or one for each run."""
+    limit, columns = np.atleast_2d(limit), np.arange(values.shape[1])
+    beyond = _finite(excess(values, limit, side))
+    nearest, failed, first = beyond.argmax(axis=0), 0, None
+    measured, bound = values[nearest, columns], limit[nearest % len(limit), columns]
+    if (is_broken := beyond[nearest, columns] > rounding).any():
+        broken, column = beyond > rounding, int(is_broken.argmax())
+        run, failed = int(broken[:, column].argmax()), int(broken.any(axis=1).sum())
+        first = FirstBreak(run, column, values[run, column], limit[run % len(limit), column])
     ratios = tightest(tightness(values, limit), side, axis=1)
     tally = np.unique(ratios[~np.isnan(ratios)], return_counts=True)
-    return Breaks(len(values), failed, failed, values[nearest], limit[nearest], *tally, first)
+    return Breaks(len(values), failed, failed, measured, bound, *tally, first)
 
 
 def _breaks_of_statistics(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxbandits.theory.bound import SIGNS, Side
+from jaxbandits.theory.bound import Side
 
 NEGLIGIBLE = 1e-9  # a bound this small counts as 0, so that no ratio is one of rounding errors
 
@@ -10,7 +10,8 @@ NEGLIGIBLE = 1e-9  # a bound this small counts as 0, so that no ratio is one of 
 def excess(values: np.ndarray, limit: np.ndarray, side: Side) -> np.ndarray:
     """How far each value is on the wrong side of the bound. It is negative on the right side."""
     with np.errstate(invalid="ignore"):  # an infinite value beside an infinite bound gives NaN
-        return np.max([sign * (values - limit) for sign in SIGNS[side]], axis=0)
+        above = values - limit
+    return above if side == "upper" else -above if side == "lower" else np.abs(above)
 
 
 def tightness(values: np.ndarray, limit: np.ndarray) -> np.ndarray:

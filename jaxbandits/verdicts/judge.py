@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jaxbandits.theory.bound import Bound, Holds, Side, evaluate
+from jaxbandits.theory.bound import Bound, Holds, Side, evaluate, over_runs
 from jaxbandits.theory.case import Case, is_family
 from jaxbandits.theory.conjectures import extreme_cases
 from jaxbandits.theory.ranges import is_censored, transient_of
@@ -65,7 +65,8 @@ def tally(
     delta: float | None = None,
 ) -> MeanTest | BreakTest:
     """The test of numbers against a limit: one number, one for each round, or for each run too."""
-    limit = np.broadcast_to(limit, (len(np.atleast_2d(limit)), len(sample.rounds)))
+    if (limit := np.atleast_2d(limit)).shape[1] != len(sample.rounds):
+        limit = np.broadcast_to(limit, (len(limit), len(sample.rounds)))
     if np.isnan(sample.values).any() or np.isnan(limit).any():
         raise FloatingPointError("a bound cannot be tested on a NaN")
     if holds == "expectation":
@@ -110,7 +111,7 @@ class BoundTest:
         try:
             self._check_preconditions(self.bound)
             sample = self.source.sample(self.variable.name, rounds)
-            if np.isnan(sample.extremes[0]).all():
+            if np.isnan(sample.rows).any(axis=0).all():
                 raise _Inapplicable(f"This cell kept no {self.variable.name} at those rounds.")
             test = dataclasses.replace(self, rounds=sample.rounds)
             limit = test._limit(self.bound)
@@ -189,9 +190,14 @@ class BoundTest:
     def status(self, runs: int | None = None) -> Status:
         if isinstance(self.found, str):
             return "inapplicable"
+        return self._qualified(self.found.status(runs), runs)
+
+    def _qualified(self, status: Status, runs: int | None = None) -> Status:
+        """The status of `found`, in the light of what that does not know."""
+        if isinstance(self.found, str):
+            return status
         if self.tilted and self.tilted.refutes:
             return "violated"
-        status = self.found.status(runs)
         if status == "consistent" and (runs or self.found.runs) < self.own_runs:
             status = "inconclusive"
         if self._unstopped and isinstance(self.found, MeanTest):
@@ -213,16 +219,16 @@ class BoundTest:
             verdict = Verdict("inapplicable", bound.holds, found)
         else:
             verdict = self._with_tilted_evidence(found.verdict())
-        if (status := self.status()) == "vacuous":
-            verdict = self._as_vacuous(verdict)
-        evidence = verdict.evidence
-        if bound.unmet and not self.preconditions:
+        status = self._qualified(verdict.status)
+        evidence, start = self._why_vacuous() if status == "vacuous" else (verdict.evidence, None)
+        if not self.preconditions and bound.unmet:
             evidence += f" Its preconditions were ignored: it needs {' and '.join(bound.unmet)}."
         named = {
             "status": status,
             "bound": bound,
             "variable": self.variable.name,
             "cell": case.name,
+            "useful_from": start,
         }
         verdict = dataclasses.replace(verdict, evidence=evidence, **named)  # type: ignore[arg-type]
         return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
@@ -234,13 +240,14 @@ class BoundTest:
     @property
     def _is_rare(self) -> bool:
         """Whether plain runs would be slow to refute it, and tilted ones may be had."""
-        is_stochastic = bool(np.all(self.source.case.truth.get("subgaussian", False)))
+        is_stochastic = bool(over_runs(np.all, self.source.case.truth.get("subgaussian", False)))
         return is_stochastic and (self.bound.delta or 1) < _RARE
 
     def _with_tilted_evidence(self, verdict: Verdict) -> Verdict:
         if (tilted := self.tilted) is None:
-            is_ahead = self._is_rare and verdict.status == "inconclusive"
-            hint = " Settling may refute it far sooner, by tilted runs." * is_ahead
+            if not (self._is_rare and verdict.status == "inconclusive"):
+                return verdict
+            hint = " Settling may refute it far sooner, by tilted runs."
             return dataclasses.replace(verdict, evidence=verdict.evidence + hint)
         verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {tilted.evidence}")
         if not tilted.refutes or verdict.interval is None:
@@ -259,12 +266,12 @@ class BoundTest:
     def _limit(self, bound: Bound) -> np.ndarray:
         limit = evaluate(bound.formula, self.rounds).T
         undefined = ~np.isfinite(limit) if bound.holds == "expectation" else np.isnan(limit)
-        if undefined.any() and bound.unmet:
+        if not undefined.any():
+            return limit
+        if bound.unmet:
             raise _Inapplicable("Its formula has no value here.")
-        if undefined.any():
-            first, name = self.rounds[undefined.any(axis=0)][0], self.source.case.name
-            raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {name}")
-        return limit
+        first, name = self.rounds[undefined.any(axis=0)][0], self.source.case.name
+        raise ValueError(f"the bound {bound.name!r} is not finite at round {first} of {name}")
 
     def _limit_on(self, case: Case) -> np.ndarray:
         """For the instances of a family that some further runs drew."""
@@ -310,21 +317,22 @@ class BoundTest:
         """Whether each instance would meet its bound though it lost its largest gap every round."""
         if self.bound.side != "upper" or np.isinf(worst_gap(case, self.variable.name)):
             return False
-        most = self.rounds * np.reshape(case.truth["max_gap"], (-1, 1))
+        most = self.rounds * np.asarray(case.truth["max_gap"]).reshape(-1, 1)
         if self.variable.name == "regret" and "state_reach" in case.truth:
             # Noise can take a run anywhere, and the mean a little way past the gaps.
             most = most + (transient_of(case) if isinstance(found, MeanTest) else np.inf)
         elif np.isinf(found.scale.highest).any():  # the gap that was declared does not hold
             return False
-        return bool(np.all((limit > 0) & (limit >= most)))
+        return bool(((limit > 0) & (limit >= most)).all())
 
-    def _as_vacuous(self, verdict: Verdict) -> Verdict:
+    def _why_vacuous(self) -> tuple[str, int | None]:
+        """The evidence, and the horizon from which the bound would say something."""
         case, t = self.source.case, self.rounds[-1]
         gap = worst_gap(case, self.variable.name)
         evidence = (
             f"The bound is {self.limit[:, -1].mean():,.6g} at {place(t)}, where always "
             f"playing the worst action loses at most {t * gap:,.6g}."
         )
-        if start := first_useful_horizon(self.bound, gap, case.horizon):
+        if start := first_useful_horizon(self.bound, gap, case.horizon, len(self.limit)):
             evidence += f" It would say something from a horizon of {start:.3g}."
-        return dataclasses.replace(verdict, evidence=evidence, useful_from=start)
+        return evidence, start

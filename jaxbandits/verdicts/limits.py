@@ -7,6 +7,7 @@ a chance of at most `level`. That holds for any law on the range, and however th
 chosen. A share of runs is the mean of zeros and ones.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -122,6 +123,7 @@ def mean_limits(x: Moments, scale: Scale, level: float) -> tuple[np.ndarray, np.
     return lower_limit(x, scale, level), -lower_limit(x.negated(), scale.negated(), level)
 
 
+@functools.lru_cache(maxsize=1024)  # the cells of a sweep have few counts between them
 def share_limits(count: float, runs: int, level: float) -> tuple[float, float]:
     """Those of a chance that came up `count` times."""
     low, high = mean_limits(Moments.of_share(count / runs, runs), SHARE, level)

@@ -24,8 +24,10 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, runs: Sampled, variable: Variable, round: int) -> "Estimate":
         stand_in = variable.tested_on(runs.case)
-        shown, tested = (runs.sample(x.name, [round]) for x in (variable, stand_in))
-        return cls(shown.moments, tested.moments, scale_of(runs, stand_in, tested))
+        tested = runs.sample(stand_in.name, [round])
+        moments = tested.moments
+        shown = moments if stand_in is variable else runs.sample(variable.name, [round]).moments
+        return cls(shown, moments, scale_of(runs, stand_in, tested))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Estimate"]) -> "Estimate":
@@ -55,7 +57,8 @@ class Finals(NamedTuple):
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(Moments.of(self.values), Moments.of(self.tested), self.scale)
+        shown, is_own = Moments.of(self.values), np.array_equal(self.values, self.tested)
+        return Estimate(shown, shown if is_own else Moments.of(self.tested), self.scale)
 
     @property
     def rank(self) -> tuple[int, float]:

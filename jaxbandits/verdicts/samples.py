@@ -70,10 +70,14 @@ class Sample(NamedTuple):
     statistics: Statistics | None = None
 
     @property
+    def rows(self) -> np.ndarray:
+        """The runs, or the quantiles that stand for them."""
+        return self.values if self.statistics is None else self.statistics.quantiles
+
+    @property
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest value at each round, in the runs' own precision."""
-        rows = self.values if self.statistics is None else self.statistics.quantiles
-        rows = rows.astype(self.values.dtype, copy=False)
+        rows = self.rows.astype(self.values.dtype, copy=False)
         return rows.min(axis=0), rows.max(axis=0)
 
     @property

@@ -5,13 +5,14 @@ always playing the worst action.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jaxbandits.core.checks import one_of
-from jaxbandits.theory.bound import Bound, Values, evaluate
+from jaxbandits.theory.bound import Bound, Values, evaluate, over_runs
 from jaxbandits.theory.case import Case
 from jaxbandits.theory.conjectures import Within, check_within, ends_of
 from jaxbandits.theory.ranges import INHERITED, REGRETS, STEADY, range_of, transient_of
@@ -21,6 +22,7 @@ Tails = Literal["any", "light"]
 _RELATIVE = {4: 1e-5, 8: 1e-9}
 _NEGLIGIBLE = 0.1  # of what one round can add
 _FARTHEST_HORIZON = 1e18
+_STEPS_AHEAD = 9  # of a bisection, for one instance: two calls then do all of it
 
 
 class Scale(NamedTuple):
@@ -175,7 +177,7 @@ def rounding_of(
 def worst_gap(case: Case, variable: str) -> float:
     """What the worst action adds to `variable` in a round, or infinity if it is not a regret."""
     is_known = variable in REGRETS and not case.truth.get(INHERITED)
-    return float(np.mean(case.truth.get("max_gap", np.inf))) if is_known else np.inf
+    return float(over_runs(np.mean, case.truth.get("max_gap", np.inf))) if is_known else np.inf
 
 
 def is_vacuous(value: Values, t: Values, gap: float) -> bool:
@@ -187,28 +189,37 @@ def is_vacuous_at(bound: Bound, case: Case, variable: str, t: int) -> bool:
     return bound.side == "upper" and is_vacuous(bound.at([t])[0], t, worst_gap(case, variable))
 
 
-def first_useful_horizon(bound: Bound, gap: float, horizon: int) -> int | None:
-    """The horizon, to three digits, from which a vacuous bound no longer is."""
+def first_useful_horizon(bound: Bound, gap: float, horizon: int, instances: int) -> int | None:
+    """The horizon, to three digits, from which a vacuous bound no longer is.
+
+    It bisects the logarithm. A call of the formula costs as much as hundreds of values, so each
+    call is given all the points at which the next several steps might look.
+    """
     if (formula := bound.for_horizon) is None:
         return None
     low, high = float(horizon), _FARTHEST_HORIZON
-
-    def vacuous_at(t: float) -> bool:
-        return is_vacuous(evaluate(formula, [t]).mean(), t, gap)
-
-    if vacuous_at(high):
-        return None
-    while high > 1.0005 * low:
-        middle = (low * high) ** 0.5
-        low, high = (middle, high) if vacuous_at(middle) else (low, middle)
-    return int(np.ceil(high))
+    steps = math.ceil(math.log2(math.log(high / low) / math.log(1.0005)))
+    while steps:
+        ahead = min(steps, max(_STEPS_AHEAD - (instances - 1).bit_length(), 1))
+        t = low * np.exp(np.arange(1, 2**ahead + 1) * (math.log(high / low) / 2**ahead))
+        t[-1] = high
+        values = evaluate(formula, t)
+        values = values.sum(axis=1) / values.shape[1]
+        is_still_vacuous = (values > 0) & (values >= t * gap)
+        if high == _FARTHEST_HORIZON and is_still_vacuous[-1]:
+            return None
+        passed = 0
+        for step in reversed(range(ahead)):
+            passed += 2**step if is_still_vacuous[passed + 2**step - 1] else 0
+        low, high, steps = t[passed - 1] if passed else low, t[passed], steps - ahead
+    return math.ceil(high)
 
 
 def _rounding_of_regret(case: Case, t: np.ndarray, size: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Each round's term is a rounded inner product, and then the terms are summed."""
 
     def truth(name: str) -> float:
-        return float(np.max(case.truth.get(name, 0)))
+        return float(over_runs(np.max, case.truth.get(name, 0)))
 
     epsilon = float(np.finfo(dtype).eps)
     reward = max(truth("max_gap"), truth("max_norm") * max(truth("theta_norm"), truth("cost_l2")))
@@ -228,5 +239,8 @@ def _least_gap(case: Case) -> float:
     listed = given["actions"]["arguments"]
     if given["actions"]["type"] != "FiniteSet" or listed["available"] is not None:
         return 0.0
-    means = np.sort(np.unique(listed["arms"], axis=0) @ given["theta"])
-    return float(means[-1] - means[-2]) if len(means) > 1 else 0.0
+    arms = np.asarray(listed["arms"])
+    means = arms @ given["theta"]
+    best = means.argmax()
+    others = means[(arms != arms[best]).any(axis=1)]
+    return float(means[best] - others.max()) if len(others) else 0.0

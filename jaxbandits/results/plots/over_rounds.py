@@ -113,7 +113,7 @@ def _tightness(curves: Curves, bound: Bound) -> np.ndarray:
         return tightness(curves.mean, limit.mean(axis=0))
     if not curves.has_runs:
         return tightness(curves.row("min" if bound.side == "lower" else "max"), limit.mean(axis=0))
-    return tightest(tightness(curves.kept.values, limit), bound.side, axis=0)
+    return tightest(tightness(curves.kept, limit), bound.side, axis=0)
 
 
 def _edges(curves: Curves, band: str, level: float) -> tuple[np.ndarray, np.ndarray]:
