@@ -53,7 +53,8 @@ class Curves:
         found, ends = self.rounds[is_wanted].copy(), (self.horizon, self.ends.copy())
         if len(found) == 1 and found[0] == self.horizon:
             return Curves(found, ends[1], *ends)
-        return Curves(found, self.kept[:, is_wanted].copy(), *ends, self.statistics)
+        # With a round's runs side by side, NumPy sums them pairwise, which loses less.
+        return Curves(found, self.kept[:, is_wanted].copy("F"), *ends, self.statistics)
 
     @property
     def has_runs(self) -> bool:

@@ -162,7 +162,8 @@ class _Gambler:
     def log_wealth(self, claimed: Values) -> np.ndarray:
         claimed, room = np.asarray(claimed)[..., None], claimed - self.floor
         gains = np.maximum((self._points - claimed) / np.maximum(room, _TINY)[..., None], -1)
-        logs = (self._counts * np.log1p(gains[..., None] * _STAKES)).sum(axis=-2)
+        logs = self._counts * np.log1p(gains[..., None] * _STAKES)
+        logs = logs[..., 0, :] + logs[..., 1, :]  # `sum` is slow along so short an axis
         top = logs.max(axis=-1)
         wealth = top + np.log(np.exp(logs - top[..., None]) @ _WEIGHTS)
         return np.where(room < 0, np.inf, np.where(np.isnan(wealth), 0, wealth))

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxbandits.theory.bound import SIGNS, Side, Values
 from jaxbandits.verdicts.closeness import tightness
-from jaxbandits.verdicts.limits import MOST_RUNS, Moments, evidence_above, mean_limits, pooled
+from jaxbandits.verdicts.limits import MOST_RUNS, Moments, evidence_above, lower_limit, pooled
 from jaxbandits.verdicts.samples import Sample, Significance, Status
 from jaxbandits.verdicts.scales import Scale
 from jaxbandits.verdicts.settling import Outlook
@@ -69,7 +69,7 @@ class MeanTest(NamedTuple):
         if self._is_infinite.any():
             return "inapplicable"
         test = self._replace(excess=self.excess._replace(runs=runs or self.runs))
-        against = pooled(test._against(), self.scale)
+        against = pooled(test._against(), self.scale) if self._may_be_refuted else -np.inf
         return self.significance.status(against, test._in_favour(self._tolerance).min())
 
     @property
@@ -131,6 +131,12 @@ class MeanTest(NamedTuple):
         return np.isinf(self.values.least) | np.isinf(self.values.greatest)
 
     @property
+    def _may_be_refuted(self) -> bool:
+        """No bet against the bound gains unless some mean is past it."""
+        is_inside = ((sign * self.excess.mean <= 0).all() for sign in SIGNS[self.side])
+        return self.scale.is_light or not all(is_inside)
+
+    @property
     def _tolerance(self) -> Values:
         rounding = np.minimum(self.scale.rounding, self.scale.negligible)
         return self.significance.margin * np.abs(self.limits.mean).max() + rounding
@@ -168,10 +174,11 @@ class MeanTest(NamedTuple):
 
     def _limits_at(self, at: int, level: float) -> tuple[float, float]:
         """Those of the excess at one round."""
-        low, high = mean_limits(
-            self.excess.at(at), self._scale_of_excess.mapped(lambda x: x[at]), level
-        )
-        return float(low), float(high)
+        excess, scale = self.excess.at(at), self._scale_of_excess.mapped(lambda x: x[at])
+        # One search finds both, since the upper limit is the lower one of the mirror image.
+        both = Moments.side_by_side([excess, excess.negated()])
+        low, minus_high = lower_limit(both, Scale.side_by_side([scale, scale.negated()]), level)
+        return float(low), -float(minus_high)
 
     def _tightest(self, status: Status, level: float) -> int:
         """The round to report: where the bound is surely broken by most, or else is nearest."""

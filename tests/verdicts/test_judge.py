@@ -209,6 +209,63 @@ def test_a_vacuous_bound_says_from_which_horizon_it_would_not_be():
     assert (verdict.status, verdict.useful_from) == ("vacuous", pytest.approx(3600, rel=1e-3))
 
 
+@pytest.mark.parametrize(("instances", "calls"), [(1, 2), (50, 6)])
+def test_that_horizon_is_the_one_of_plain_bisection_in_few_calls(instances, calls):
+    asked, factors = [], np.linspace(20, 40, instances)
+
+    def formula(t):  # it crosses the worst loss several times
+        return factors * np.sqrt(t) * (2 + np.sin(9 * np.log(t)))
+
+    def for_horizon(t):
+        asked.append(len(t))
+        return formula(t)
+
+    low, high = 40.0, 1e18
+    while high > 1.0005 * low:
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if formula(middle).mean() >= middle / 2 else (low, middle)
+    bound = jb.Bound("Wavy", "", "", "always", formula, for_horizon=for_horizon)
+    assert jb.check_bound(result_of(NOISE, max_gap=0.5), bound).useful_from == np.ceil(high)
+    assert len(asked) == calls
+
+
+def test_a_bound_that_is_vacuous_for_ever_names_no_horizon():
+    bound = jb.Bound("Line", "", "", "always", lambda t: t, for_horizon=lambda t: t)
+    verdict = jb.check_bound(result_of(NOISE, max_gap=0.5), bound)
+    assert (verdict.status, verdict.useful_from) == ("vacuous", None)
+
+
+@pytest.mark.parametrize("keep", KEEPS)
+def test_a_change_to_the_data_reaches_later_verdicts_and_no_earlier_one(keep):
+    result = result_of(NOISE + 5, keep=keep)
+    before = jb.check_bound(result, lambda t: 6, within=(0, 200), **MEAN)
+    for values in result.data.values():
+        values += 50
+    after = jb.check_bound(result, lambda t: 6, within=(0, 200), **MEAN)
+    assert [*before.measured, *after.measured] == pytest.approx([5] * 3 + [55] * 3)
+
+
+def test_more_cells_need_no_more_indexing_by_xarray(monkeypatch):
+    def calls(cells):
+        result, counted = result_of(NOISE, cells), []
+        with monkeypatch.context() as patch:
+            index = xr.Variable.__getitem__
+            patch.setattr(xr.Variable, "__getitem__", lambda *x: counted.append(x) or index(*x))
+            result.summary()
+            jb.check_bound(result, lambda t: 9, holds="always")
+        return len(counted)
+
+    assert calls(8) == calls(2)
+
+
+def test_an_infinite_run_leaves_the_quantiles_of_other_cells_alone():
+    result = result_of(NOISE, cells=2)
+    result.regret[0, 0] = np.inf
+    infinite, finite = result.summary(quantiles=[0.3])["q30"]
+    assert infinite in NOISE[:, -1]
+    assert finite == np.quantile(NOISE[:, -1], 0.3)
+
+
 def test_only_a_sum_of_gaps_is_known_not_to_be_negative():
     def status(**truth):
         result = result_of(np.zeros((2, 3)), max_gap=1, **truth)
