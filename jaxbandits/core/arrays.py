@@ -20,7 +20,10 @@ def is_traced(*values: object) -> bool:
 
 def namespace(*values: object) -> ModuleType:
     """NumPy, which keeps float64 whatever JAX's settings, unless a value belongs to JAX."""
-    return jnp if any(isinstance(value, jax.Array) for value in values) else np
+    for value in values:  # it is slow to learn that a value is no `jax.Array`
+        if not isinstance(value, (float, np.ndarray)) and isinstance(value, jax.Array):
+            return jnp
+    return np
 
 
 def map_in_batches(function: Callable[[Array], Array], rows: Array) -> Array:

@@ -53,8 +53,7 @@ class Curves:
         found, ends = self.rounds[is_wanted].copy(), (self.horizon, self.ends.copy())
         if len(found) == 1 and found[0] == self.horizon:
             return Curves(found, ends[1], *ends)
-        # With a round's runs side by side, NumPy sums them pairwise, which loses less.
-        return Curves(found, self.kept[:, is_wanted].copy("F"), *ends, self.statistics)
+        return Curves(found, self.kept[:, is_wanted].copy(), *ends, self.statistics)
 
     @property
     def has_runs(self) -> bool:

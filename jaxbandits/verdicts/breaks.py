@@ -1,6 +1,7 @@
 """The tests of single runs: that every run meets a bound, or that all but a share of them do."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -228,7 +229,8 @@ class BreakTest(NamedTuple):
         ratio = None
         if len(breaks.ratios):
             rank = (delta if self.side == "lower" else 1 - delta) * breaks.counts.sum()
-            ratio = float(_finite(breaks.ratios[breaks.counts.cumsum().searchsorted(rank)]))
+            ratio = breaks.ratios[breaks.counts.cumsum().searchsorted(rank)]
+            ratio = float(ratio if math.isfinite(ratio) else np.nan_to_num(ratio))
         return evidence, ratio, (low, high)
 
 
@@ -247,19 +249,21 @@ def _evidence(
     return float(_against(fewest, runs, delta)), float(_in_favour(most, runs, allowed))
 
 
-def _finite(values: np.ndarray) -> np.ndarray:
-    """`nan_to_num`, which is slow even where it has nothing to do."""
-    return values if np.isfinite(values).all() else np.nan_to_num(values)
+def _nearest(values: np.ndarray, limit: np.ndarray, side: Side) -> tuple[np.ndarray, np.ndarray]:
+    """At each round, the value and the limit of the run that is nearest to breaking it."""
+    if len(limit) == 1 and side != "equal" and np.isfinite(limit).all():  # as most are
+        return values.max(axis=0) if side == "upper" else values.min(axis=0), limit[0].copy()
+    beyond = np.nan_to_num(excess(values, limit, side))
+    places = beyond.argmax(axis=0), np.arange(values.shape[1])
+    return values[places], np.broadcast_to(limit, values.shape)[places]
 
 
 def _breaks_of_runs(values: np.ndarray, limit: np.ndarray, side: Side, rounding: Values) -> Breaks:
     """`values` has the shape (runs, rounds), and `limit` has one such row, or one for each run."""
-    limit, columns = np.atleast_2d(limit), np.arange(values.shape[1])
-    beyond = _finite(excess(values, limit, side))
-    nearest, failed, first = beyond.argmax(axis=0), 0, None
-    measured, bound = values[nearest, columns], limit[nearest % len(limit), columns]
-    if (is_broken := beyond[nearest, columns] > rounding).any():
-        broken, column = beyond > rounding, int(is_broken.argmax())
+    limit, failed, first = np.atleast_2d(limit), 0, None
+    measured, bound = _nearest(values, limit, side)
+    if (is_broken := excess(measured, bound, side) > rounding).any():
+        broken, column = excess(values, limit, side) > rounding, int(is_broken.argmax())
         run, failed = int(broken[:, column].argmax()), int(broken.any(axis=1).sum())
         first = FirstBreak(run, column, values[run, column], limit[run % len(limit), column])
     ratios = tightest(tightness(values, limit), side, axis=1)

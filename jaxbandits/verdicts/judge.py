@@ -111,7 +111,7 @@ class BoundTest:
         try:
             self._check_preconditions(self.bound)
             sample = self.source.sample(self.variable.name, rounds)
-            if np.isnan(sample.rows).any(axis=0).all():
+            if all(np.isnan(column).any() for column in sample.rows.T):
                 raise _Inapplicable(f"This cell kept no {self.variable.name} at those rounds.")
             test = dataclasses.replace(self, rounds=sample.rounds)
             limit = test._limit(self.bound)

@@ -40,6 +40,8 @@ class MeanTest(NamedTuple):
         cls, sample: Sample, limit: np.ndarray, side: Side, significance: Significance, scale: Scale
     ) -> "MeanTest":
         """`limit` has one row, or one for each run."""
+        # With a round's runs side by side, NumPy sums them pairwise, which loses less.
+        sample = sample._replace(values=np.asfortranarray(sample.values))
         values = sample.moments
         limits = Moments.of(limit)._replace(runs=values.runs)
         if sample.statistics is None and len(limit) > 1:

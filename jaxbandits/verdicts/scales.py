@@ -204,16 +204,17 @@ def first_useful_horizon(bound: Bound, gap: float, horizon: int, instances: int)
     steps = math.ceil(math.log2(math.log(high / low) / math.log(1.0005)))
     while steps:
         ahead = min(steps, max(_STEPS_AHEAD - (instances - 1).bit_length(), 1))
-        t = low * np.exp(np.arange(1, 2**ahead + 1) * (math.log(high / low) / 2**ahead))
+        points = 2**ahead
+        t = low * np.exp(np.arange(1.0, points + 1) * (math.log(high / low) / points))
         t[-1] = high
         values = evaluate(formula, t)
-        values = values.sum(axis=1) / values.shape[1]
+        values = values.mean(axis=1) if values.shape[1] > 1 else values[:, 0]
         is_still_vacuous = (values > 0) & (values >= t * gap)
         if high == _FARTHEST_HORIZON and is_still_vacuous[-1]:
             return None
         passed = 0
-        for step in reversed(range(ahead)):
-            passed += 2**step if is_still_vacuous[passed + 2**step - 1] else 0
+        while points := points // 2:
+            passed += points if is_still_vacuous[passed + points - 1] else 0
         low, high, steps = t[passed - 1] if passed else low, t[passed], steps - ahead
     return math.ceil(high)
 
