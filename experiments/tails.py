@@ -20,8 +20,8 @@ import jaxbandits as jb
 
 PAGE = Path(__file__).parent.parent / "docs" / "rare.md"
 SEEDS, OTHER_SEED, DELTA = range(10), 100, 1e-6
-HEAD = "event", "truth", "estimates", "over the truth", "within 30%", "largest error in `sem`"
-HEAD += "`low` too high", "seconds"
+HEAD = "event", "truth", "estimates", "estimate ÷ truth", "within 30%"
+HEAD += "largest error in `sem`", "`low` too high", "seconds"
 ARMS = [[1, 0], [0, 1], [0.6, 0.8]]
 
 
@@ -129,6 +129,11 @@ def hard():
         "the first 5 are high, or the last 5": (
             2 * sf(5.6),
             lambda x, _: (z(x[:5]) > 5.6) | (z(x[-5:]) > 5.6),
+            0.5,
+        ),
+        "the first draw is above 5.3, or the 51st above 5": (
+            sf(5.3) + sf(5),
+            lambda x, _: (x[0] > 5.3) | (x[50] > 5),
             0.5,
         ),
         "the sum of squares is high": (1e-7, lambda x, _: x @ x, stats.chi2.isf(1e-7, 100)),

@@ -166,7 +166,8 @@ class Adversarial(Environment):
         reward = action.vector @ rewards
         shown = {"full": rewards, "semi": jnp.where(action.vector != 0, rewards, 0), "bandit": None}
         if isinstance(self.costs, Adversary):
-            state = state._replace(adversary=self.costs.observe(state.adversary, action))
+            seen = self.costs._as_seen(self.actions, action)
+            state = state._replace(adversary=self.costs.observe(state.adversary, seen))
         totals = state.earned.plus(reward), state.total_rewards.plus(rewards)
         return AdversarialState(*totals, state.adversary), Feedback(reward, shown[self.feedback])
 

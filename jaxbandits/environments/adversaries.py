@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbandits.actions.finite import FiniteSet
+from jaxbandits.actions.finite import FiniteSet, row_of
 from jaxbandits.core import Action, ActionSet, checks
 from jaxbandits.core.annotations import ArrayInput, Key, Noise, Number, Round, State
 from jaxbandits.core.arrays import namespace, pick
@@ -42,6 +42,10 @@ class Adversary(Checked):
     def observe(self, state: State, action: Action) -> State:
         """The state after seeing the action just played."""
         return state
+
+    def _as_seen(self, actions: ActionSet, action: Action) -> Action:
+        """What `observe` is given."""
+        return action
 
     def box(self) -> Box | None:
         """The least and the greatest value of the costs, by coordinate or for all, if known."""
@@ -235,8 +239,8 @@ class Reacting(Adversary):
     """An adaptive adversary, which looks up its costs by the last action.
 
     Row i of `table` is the costs after arm i or, where arms are not listed, after an action whose
-    greatest coordinate is the i-th. Round 1 has row 0. A table of shape (phases, rows, dim) is a
-    cycle of such tables, one a round.
+    greatest coordinate is the i-th. A mix of listed arms counts as the nearest. Round 1 has row 0.
+    A table of shape (phases, rows, dim) is a cycle of such tables, one a round.
 
     Examples:
         >>> import jaxbandits as jb
@@ -264,8 +268,14 @@ class Reacting(Adversary):
         return pick(self._rows, phase * self.table.shape[-2] + state)
 
     def observe(self, state: Array, action: Action) -> Array:
-        row = action.vector.argmax() if action.index is None else action.index
-        return jnp.asarray(row, state.dtype)
+        return jnp.asarray(action.index, state.dtype)
+
+    def _as_seen(self, actions: ActionSet, action: Action) -> Action:
+        if not isinstance(actions, FiniteSet):
+            return Action(action.vector, action.vector.argmax())
+        row = row_of(actions, action)
+        nearest = jnp.square(actions.vertices() - action.vector[None]).sum(axis=1).argmin()
+        return Action(action.vector, jnp.where(row < 0, nearest, row))
 
     def bounds(self, actions: ActionSet) -> CostBounds:
         is_listed = isinstance(actions, FiniteSet)

@@ -98,12 +98,15 @@ def check_order(
 
     It is violated if the fitted exponent's interval lies more than `slack` beyond the exponent that
     `order` has over the same sizes. The slack is for lower-order terms, which no finite sweep is
-    free of. It is consistent if the interval ends within `slack + margin` of that exponent.
+    free of. It is consistent if the interval ends within `slack + margin` of that exponent. If
+    `order` is a sum, an upper claim has the exponent of its steepest term, and a lower one is
+    violated only below that of its flattest.
 
     If the parameter of `order` is named after an axis, as in `lambda dim: dim**0.5`, that axis is
     tested, and otherwise `over`. Several parameters, as in `lambda dim, T: dim * T**0.5`, are
     filled in by name like a bound's, and one that is not known stands for `over`. The exponents of
-    those that the sweep changes are fitted together, and each has a verdict among `cells`.
+    those that the sweep changes are fitted together, and each has a verdict among `cells`. A name
+    that may not mean the horizon, such as `d`, is refused.
 
     `size` is as in `fit_exponent`, and the rest as in `check_bound`.
 
@@ -123,10 +126,10 @@ def check_order(
     shared = significance._replace(tests=len(found) * len(claim.axes))
     for place, series in found.items():
         claimed, sources = claim.along(series), [*map(result._runs_of, series.cases)]
-        for name, growth in zip(claim.axes, series.growths, strict=True):
+        for axis, (name, growth) in enumerate(zip(claim.axes, series.growths, strict=True)):
             cell = ", ".join([*map(str, place), *[f"in {name}"] * (len(claim.axes) > 1)])
             test = OrderTest(growth, claimed, side, slack, shared, sources, measured, name, cell)
-            verdicts.append(test.verdict())
+            verdicts.append(test.of_sum(*claim.terms(series, axis)).verdict())
     return overall(verdicts)
 
 

@@ -1,6 +1,8 @@
 """A result's cells as series along one axis or several, and a claimed order as a value at each."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +14,12 @@ from jaxbandits.theory.case import Case
 from jaxbandits.theory.conjectures import known_numbers, parameters_of
 from jaxbandits.verdicts.orders import Growth
 from jaxbandits.verdicts.scales import Variable
+from jaxbandits.verdicts.terms import farthest_exponent
 
 SizeOfLabel = Callable[[Any], float]  # a label is a number or text, as the user's axis has it
 Size = SizeOfLabel | Mapping[str, SizeOfLabel] | None
+_TIMES = "T", "t", "n", "N", "H", "rounds"  # names that stand for the horizon
+_BLANKS, _NEVER_TIMES = ("x", "size", "_"), ("d", "D", "k", "K")
 
 
 class Series(NamedTuple):
@@ -39,34 +44,75 @@ class Order:
         if not callable(function):
             raise TypeError(f"order must be a function of the size, got {function!r:.60}")
         parameters, self._function, self.size = parameters_of(function), function, size
+        labels = {"horizon", *(name for case in result.cases for name in case.labels)}
+        # As in a bound, an axis goes over a default.
         self._names = [
             name
-            for name, x in parameters.items()
-            if x.default is x.empty and x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)
+            for place, (name, x) in enumerate(parameters.items())
+            if x.kind not in (x.VAR_KEYWORD, x.VAR_POSITIONAL)
+            and (x.default is x.empty or name in labels or not place)
         ]
-        if len(self._names) > 1:
+        self._swept = {axis: x for axis, x in grid_of(result.regret).items() if len(x) > 1}
+        name = next(iter(self._names), "x")
+        is_axis = any(name in case.labels for case in result.cases)
+        is_constant = name not in labels and any(name in known_numbers(x) for x in result.cases)
+        self._is_by_name = len(self._names) > 1 or (is_constant and over == "horizon")
+        if self._is_by_name:
             self.axes = self._several_axes(over, result)
             return
-        name = next(iter(parameters), "")
-        is_axis = any(name in case.labels for case in result.cases)
         if is_axis and over not in (name, "horizon"):
             raise ValueError(f"order is a function of the axis {name!r}, but over is {over!r}")
+        if not is_axis:
+            self._check_stand_in(name, over)
         self.axes = {name: name} if is_axis else {over: over}
 
     def along(self, series: Series) -> np.ndarray:
-        def value(case: Case, sizes: np.ndarray) -> object:
-            if len(self._names) < 2:
-                return self._function(*sizes)
-            given = dict(zip(self.axes, sizes, strict=True))
-            return self._function(**{x: given.get(x) or _number(case, x) for x in self._names})
-
-        values = map(value, series.cases, series.sizes)
+        values = map(self._value, series.cases, series.sizes)
         claimed = np.array([as_number("what order returns", x) for x in values])
         Condition((np.isfinite(claimed) & (claimed > 0)).all(), "order must be positive").enforce()
         return claimed
 
+    def terms(self, series: Series, axis: int) -> tuple[float | None, float | None]:
+        """Along that axis, the exponents of its flattest and steepest terms, if it is a sum."""
+
+        def value(row: int, size: float) -> float:
+            sizes = series.sizes[row].astype(float)
+            sizes[axis] = size
+            return self._value(series.cases[row], sizes)
+
+        sizes = series.sizes[:, axis]
+        flattest, steepest = (
+            farthest_exponent(functools.partial(value, int(row)), float(sizes[row]), sign)
+            for row, sign in ((sizes.argmin(), -1), (sizes.argmax(), 1))
+        )
+        return flattest, steepest
+
+    def _value(self, case: Case, sizes: np.ndarray) -> float:
+        if not self._is_by_name:
+            return self._function(*sizes)
+        given = dict(zip(self.axes, sizes, strict=True))
+        return self._function(**{x: given.get(x) or _number(case, x) for x in self._names})
+
+    def _check_stand_in(self, name: str, over: str) -> None:
+        """Refuse a name that is not known, if it may mean something other than the axis `over`."""
+        if over != "horizon":
+            is_clear = name not in ("T", "t") or "horizon" not in self._swept
+        elif len(self._names) > 1 or name in _NEVER_TIMES:
+            is_clear = name in (*_TIMES, over)
+        else:
+            others = (x for axis, x in self._swept.items() if axis != over)
+            is_clear = name in (*_TIMES, *_BLANKS, over) or not any(
+                isinstance(x[0], Real) for x in others
+            )
+        if not is_clear:
+            raise ValueError(
+                f"order names {[name]}, which would be taken for the axis {over!r}. Call the "
+                f"horizon T, and any other size by the name of a constant, such as dim, or of one "
+                f"of the axes {[*self._swept]}"
+            )
+
     def _several_axes(self, over: str, result: Result) -> dict[str, str]:
-        swept = [axis for axis, labels in grid_of(result.regret).items() if len(labels) > 1]
+        swept = self._swept
         cases, axes = result.cases, {name: name for name in self._names if name in swept}
         strange = [x for x in self._names if not any(x in known_numbers(case) for case in cases)]
         if len(strange) > (over not in axes):
@@ -74,6 +120,8 @@ class Order:
                 f"order names {strange}, but only one name may stand for the axis {over!r}, and "
                 f"{cases[0].name} has only {sorted(known_numbers(cases[0]))}"
             )
+        for name in strange:
+            self._check_stand_in(name, over)
         axes |= dict.fromkeys(strange, over)
         sizes = sizes_by_axis(self.size, [*axes.values()])
         # A constant such as `dim` may grow along an axis of another name, whose size it then is.

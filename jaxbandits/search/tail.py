@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from jaxbandits.core import Environment, Policy
-from jaxbandits.core.checks import as_integer, as_number, check_level
+from jaxbandits.core.checks import as_integer, as_number, check_level, is_list
 from jaxbandits.engine.dispatch import Dispatcher, progress_bar
 from jaxbandits.engine.mistakes import explaining_mistakes
 from jaxbandits.engine.options import Options
@@ -42,7 +42,8 @@ class Tail:
 
     Attributes:
         probability: An unbiased estimate of the chance, or NaN if it cannot be believed.
-        sem: Its standard error, or NaN with it.
+        sem: Its standard error, or NaN with it. It includes what rounding may have changed, and the
+            chance of any way to the event that was found but not estimated.
         low: A lower confidence limit, which is valid however poor the tilts are.
         effective_runs: How many runs of equal weight those in which it happened are worth.
         runs: How many the estimate rests on.
@@ -141,6 +142,8 @@ def tail(
     """
     if isinstance(env, Grid | Mapping) or isinstance(policy, Grid | Mapping):
         raise TypeError("tail takes one environment and one policy: call it for each of a sweep")
+    if is_list(horizon) or is_list(above):
+        raise TypeError("tail takes one horizon and one value of above: call it for each")
     horizon = as_integer("horizon", horizon, 1, MAX_HORIZON)
     check_level(level, is_coverage=False)
     if budget is not None:
@@ -181,6 +184,11 @@ def tail(
         notes.append(
             f"The draws of {' and '.join(found.other_luck)} were not tilted: a way that needs them "
             f"to be rarer than {found.blind_spot:.0e} may have been missed."
+        )
+    if not found.is_swept and not found.refusal:
+        notes.append(
+            "The budget was too small to try a burst of noise in every round: a way that nothing "
+            "leads up to may have been missed."
         )
     if rounds is None and 1 < len(runs.event.rounds) < horizon:
         notes.append(f"The bound was looked at in {len(watched):,} of {horizon:,} rounds.")

@@ -159,7 +159,7 @@ class BoundTest:
 
     def with_tilted_runs(self, player: Player, max_runs: int | None, budget: float) -> "BoundTest":
         case, delta, earlier = self.source.case, self.bound.delta, self.tilted
-        if delta is None or not self._is_rare or self.status() != "inconclusive":
+        if delta is None or not self.is_rare or self.status() != "inconclusive":
             return self
         limit_on = self._limit_on if is_family(case) else lambda _: self.limit
         event = Event(self.variable.name, self.rounds, limit_on, self.bound.side)
@@ -213,17 +213,18 @@ class BoundTest:
         return concluded(verdict, self, found.scale if isinstance(found, MeanTest) else None)
 
     @property
-    def _is_rare(self) -> bool:
+    def is_rare(self) -> bool:
         """Whether plain runs would be slow to refute it, and tilted ones may be had."""
         is_stochastic = bool(np.all(self.source.case.truth.get("subgaussian", False)))
         return is_stochastic and (self.bound.delta or 1) < _RARE
 
     def _with_tilted_evidence(self, verdict: Verdict) -> Verdict:
         if (tilted := self.tilted) is None:
-            is_ahead = self._is_rare and verdict.status == "inconclusive"
+            is_ahead = self.is_rare and verdict.status == "inconclusive"
             hint = " Settling may refute it far sooner, by tilted runs." * is_ahead
             return dataclasses.replace(verdict, evidence=verdict.evidence + hint)
-        verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {tilted.evidence}")
+        parts = (verdict.evidence, tilted.evidence)[:: -1 if tilted.refutes else 1]
+        verdict = dataclasses.replace(verdict, evidence=" ".join(parts))
         if not tilted.refutes or verdict.interval is None:
             return verdict
         low, high = verdict.interval
@@ -266,7 +267,7 @@ class BoundTest:
         variable = asked.tested_on(runs.case) if bound.holds == "expectation" else asked
         tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
         scale = variable.scale(runs.case, self.rounds, *tested.extremes)
-        if self._is_rare:  # tilted runs may refute it too, so they share the level
+        if self.is_rare:  # tilted runs may refute it too, so they share the level
             significance = significance._replace(tests=2 * significance.tests)
         found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
         return found if variable is asked else found._replace(shown=sample.moments)  # type: ignore[call-arg]

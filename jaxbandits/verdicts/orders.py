@@ -99,7 +99,8 @@ class Growth:
 class OrderTest:
     """Whether the mean grows faster, or for "lower" slower, than `order` at the same sizes.
 
-    `sources` has the runs at each size, and `axis` names what the sizes are of.
+    `sources` has the runs at each size, and `axis` names what the sizes are of. If the order is a
+    sum, `terms` has the exponents of its flattest and steepest terms.
     """
 
     growth: Growth
@@ -111,6 +112,15 @@ class OrderTest:
     variable: Variable
     axis: str
     cell: str
+    terms: tuple[float, float] = (np.inf, -np.inf)
+
+    def of_sum(self, flattest: float | None, steepest: float | None) -> "OrderTest":
+        terms = np.inf if flattest is None else flattest, -np.inf if steepest is None else steepest
+        return dataclasses.replace(self, terms=terms)
+
+    @property
+    def is_rare(self) -> bool:
+        return False
 
     @property
     def rounds(self) -> np.ndarray:
@@ -124,7 +134,7 @@ class OrderTest:
     def outlook(self) -> Outlook:
         """A slope needs both limits of a mean, whichever way it is tested."""
         is_stuck = self.growth.scale.is_lacking and self.status(MOST_RUNS) == "inconclusive"
-        return "nothing" if is_stuck else "settle"
+        return "nothing" if is_stuck or self._is_between_terms else "settle"
 
     def next_run(self, case: Case) -> int:
         return int(np.asarray(self.growth.tested.runs)[self._places(case)[0]])
@@ -138,9 +148,10 @@ class OrderTest:
 
     def status(self, runs: int | None = None) -> Status:
         refuting, confirming = self._levels
-        if self._overshoots(refuting, runs)[0] > self.slack + _ROUNDING:
+        if self._overshoots(refuting, runs, self._flattest)[0] > self.slack + _ROUNDING:
             return "violated"
-        is_ruled_out = self._overshoots(confirming, runs)[1] < self.slack + self.significance.margin
+        overshoot = self._overshoots(confirming, runs, self._claimed)[1]
+        is_ruled_out = overshoot < self.slack + self.significance.margin
         return "consistent" if is_ruled_out else "inconclusive"
 
     def constant(self) -> tuple[float, float] | None:
@@ -161,14 +172,23 @@ class OrderTest:
             f"The fitted exponent of {self.axis} is {slope:.3f} ({low:.3f} to {high:.3f}), "
             f"against {claimed:.3f} over these sizes, with a slack of {slack:g}."
         )
+        if 1 in SIGNS[self.side] and self._steepest > claimed + 5e-4:
+            evidence += f" The order is a sum, whose steepest term has {self._steepest:.3f}."
+        if self._is_between_terms:
+            evidence += (
+                f" The order is a sum, whose flattest term has {self._flattest:.3f}, and its "
+                "terms may have other constants: test each alone."
+            )
         for sign in SIGNS[self.side] if status == "consistent" else ():
+            end = self._steepest if sign > 0 else claimed
             short, past = (slope - low, high - slope)[::sign]
             reach = max(min(short, self.significance.margin - past), 0)
             evidence += (
-                f" So any power {'up' if sign > 0 else 'down'} to {claimed + sign * slack:.3f} "
-                f"would have passed, or {claimed + sign * (slack + reach):.3f} with these runs' "
+                f" So any power {'up' if sign > 0 else 'down'} to {end + sign * slack:.3f} "
+                f"would have passed, or {end + sign * (slack + reach):.3f} with these runs' "
                 "error."
             )
+        claimed = self._steepest if self.side == "upper" else claimed
         means, ratio = growth.shown.mean, slope / claimed if claimed > _ROUNDING else None
         limit = self.order * means[0] / self.order[0]
         found = Verdict(status, "order", evidence, ratio, (low, high), growth.sizes, means, limit)
@@ -180,6 +200,22 @@ class OrderTest:
         return float(np.log(self.order) @ self.growth.weights)
 
     @property
+    def _steepest(self) -> float:
+        """A claim with no constant gives none to its terms, so any of them may be the largest."""
+        return max(self._claimed, self.terms[1])
+
+    @property
+    def _flattest(self) -> float:
+        return min(self._claimed, self.terms[0])
+
+    @property
+    def _is_between_terms(self) -> bool:
+        """Whether it grows too slowly to confirm a lower claim, and too fast ever to refute it."""
+        low, high = np.add(self.growth.limits(self._levels[0]), self.slack)
+        is_short = high < self._claimed and low > self._flattest
+        return is_short and self.side != "upper" and self.status() == "inconclusive"
+
+    @property
     def _levels(self) -> tuple[float, float]:
         """Those at which it is refuted, and confirmed."""
         is_later = self.growth.deviation is None
@@ -188,10 +224,10 @@ class OrderTest:
         )
         return level / tests / len(SIGNS[self.side]), level
 
-    def _overshoots(self, level: float, runs: int | None) -> np.ndarray:
+    def _overshoots(self, level: float, runs: int | None, floor: float) -> np.ndarray:
         """The least and the most by which the true exponent is past the claim."""
-        ends = np.array(self.growth.limits(level, runs)) - self._claimed
-        return np.max([sign * ends[::sign] for sign in SIGNS[self.side]], axis=0)
+        ends, claims = np.array(self.growth.limits(level, runs)), {1: self._steepest, -1: floor}
+        return np.max([sign * (ends[::sign] - claims[sign]) for sign in SIGNS[self.side]], axis=0)
 
     def _places(self, case: Case) -> list[int]:
         """A case that does not have the axis stands at every size."""

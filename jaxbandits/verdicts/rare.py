@@ -26,6 +26,7 @@ _RUNS_IF_UNEVEN, _AMPLE = 30, 200
 POLICY = "the policy"
 _SURELY_MET = 5  # what is expected in so many runs comes up in 99 experiments of 100
 _STEEPEST = 1000  # a greater fall of the chance, from one threshold to the next, is a cliff
+_STEEP = 10  # and one of this much is too steep for adapting to be sure of every way up
 
 
 class Event(NamedTuple):
@@ -48,16 +49,20 @@ class Event(NamedTuple):
         """The score above which it happens."""
         return 1.0 if self.threshold is None else self.threshold
 
-    def judged(self, case: Case, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each run's score, and whether it happens. `values` has a column for each round."""
+    def judged(self, case: Case, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each run's score, whether it happens, and whether by twice what rounding is allowed.
+
+        `values` has a column for each round.
+        """
         limit = self.limit_on(case)
         # By the limit's own size, or a wild run would change the event for all in its batch.
         size = np.abs(limit).max(axis=0).astype(values.dtype)
         rounding = rounding_of(case, self.variable, self.rounds, size, size)
-        happens = np.asarray((excess(values, limit, self.side) > rounding).any(axis=1))
+        past = excess(values, limit, self.side)
+        happens, is_clear = (np.asarray((past > x * rounding).any(axis=1)) for x in (1, 2))
         if self.threshold is None:
-            return closeness(values, limit, self.side).max(axis=1), happens
-        return values[:, -1].astype(float), happens
+            return closeness(values, limit, self.side).max(axis=1), happens, is_clear
+        return values[:, -1].astype(float), happens, is_clear
 
 
 class Sums(NamedTuple):
@@ -130,12 +135,15 @@ class RareRuns:
     """What runs that were played after all adapting showed of an event.
 
     Attributes:
-        event, curve: The sums for the event, and for a score above each of `thresholds`.
+        event: The sums for the event, and for it with twice the allowance for rounding.
+        curve: Those for a score above each of `thresholds`.
         typical: A run in which it happens, drawn by its weight.
         unseen: The chance of ways for it to happen that scouts found, and these runs would miss.
         next_run: The first number that no stage has played.
         why_plain: The reason why no run was tilted, if none could be.
         other_luck: What else is random, and was not tilted, such as `POLICY`.
+        is_swept: Whether scouts covered every round, or no way could have been missed.
+        grain: How far rounding can move the mean of all rewards, in its standard errors.
     """
 
     event: Sums
@@ -147,6 +155,8 @@ class RareRuns:
     why_plain: str | None = None
     unseen: float = 0.0
     other_luck: tuple[str, ...] = ()
+    is_swept: bool = True
+    grain: float = 0.0
 
     @property
     def chance(self) -> float:
@@ -154,14 +164,14 @@ class RareRuns:
 
     @property
     def sem(self) -> float:
-        return math.hypot(self.event.sem[0], self.unseen)
+        return math.hypot(self.event.sem[0], self.unseen, self._rounding)
 
     @property
     def effective_runs(self) -> float:
         return float(self.event.effective_runs[0])
 
     def low(self, level: float) -> float:
-        return float(self.event.low(level)[0])
+        return float(self.event.low(level)[0]) * math.exp(-self._blur)
 
     @property
     def resolved(self) -> int:
@@ -192,16 +202,43 @@ class RareRuns:
                 "it may happen in ways that the tilts miss"
             )
         if self.sem > self.chance / math.sqrt(FEWEST_EFFECTIVE_RUNS):
+            if self._rounding > self.unseen:
+                return (
+                    "rounding decides too many of the runs. Use float64, or numbers that are "
+                    "smaller beside their noise"
+                )
             return "it also happens by a burst of noise, in rounds that the tilts miss"
+        if not self.is_swept and self._falls_by(_STEEP):
+            return (
+                "it comes all at once, and the budget is too small to look for it in every round. "
+                "Raise budget, or use a variable that measures how near a run came"
+            )
         # Nothing would lead up to a way that needs a rare draw, so nothing would have shown it.
-        steps = np.log([1, *self.curve.chance[self.thresholds < self.target], self.chance or 1])
-        if (
-            POLICY in self.other_luck
-            and self.chance < (self.blind_spot or 0)
-            and np.diff(steps).min() < -np.log(_STEEPEST)
-        ):
+        is_exposed = POLICY in self.other_luck and self.chance < (self.blind_spot or 0)
+        if is_exposed and self._falls_by(_STEEPEST):
             return "it comes all at once, and rare draws of the policy may cause it too"
         return None if self.chance else "its chance is below the least floating-point number"
+
+    def _falls_by(self, factor: float) -> bool:
+        """Whether the chance does, from some threshold on the way to the next."""
+        steps = np.log([1, *self.curve.chance[self.thresholds < self.target], self.chance or 1])
+        return bool(np.diff(steps).min() < -np.log(factor))
+
+    @property
+    def _blur(self) -> float:
+        """How far the rounding of rewards can move the logarithm of the chance."""
+        return self.grain * math.sqrt(-2 * math.log(self.chance or 1))
+
+    @property
+    def _rounding(self) -> float:
+        """The error in the chance that rounding can cause, and that its allowance can hide.
+
+        A tie is rightly excused. Any other chance within the allowance is told by the fall over as
+        far again, where there is no tie.
+        """
+        happens, is_clear = self.event.first
+        fall = happens - is_clear if self.chance else 0
+        return self.chance * math.expm1(min(fall + self._blur, 1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -236,5 +273,9 @@ class TiltedTest:
         count = f"{self.runs.event.runs:,} tilted runs"
         if self.runs.typical is None:
             return f"It broke in none of {count}, which cannot confirm it."
-        doubt = "" if self.refutes else ", which does not refute it"
-        return f"By {count}, the share is at least {self.low:.3g}{doubt}."
+        if self.refutes:
+            return (
+                f"By {count}, it breaks with a chance of at least {self.low:.3g}, against "
+                f"{self.delta:.3g}. Plain runs alone say less:"
+            )
+        return f"By {count}, the share is at least {self.low:.3g}, which does not refute it."

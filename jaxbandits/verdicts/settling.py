@@ -53,6 +53,10 @@ class Test(Protocol):
     @property
     def outlook(self) -> Outlook: ...
 
+    @property
+    def is_rare(self) -> bool:
+        """Whether plain runs would be slow to refute it, and tilted ones may be had."""
+
     def next_run(self, case: Case) -> int: ...
 
     def plus(self, new: NewRuns) -> Self: ...
@@ -132,7 +136,7 @@ def settle(
             places = [i for i in places if is_worth_playing(tests[i])]
 
     for place, test in enumerate(tests):
-        if is_worth_playing(test):
+        if is_worth_playing(test) or (test.is_rare and is_inconclusive(test)):
             by_result[id(test.sources[0].data)].append(place)
     with contextlib.suppress(KeyboardInterrupt):
         for places in by_result.values():

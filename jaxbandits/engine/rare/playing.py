@@ -50,6 +50,7 @@ class Played(NamedTuple):
     """Each array has an entry for each run.
 
     Attributes:
+        is_clear: Whether it happens by twice the allowance for rounding.
         log_weights: Those that the proposal gives.
         log_ratios: Of each run's own tilt to the true law.
         values: The variable at the event's last round.
@@ -58,6 +59,7 @@ class Played(NamedTuple):
     numbers: np.ndarray
     scores: np.ndarray
     happens: np.ndarray
+    is_clear: np.ndarray
     log_weights: np.ndarray
     log_ratios: np.ndarray
     values: np.ndarray
@@ -82,8 +84,8 @@ class TiltedRuns:
         )
         self._cell, self._case, self._options, self._dispatcher = cell, case, options, dispatcher
         self.dim = 1 if self.why_plain else case.declared["dim"]
-        self._is_gaussian = getattr(cell.env, "noise", None) == "gaussian"
-        self.room, varies = room_for(self._is_gaussian), cell.drawn
+        self.is_gaussian = getattr(cell.env, "noise", None) == "gaussian"
+        self.room, varies = room_for(self.is_gaussian), cell.drawn
         self._split = len([x for x in jax.tree.leaves(cell.env) if is_number(x)])
         if not self.why_plain:
             blank = self.proposal([])
@@ -95,8 +97,18 @@ class TiltedRuns:
         code = code_for(signature_of([cell], trace_for(event.variable), options))
         self.program = Program.of(code, options.backend_for(code, self._cell.name), varies)
 
+    @property
+    def grain(self) -> float:
+        """How far rounding can move the mean of all rewards, in its standard errors."""
+        truth = self._case.truth
+        if self.why_plain or getattr(self._cell.env, "noise", None) == "bernoulli":
+            return 0.0
+        size, std = truth["max_norm"] * truth["theta_norm"], np.asarray(truth["noise_std"])
+        ratio = np.max(size / np.where(std > 0, std, np.inf))
+        return float(np.finfo(self.dtype).eps) / 2 * float(ratio) * self.horizon**0.5
+
     def proposal(self, components: list[Component]) -> Proposal:
-        return Proposal(components, self.dim, self._is_gaussian)
+        return Proposal(components, self.dim, self.is_gaussian)
 
     def play(self, mixture: Mixture, tilts: Tilt, numbers: range) -> Played:
         if self._cell.family:
@@ -176,8 +188,8 @@ class TiltedRuns:
             np.zeros(len(values)) if self.why_plain else outputs[name][:, -1].astype(float)
             for name in (LOG_WEIGHT, LOG_RATIO)
         )
-        scores, happens = self.event.judged(case, values)
-        return Played(batch.numbers, scores, happens, log_weights, log_ratios, values[:, -1].copy())
+        judged = self.event.judged(case, values)
+        return Played(batch.numbers, *judged, log_weights, log_ratios, values[:, -1].copy())
 
     def _failure(self, task: Task, stretch: Stretch, mixture: Mixture, tilts: Tilt) -> Exception:
         row, cell = int(stretch.broken.argmax()), self._cell

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
@@ -11,12 +11,13 @@ from jaxbandits.engine.backends.base import Footprint
 from jaxbandits.engine.rare.adapting import fitted_to
 from jaxbandits.engine.rare.playing import Played, TiltedRuns, rows_of
 from jaxbandits.engine.rare.proposal import Component, Proposal, floored, with_share
-from jaxbandits.environments.tilted import Tilt
+from jaxbandits.engine.rare.scouts import FOLLOW_UP, Bursts, Scouts
+from jaxbandits.environments.tilted import PLAIN, Tilt
 from jaxbandits.verdicts.rare import FEWEST_EFFECTIVE_RUNS, RareRun, RareRuns, Sums
 
 FEWEST_RUNS = 256  # that a budget must pay for
 _FEWEST_DEFAULT_RUNS, _MOST_DEFAULT_RUNS = 2**14, 2**18
-_STAGE, _SCOUTS = 1 / 32, 1 / 8  # shares of the runs
+_STAGE = 1 / 32  # of the runs
 _BLOCK = 2**15  # the most runs that are held at once, as in a stage
 _FEWEST_STAGES, _MOST_STAGES, _PATIENCE = 3, 10, 4
 _ADAPTED = 0.03  # effective runs for each one played, at which adapting stops
@@ -31,7 +32,6 @@ _COARSE_ROUNDS, _FINE_ROUNDS = 24, 20  # at which a fitted component may end
 _MOST_NUMBERS = 2**23  # in the statistics of the runs to which components are fitted
 _FLOORS = {"float64": 1e-9, "float32": 1e-4}  # of a precision, as a share of its diagonal
 _THRESHOLDS = 48  # evenly spaced, and as many again evenly in the logarithm of their chance
-_SCOUTS_A_PLACE = 256  # about how many have any one length and a shift of the right size
 
 
 def default_runs(horizon: int, footprint: Footprint, is_for_estimate: bool = True) -> int:
@@ -47,7 +47,7 @@ class TiltSearch:
         self._runs, self._next_run, self._end = runs, first_run, first_run + budget
         self._rng = np.random.default_rng([runs.seed, first_run])
         self._stage = min(int(budget * _STAGE), _BLOCK)
-        self._scouts, self._floor = int(budget * _SCOUTS), _FLOORS[runs.dtype]
+        self._budget, self._floor = budget, _FLOORS[runs.dtype]
 
     def carry_out(self, is_for_estimate: bool = True) -> RareRuns:
         """A lower limit alone needs no scouts."""
@@ -59,22 +59,48 @@ class TiltSearch:
             few = np.arange(min(self._stage, self._most_fitted(rounds) // 4))
             usual = runs.statistics(rows_of(tilts, few), plain.numbers[few], rounds)[0].mean(axis=1)
             proposal, last = self._adapted(rounds, floored(usual, self._floor))
-        scouts = self._scouts if proposal.components and is_for_estimate else 0
         thresholds = _thresholds(plain, last, runs.event.target)
-        found = self._estimated(proposal, thresholds, self._end - self._next_run - scouts)
-        if scouts and not found.refusal:
+        if proposal.components and is_for_estimate:
             each_round = floored(usual[-1], self._floor) / runs.horizon
-            found = dataclasses.replace(found, unseen=self._unseen(proposal, found, each_round))
-        other_luck = runs.other_luck() if scouts else ()
-        return dataclasses.replace(found, next_run=self._next_run, other_luck=other_luck)
+            found = self._scouted(proposal, thresholds, last, each_round)
+        else:
+            found = self._estimated(proposal, thresholds, self._end - self._next_run)
+        return dataclasses.replace(found, next_run=self._next_run, grain=runs.grain)
 
-    def _play(
-        self, proposal: Proposal, count: int, draw: Callable[[int], Tilt] | None = None
-    ) -> tuple[Tilt, Played]:
-        numbers = range(self._next_run, self._next_run + count)
-        self._next_run = numbers.stop
-        tilts = draw(count) if draw else proposal.draw(count, self._rng)
-        return tilts, self._runs.play(proposal.mixture, tilts, numbers)
+    def _scouted(
+        self, proposal: Proposal, thresholds: np.ndarray, last: Played, each_round: np.ndarray
+    ) -> RareRuns:
+        """The sweep comes first, so that the estimate has all the runs that it does not need."""
+        runs, root = self._runs, np.linalg.cholesky(np.linalg.inv(each_round))
+        play = functools.partial(self._play_bursts, proposal, root)
+        scouts = Scouts(play, runs.horizon, self._budget, self._rng)
+        logs = last.log_weights[last.happens] if last.happens.any() else last.log_weights.min()
+        log_chance = min(scipy.special.logsumexp(logs) - np.log(self._stage), np.log(_COMMON))
+        scouts.sweep(log_chance, runs.dim, runs.is_gaussian)
+        count = self._end - self._next_run - int(self._budget * FOLLOW_UP)
+        found = self._estimated(proposal, thresholds, count)
+        if found.refusal:
+            return found
+        heavy = found.sem * count  # the weight of a run that would have moved the estimate
+        return dataclasses.replace(
+            found,
+            unseen=scouts.unseen(np.log(heavy)),
+            is_swept=scouts.is_complete or heavy * PLAIN >= 1,
+            other_luck=runs.other_luck(),
+        )
+
+    def _play(self, proposal: Proposal, count: int) -> tuple[Tilt, Played]:
+        tilts = proposal.draw(count, self._rng)
+        return tilts, self._runs.play(proposal.mixture, tilts, self._numbers(count))
+
+    def _play_bursts(self, proposal: Proposal, root: np.ndarray, bursts: Bursts) -> Played:
+        start, stop, push = bursts
+        tilts = proposal.windows(start, stop, push @ root.T / np.sqrt(stop - start)[:, None])
+        return self._runs.play(proposal.mixture, tilts, self._numbers(len(start)))
+
+    def _numbers(self, count: int) -> range:
+        self._next_run += count
+        return range(self._next_run - count, self._next_run)
 
     def _blocks(self, count: int) -> Iterator[int]:
         return (min(_BLOCK, count - first) for first in range(0, count, _BLOCK))
@@ -151,9 +177,10 @@ class TiltSearch:
     def _estimated(self, proposal: Proposal, thresholds: np.ndarray, count: int) -> RareRuns:
         runs, sums, typical, best = self._runs, list[Sums](), None, -np.inf
         for size in self._blocks(count):
-            tilts, (numbers, scores, happens, logs, _, values) = self._play(proposal, size)
+            tilts, (numbers, scores, happens, is_clear, logs, _, values) = self._play(proposal, size)
             reached = np.searchsorted(thresholds, scores)
-            new = [Sums.of(logs, happens.astype(int), 1), Sums.of(logs, reached, len(thresholds))]
+            depths = happens.astype(int) + is_clear
+            new = [Sums.of(logs, depths, 2), Sums.of(logs, reached, len(thresholds))]
             sums = [*map(Sums.merged, sums, new)] or new
             # The greatest of these is a draw in proportion to the weights.
             keys = np.where(happens, logs + self._rng.gumbel(size=size), -np.inf)
@@ -163,35 +190,6 @@ class TiltSearch:
                 best, typical = keys[row], RareRun(int(numbers[row]), tilt, *last)
         event, curve = sums
         return RareRuns(event, runs.event.target, thresholds, curve, typical, 0, runs.why_plain)
-
-    def _unseen(self, proposal: Proposal, found: RareRuns, each_round: np.ndarray) -> float:
-        """Scouts spend as much luck as the event seems to need, in any window and any direction.
-
-        One that makes it happen shows a way whose chance is about one over its own ratio. That
-        counts if the proposal gives the run such a weight that the estimate would have moved.
-        """
-        horizon, total = self._runs.horizon, 0.0
-        draw = functools.partial(self._bursts, proposal, each_round, found.chance)
-        for size in self._blocks(self._scouts):
-            tilts, played = self._play(proposal, size, draw)
-            is_heavy = played.log_weights > np.log(found.sem * found.event.runs)
-            rows = played.happens & is_heavy & (played.log_ratios > 0)
-            places = horizon / np.asarray(tilts.stop - tilts.start)[rows] / _SCOUTS_A_PLACE
-            total += np.exp(-played.log_ratios[rows]) @ np.maximum(places, 1)
-        return total
-
-    def _bursts(
-        self, proposal: Proposal, each_round: np.ndarray, chance: float, count: int
-    ) -> Tilt:
-        rng, horizon = self._rng, self._runs.horizon
-        length = np.minimum((horizon + 1.0) ** rng.random(count), horizon).astype(int)
-        is_last = rng.random(count) < 0.25
-        start = np.where(is_last, horizon - length, rng.integers(horizon - length + 1))
-        directions = rng.standard_normal((count, len(each_round)))
-        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        sizes = np.sqrt(-2 * np.log(chance) * rng.uniform(0.6, 1.6, count) / length)
-        root = np.linalg.cholesky(np.linalg.inv(each_round))
-        return proposal.windows(start, start + length, sizes[:, None] * directions @ root.T)
 
 
 def _geometric(horizon: int, most: int) -> np.ndarray:
