@@ -64,6 +64,10 @@ class Instances(InstanceFactory):
                 "family is vmapped over its parameters: it must compute with jax.numpy, and "
                 "cannot branch in Python on them, or pass them to NumPy or math"
             ) from error
+        except TypeError as error:
+            if "key" in space.places:
+                error.add_note("over makes key a number. For a random key, leave it out of over.")
+            raise
         if not self._depends_on_point():
             raise ValueError(f"family's environment does not depend on {[*space.places]}")
 

@@ -118,8 +118,8 @@ def _values(function: Conjecture, named: Record, rounds: np.ndarray) -> np.ndarr
 def _finite_values(function: Conjecture, named: Record, rounds: np.ndarray) -> np.ndarray:
     values = _values(function, named, rounds)
     if not (finite := np.isfinite(values).all(axis=1)).all():
+        advice = ", or leave that round out with rounds" if finite.any() else ""
         raise ValueError(
-            f"bound is not finite at round {rounds[finite.argmin(), 0]:.0f}: "
-            "mend it, or leave that round out with rounds"
+            f"bound is not finite at round {rounds[finite.argmin(), 0]:.0f}: mend it{advice}"
         )
     return values

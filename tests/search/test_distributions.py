@@ -79,3 +79,18 @@ def test_a_reacting_adversary_looks_up_the_last_action(actions):
     assert len(set(rows)) > 1 and not run.cases[0].truth["oblivious"]
     with pytest.raises(ValueError, match=r"table must have shape \(3, 3\) with a row for each"):
         jb.simulate(jb.Adversarial(actions, jb.Reacting(table[0, :2])), jb.FTL(), horizon=3, runs=1)
+
+
+@pytest.mark.parametrize("vector", [[-1, -1], [-0.8, -0.9]], ids=["arm", "mix"])
+def test_a_reacting_adversary_finds_the_row_of_an_action_with_no_index(vector):
+    env = jb.Adversarial([[1, 0], [0, 1], [-1, -1]], jb.Reacting([[0, 0], [0, 0], [-1, -1]]))
+    result = jb.simulate(env, jb.Constant(vector), horizon=10, runs=1)
+    assert result.regret[0, -1] == pytest.approx(9 * (1 - sum(vector)))
+
+
+def test_a_key_among_the_searched_names_is_explained():
+    def family(key):
+        return jb.StochasticLinear(np.eye(2), jax.random.uniform(key, (2,)))
+
+    with pytest.raises(TypeError, match="leave it out of over"):
+        jb.worst_case(family, jb.Uniform(), over={"key": jb.Range(0, 1)}, horizon=10)

@@ -13,6 +13,7 @@ from helpers import Always
 from scipy import signal, stats
 
 import jaxbandits as jb
+from jaxbandits.engine.rare.scouts import tiles
 
 TWO_ARMS, ONE_ARM = jb.StochasticLinear(np.eye(2), [1, 0]), jb.StochasticLinear([[1]], [0])
 ARMS, THETA = np.array([[1, 0], [0, 1], [0.6, 0.8]]), np.array([0.7, 0.3])
@@ -157,6 +158,76 @@ def test_an_event_that_the_tilts_miss_has_only_a_lower_limit(event, above, truth
     assert np.isnan([rare.probability, rare.sem]).all() and rare.low < truth
     assert any(words in rare.note for words in reason.split("|")), rare.note
     assert (rare.plot().lines[0].get_xdata() < above).all()
+
+
+def early_or_late(step):
+    reward = step.feedback.reward
+    return ((step.t == 1) & (reward > 5.3)) | ((step.t == 501) & (reward > 5))
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize(("runs", "reason"), [(2**15, "burst"), (2**14, "every round")])
+def test_a_flag_that_one_late_round_can_raise_has_no_estimate(runs, reason):
+    options = {"variable": "x", "probes": {"x": jb.Probe(early_or_late, "max")}}
+    rare = tail(jb.StochasticLinear(np.eye(2), [0, 0]), Always(0), 1000, 0.5, runs, **options)
+    assert np.isnan(rare.probability) and reason in rare.note and 0 < rare.low < sf(5.3) + sf(5)
+
+
+class TwoWays(Always):
+    """It plays the arms in turn, and flags the first one's sum, or a contrast in rounds 101-124."""
+
+    def init(self, problem, key):
+        return jnp.zeros(2), 0
+
+    def select(self, state, actions, t, noise):
+        return actions.action(t % 4), (state[0], t)
+
+    def update(self, state, actions, action, feedback):
+        sums, t = state
+        late = ((t > 100) & (t <= 124)) * (action.vector[2] - action.vector[3])
+        return sums + jnp.array([action.vector[0], late]) * feedback.reward, t
+
+    def metrics(self, state):
+        return {"x": 1.0 * (state[0] > jnp.array([5.5 * 50**0.5, 5 * 12**0.5])).any()}
+
+
+@pytest.mark.slow
+def test_a_way_between_the_scouts_windows_and_directions_is_found():
+    env = jb.StochasticLinear(np.eye(4), np.zeros(4))
+    for seed in range(10):
+        rare = tail(env, TwoWays(0), 200, 0.5, 2**16, variable="x", seed=seed)
+        assert np.isnan(rare.probability) and 0 < rare.low < sf(5.5) + sf(5), rare
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 5, 16, 100])
+def test_every_window_is_at_least_half_like_a_tile(horizon):
+    start, stop, count = tiles(horizon, False, 1000)
+    first, last = (x[:, None] for x in np.triu_indices(horizon + 1, 1))
+    shared = np.minimum(last, stop) - np.maximum(first, start)
+    assert (shared / np.sqrt((last - first) * (stop - start))).max(axis=1).min() >= 0.5
+    assert count == len(start) and len(tiles(horizon, False, count - 1)[0]) == count - 1
+
+
+@pytest.mark.wide
+def test_rounding_is_part_of_the_error():
+    def total(mean, std, dtype):
+        options = {"variable": "total", "probes": TOTAL, "dtype": dtype}
+        env = jb.StochasticLinear([[1]], [mean], std)
+        return tail(env, Always(0), 100, 100 * mean + 50 * std, **options)
+
+    for mean, std, dtype in (1000, 0.1, "float32"), (1e7, 0.1, "float64"):
+        rare = total(mean, std, dtype)
+        assert np.isnan(rare.probability) and "rounding" in rare.note and rare.low < sf(5)
+    assert_near(total(100, 1, "float32"), sf(5))
+    assert_near(total(1000, 0.1, "float64"), sf(5))
+
+
+@pytest.mark.slow
+def test_the_lower_limit_allows_for_rewards_that_are_coarsely_rounded():
+    env, policy = jb.StochasticLinear(np.eye(2), [1000.02, 1000], 0.02), jb.ExploreThenCommit(36)
+    for seed in range(3):
+        rare = tail(env, policy, 200, 2, 2**15, dtype="float32", seed=seed)
+        assert np.isnan(rare.probability) and 0.5 * sf(18**0.5) < rare.low < sf(18**0.5)
 
 
 @pytest.mark.slow
@@ -306,7 +377,8 @@ def test_a_nan_that_only_a_tilted_run_meets_is_an_error():
         ({"above": lambda t, width: width}, "names 'width'"),
         ({"rounds": [3]}, "above is of the horizon"),
         ({"above": np.sqrt, "rounds": [51]}, "each of rounds"),
-        ({"horizon": [10, 20]}, "horizon must be a whole number"),
+        ({"horizon": [10, 20]}, "one horizon and one value"),
+        ({"above": [1, 2]}, "one horizon and one value"),
         ({"budget": 100}, "budget, in rounds, must be between"),
         ({"level": 0.99}, "chance of error"),
         ({"variable": "luck"}, "variable must be one of"),

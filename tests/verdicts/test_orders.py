@@ -41,11 +41,47 @@ def test_cells_that_are_missing_do_not_pass_one_exponent_off_as_the_other(result
         (lambda dim, horizon: dim * horizon**0.5, ["consistent", "consistent"]),
         (lambda dim, T: (dim * T) ** 0.5, ["violated", "consistent"]),
         (lambda horizon, dim: dim**3 * horizon**0.25, ["violated", "consistent"]),
+        (lambda T, dim=2: (dim * T) ** 0.5, ["violated", "consistent"]),
+        (lambda dim, T: dim * T**0.5 + 1000 * dim**2, ["consistent", "consistent"]),
+        (lambda dim, T: dim * T**0.25 + 1000 * dim**2, ["consistent", "violated"]),
+        (lambda dim, T: dim * T**0.5 / np.log(T), ["consistent", "violated"]),
         (lambda dim, T, max_gap: T * max_gap, ["consistent", "consistent"]),
     ],
 )
 def test_each_exponent_has_its_own_verdict(result, order, statuses):
     assert [x.status for x in jb.check_order(result, order).cells] == statuses
+
+
+def test_a_lower_claim_that_is_a_sum_is_violated_only_below_its_flattest_term(result):
+    between = jb.check_order(result, lambda dim, T: (dim + 1000 * dim**2) * T**0.5, side="lower")
+    assert (between.status, between.settle().runs) == ("inconclusive", 512)
+    assert "test each alone" in between.cells[0].evidence
+    below = jb.check_order(result, lambda dim, T: (dim**1.5 + dim**3) * T**0.5, side="lower")
+    assert below.status == "violated"
+
+
+@pytest.mark.parametrize(
+    ("order", "over"),
+    [
+        (lambda d: d, "horizon"),
+        (lambda Delta: Delta, "horizon"),
+        (lambda dim, K: dim * K**0.5, "horizon"),
+        (lambda T: T, "dim"),
+    ],
+)
+def test_a_name_is_not_taken_for_an_axis_that_it_may_not_mean(result, order, over):
+    with pytest.raises(ValueError, match="would be taken for the axis"):
+        jb.check_order(result, order, over=over)
+
+
+def test_a_lone_name_stands_for_the_axis_where_that_is_clear(result):
+    one = result.sel(dim=2)
+    for order in lambda length: length**0.5, lambda T, power=0.5: T**power, np.sqrt:
+        assert jb.check_order(one, order).status == "consistent"
+    assert jb.check_order(result, lambda d: d, over="dim").status == "consistent"
+    assert jb.check_order(one, lambda max_norm: max_norm).status == "violated"
+    with pytest.raises(ValueError, match="would be taken for the axis"):
+        jb.check_order(one, lambda K: K)
 
 
 def test_the_constant_is_that_of_the_order(result):

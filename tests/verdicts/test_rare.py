@@ -42,7 +42,7 @@ def test_settle_refutes_a_small_delta_and_shows_the_run(tmp_path):
     assert "tilted" in claim(result, TRUTH / 2).evidence
     verdict = claim(result, TRUTH / 2).settle(max_runs=2**15)
     assert (verdict.status, verdict.runs) == ("violated", 16)
-    assert TRUTH / 2 < verdict.interval[0] < TRUTH
+    assert TRUTH / 2 < verdict.interval[0] < TRUTH and verdict.evidence.startswith("By ")
     assert 1 <= verdict.constant[0] <= verdict.tightness <= 70 / 60
     run = verdict.replay()
     assert run.mismatch is None and run.data["regret"][-1] == 70 and run.data["tilt"].any()
@@ -62,6 +62,8 @@ def test_tilted_runs_never_confirm_and_each_search_has_new_runs_and_less_of_the_
     assert "does not refute" in first.evidence
     tests = first._test.tilted, second._test.tilted
     assert [(x.level, x.runs.next_run) for x in tests] == [(0.0025, 2048), (0.00125, 6144)]
+    again = first.settle(max_runs=2048)
+    assert (again.runs, again._test.tilted.runs.next_run) == (2048, 4096)
     assert first._test.found.significance.tests == 2
     assert "tilted" not in claim(result, 0.001).settle(max_runs=2048).evidence
 

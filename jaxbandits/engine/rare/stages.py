@@ -177,7 +177,9 @@ class TiltSearch:
     def _estimated(self, proposal: Proposal, thresholds: np.ndarray, count: int) -> RareRuns:
         runs, sums, typical, best = self._runs, list[Sums](), None, -np.inf
         for size in self._blocks(count):
-            tilts, (numbers, scores, happens, is_clear, logs, _, values) = self._play(proposal, size)
+            tilts, (numbers, scores, happens, is_clear, logs, _, values) = self._play(
+                proposal, size
+            )
             reached = np.searchsorted(thresholds, scores)
             depths = happens.astype(int) + is_clear
             new = [Sums.of(logs, depths, 2), Sums.of(logs, reached, len(thresholds))]
