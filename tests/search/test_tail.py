@@ -166,11 +166,20 @@ def early_or_late(step):
 
 
 @pytest.mark.wide
-@pytest.mark.parametrize(("runs", "reason"), [(2**15, "burst"), (2**14, "every round")])
-def test_a_flag_that_one_late_round_can_raise_has_no_estimate(runs, reason):
+def test_a_flag_that_one_late_round_can_raise_has_no_estimate():
     options = {"variable": "x", "probes": {"x": jb.Probe(early_or_late, "max")}}
-    rare = tail(jb.StochasticLinear(np.eye(2), [0, 0]), Always(0), 1000, 0.5, runs, **options)
-    assert np.isnan(rare.probability) and reason in rare.note and 0 < rare.low < sf(5.3) + sf(5)
+    rare = tail(jb.StochasticLinear(np.eye(2), [0, 0]), Always(0), 1000, 0.5, 2**15, **options)
+    assert np.isnan(rare.probability) and "burst" in rare.note and 0 < rare.low < sf(5.3) + sf(5)
+
+
+@pytest.mark.wide
+def test_without_a_complete_sweep_a_jump_has_no_estimate_and_a_slope_has_a_note():
+    jump = tail(TWO_ARMS, jb.ExploreThenCommit(50), 2000, 1000)
+    assert np.isnan(jump.probability) and "every round" in jump.note and 0 < jump.low < sf(5)
+    assert_near(tail(TWO_ARMS, jb.ExploreThenCommit(50), 2000, 1000, 2**16), sf(5))
+    slope = tail(ONE_ARM, Always(0), 2000, 5 * 2000**0.5, variable="total", probes=TOTAL)
+    assert_near(slope, sf(5))
+    assert "every round" in slope.note
 
 
 class TwoWays(Always):
