@@ -144,7 +144,7 @@ class BoundTest:
     def outlook(self) -> Outlook:
         if self._unstopped and self.status(MOST_RUNS) == "inconclusive":
             # A rare run may still break it, if any run stops, or among tilted ones.
-            may_show = self._unstopped < self.runs or (self._is_rare and not self.tilted)
+            may_show = self._unstopped < self.runs or (self.is_rare and not self.tilted)
             return "refute" if may_show and isinstance(self.found, BreakTest) else "nothing"
         if isinstance(self.found, MeanTest):
             return self.found.outlook
@@ -170,7 +170,7 @@ class BoundTest:
 
     def with_tilted_runs(self, player: Player, max_runs: int | None, budget: float) -> "BoundTest":
         case, delta, earlier = self.source.case, self.bound.delta, self.tilted
-        if delta is None or not self._is_rare or self.status() != "inconclusive":
+        if delta is None or not self.is_rare or self.status() != "inconclusive":
             return self
         limit_on = self._limit_on if is_family(case) else lambda _: self.limit
         event = Event(self.variable.name, self.rounds, limit_on, self.bound.side)
@@ -238,18 +238,19 @@ class BoundTest:
         return 0 if isinstance(self.found, str) else self.found.scale.unstopped
 
     @property
-    def _is_rare(self) -> bool:
+    def is_rare(self) -> bool:
         """Whether plain runs would be slow to refute it, and tilted ones may be had."""
         is_stochastic = bool(over_runs(np.all, self.source.case.truth.get("subgaussian", False)))
         return is_stochastic and (self.bound.delta or 1) < _RARE
 
     def _with_tilted_evidence(self, verdict: Verdict) -> Verdict:
         if (tilted := self.tilted) is None:
-            if not (self._is_rare and verdict.status == "inconclusive"):
+            if not (self.is_rare and verdict.status == "inconclusive"):
                 return verdict
             hint = " Settling may refute it far sooner, by tilted runs."
             return dataclasses.replace(verdict, evidence=verdict.evidence + hint)
-        verdict = dataclasses.replace(verdict, evidence=f"{verdict.evidence} {tilted.evidence}")
+        parts = (verdict.evidence, tilted.evidence)[:: -1 if tilted.refutes else 1]
+        verdict = dataclasses.replace(verdict, evidence=" ".join(parts))
         if not tilted.refutes or verdict.interval is None:
             return verdict
         low, high = verdict.interval
@@ -295,7 +296,7 @@ class BoundTest:
         if is_cut is not None and variable.name == "samples" and asked.within is None:
             # A low horizon must not decide it alone. If all runs stop, any higher gives the same.
             scale = scale._replace(highest=np.maximum(scale.highest, 2 * limit.max()))
-        if self._is_rare:  # tilted runs may refute it too, so they share the level
+        if self.is_rare:  # tilted runs may refute it too, so they share the level
             significance = significance._replace(tests=2 * significance.tests)
         found = tally(tested, limit, bound.holds, bound.side, significance, scale, bound.delta)
         if is_cut is not None and isinstance(found, BreakTest):

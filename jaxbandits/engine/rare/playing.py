@@ -51,6 +51,7 @@ class Played(NamedTuple):
     """Each array has an entry for each run.
 
     Attributes:
+        is_clear: Whether it happens by twice the allowance for rounding.
         log_weights: Those that the proposal gives.
         log_ratios: Of each run's own tilt to the true law.
         values: The variable at the event's last round.
@@ -60,6 +61,7 @@ class Played(NamedTuple):
     numbers: np.ndarray
     scores: np.ndarray
     happens: np.ndarray
+    is_clear: np.ndarray
     log_weights: np.ndarray
     log_ratios: np.ndarray
     values: np.ndarray
@@ -85,8 +87,8 @@ class TiltedRuns:
         )
         self._cell, self._case, self._options, self._dispatcher = cell, case, options, dispatcher
         self.dim = 1 if self.why_plain else case.declared["dim"]
-        self._is_gaussian = not self.why_plain and noise_source(cell.env).noise == "gaussian"
-        self.room, varies = room_for(self._is_gaussian), cell.drawn
+        self.is_gaussian = not self.why_plain and noise_source(cell.env).noise == "gaussian"
+        self.room, varies = room_for(self.is_gaussian), cell.drawn
         self._split = len([x for x in jax.tree.leaves(cell.env) if is_number(x)])
         if not self.why_plain:
             blank = self.proposal([])
@@ -98,8 +100,18 @@ class TiltedRuns:
         code = code_for(signature_of([cell], trace_for(event.variable), options))
         self.program = Program.of(code, options.backend_for(code, self._cell.name), varies)
 
+    @property
+    def grain(self) -> float:
+        """How far rounding can move the mean of all rewards, in its standard errors."""
+        truth = self._case.truth
+        if self.why_plain or noise_source(self._cell.env).noise == "bernoulli":
+            return 0.0
+        size, std = truth["max_norm"] * truth["theta_norm"], np.asarray(truth["noise_std"])
+        ratio = np.max(size / np.where(std > 0, std, np.inf))
+        return float(np.finfo(self.dtype).eps) / 2 * float(ratio) * self.horizon**0.5
+
     def proposal(self, components: list[Component]) -> Proposal:
-        return Proposal(components, self.dim, self._is_gaussian)
+        return Proposal(components, self.dim, self.is_gaussian)
 
     def play(self, mixture: Mixture, tilts: Tilt, numbers: range) -> Played:
         if self._cell.family:
@@ -182,12 +194,12 @@ class TiltedRuns:
         if self.event.side != "upper" and _is_final(self.event, case):  # the rest may yet rise
             limit = self.event.limit_on(case)
             judged = np.where(outputs["stopped"] == 0, np.maximum(values, limit), values)
-        scores, happens = self.event.judged(case, judged)
+        outcome = self.event.judged(case, judged)
         stops, last = self.program.code.stops, values[:, -1].copy()
         samples = (
             outputs["samples"][:, -1].astype(int) if stops else np.full(len(last), self.horizon)
         )
-        return Played(batch.numbers, scores, happens, log_weights, log_ratios, last, samples)
+        return Played(batch.numbers, *outcome, log_weights, log_ratios, last, samples)
 
     def _failure(self, task: Task, stretch: Stretch, mixture: Mixture, tilts: Tilt) -> Exception:
         row, cell = int(stretch.broken.argmax()), self._cell
