@@ -1,6 +1,7 @@
 """The `jaxbandits` command: arguments in, library calls out."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
@@ -24,8 +25,9 @@ def start() -> int:
     """The console entry point. Unlike `main`, it changes settings of the whole process."""
     os.environ["MPLBACKEND"] = "Agg"
     warnings.formatwarning = lambda message, *_, **__: f"jaxbandits: note: {message}\n"
-    if jax.config.jax_compilation_cache_dir is None and cache_folder():  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
+    with contextlib.suppress(ValueError):  # which the command reports, once it plays
+        if jax.config.jax_compilation_cache_dir is None and cache_folder():  # type: ignore[attr-defined]
+            jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     return main()
 

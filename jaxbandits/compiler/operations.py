@@ -225,9 +225,11 @@ def _reduction(
         def read(positions: list[Index]) -> list[Value]:
             return terms([indices[0] + position for position in positions])
 
-        if has_any_order and vectors.pays(b, extent, read, instructions_of(sources)):
-            return [*map(in_vectors, indices)]
-        return in_loop(indices)
+        is_across = has_any_order and vectors.pays(b, extent, read, instructions_of(sources))
+        values = [*map(in_vectors, indices)] if is_across else in_loop(indices)
+        if has_any_order and output.dtype.kind == "f":  # the order must not choose a zero's sign
+            return [b.binary("fadd", value, 0) for value in values]
+        return values
 
     return Array(b, output.shape, rule, sources, 2 * min(count, _SHORT_REDUCTION) + 1)
 

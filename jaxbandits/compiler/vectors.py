@@ -70,7 +70,7 @@ def across_lanes(b: Builder, operation: str, vector: Value) -> Value:
     call = b.call(function, b.type(dtype, False), (b.type(dtype, True), vector.text))
     if kind != "f":
         return Value(b.emit(call), dtype)
-    extreme = Value(b.emit(call.replace("call", "call nnan nsz", 1)), dtype)
+    extreme = Value(b.emit(call.replace("call", "call nnan", 1)), dtype)
     return _guessed(b, b.select(b.any_lane(b.compare("ne", vector, vector)), math.nan, extreme))
 
 

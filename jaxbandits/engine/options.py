@@ -11,6 +11,7 @@ from pathlib import Path
 
 from jaxbandits.core.checks import Condition
 from jaxbandits.engine.backends import BACKEND_NAMES, Backend, Hardware, backends_for
+from jaxbandits.engine.backends.disk_cache import cache_folder
 from jaxbandits.engine.context import Context, default_device
 from jaxbandits.engine.mistakes import is_users
 from jaxbandits.engine.play.probes import Probe, Probes, named_probes
@@ -56,6 +57,7 @@ class Options:
             raise ValueError(f"dtype must be one of {_DTYPES}, got {dtype!r}")
         if backend not in BACKEND_NAMES:
             raise ValueError(f"backend must be one of {BACKEND_NAMES}, got {backend!r}")
+        cache_folder()  # a bad setting is refused here, and not as a failure to compile
         named = named_probes(probes)
         hardware = Hardware.here(backend) if executor is None else hardware_of(executor, backend)
         if backend == "cuda" and not hardware.gpus:

@@ -12,6 +12,7 @@ import dataclasses
 import dis
 import functools
 import hashlib
+import operator
 import sys
 from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -23,10 +24,10 @@ import numpy as np
 from jaxbandits.core.labels import Labelled
 
 _MOST_OBJECTS = 5000  # past this many, tracing is as quick
-_PURE_MODULES = (
-    *("jax.", "equinox.", "math.", "abc.", "typing."),
-    *(f"jaxbandits.{x}." for x in ("core", "actions", "policies", "environments", "engine.play")),
+_OUR_PURE_MODULES = tuple(
+    f"jaxbandits.{x}." for x in ("core", "actions", "policies", "environments", "engine.play")
 )
+_PURE_MODULES = "jax.", "equinox.", "math.", "abc.", "typing.", *_OUR_PURE_MODULES
 _READING_FILES = frozenset({"load", "fromfile", "tree_deserialise_leaves"})
 _PURE_BUILTINS = """abs all any bool dict divmod enumerate filter float int isinstance len list map
     max min object pow range reversed round slice sorted str sum super tuple zip""".split()  # noqa: SIM905
@@ -43,6 +44,8 @@ _GENERATED_METHODS = frozenset({"__init__", "__new__", "__repr__", "__eq__", "__
 _GENERATED_METHODS |= {"__setattr__", "__delattr__", "__getnewargs__", "__replace__"}
 _FIELD_OF_TUPLE = type(collections.namedtuple("Pair", "first").first)  # type: ignore[attr-defined]
 
+_as_imported: dict[object, dict[str, object]] = {}  # the members of our modules and classes
+
 
 class _Unknown(Exception):
     """The code reaches something that may change unseen."""
@@ -50,12 +53,35 @@ class _Unknown(Exception):
 
 def all_reached(value: object) -> Hashable | None:
     """Equal only if `value` and its code read the same as before. None if that cannot be told."""
+    if not _is_package_as_imported():
+        return None
     walk = _Walk()
     try:
         walk.visit(value)
     except (_Unknown, RecursionError):
         return None
     return tuple(walk.found)
+
+
+def remember_package() -> None:
+    """As it was imported. Users' code calls it, so a part that is later replaced may matter."""
+    names = (
+        x for x in [*sys.modules] if x.startswith("jaxbandits.") and x.startswith(_PURE_MODULES)
+    )
+    for module in map(sys.modules.get, names):
+        classes = (x for x in vars(module).values() if isinstance(x, type))
+        own = (x for x in classes if x.__module__.startswith("jaxbandits."))
+        _as_imported.update((x, dict(vars(x))) for x in (module, *own))
+
+
+def _is_package_as_imported() -> bool:
+    for space, members in _as_imported.items():
+        now = vars(space)
+        if any(map(operator.is_not, map(now.get, members), members.values())):
+            return False
+        if len(now) > len(members) and any(x[:2] != "__" for x in now.keys() - members):
+            return False
+    return True
 
 
 class _Walk:
@@ -82,7 +108,7 @@ class _Walk:
     def _parts(self, value: object) -> Iterable:
         """What else is reached through it. What stands for the value itself joins `found`."""
         if _is_pure(value):
-            self.found += value, *(_own_members(value) if isinstance(value, type) else ())
+            self.found.append(value)
             return ()
         if isinstance(value, type):
             self.found.append(value)
@@ -94,12 +120,6 @@ class _Walk:
             self.found.append(_contents(value))
             return ()
         return _parts_of_data(value)
-
-
-def _own_members(kind: type) -> Iterator[tuple]:
-    """Those of a class of this package, which a user may have replaced."""
-    for base in (x for x in kind.__mro__ if x.__module__.startswith("jaxbandits.")):
-        yield from (x for x in vars(base).items() if type(x[1]) in (FunctionType, *_SCALARS))
 
 
 def _parts_of_function(function: FunctionType) -> Iterator:
@@ -127,7 +147,9 @@ def _parts_of_class(kind: type) -> Iterator:
     for name, part in vars(kind).items():
         is_special = name.startswith("__") and not callable(part) and not isinstance(part, property)
         is_inert = is_special or name in _WRITTEN_FOR_A_CLASS or isinstance(part, _FIELD_OF_TUPLE)
-        if not is_inert and not (name in _GENERATED_METHODS and _is_generated(part)):
+        if name in _GENERATED_METHODS and _is_generated(part):
+            yield kind.__new__.__defaults__ if name == "__new__" else None
+        elif not is_inert:
             yield from (name, part)
 
 
@@ -138,7 +160,7 @@ def _parts_of_data(value: object) -> Iterable:
     if type(value) is dict:
         return [part for pair in value.items() for part in pair]
     if type(value) is property:
-        return [value.fget]
+        return value.fget, value.fset
     if type(value) is staticmethod or type(value) is classmethod:
         return [value.__func__]
     if type(value) is functools.partial:
@@ -179,6 +201,7 @@ def _is_pure(value: object) -> bool:
     if isinstance(name, str) and f"{module}.".startswith(_PURE_MODULES):
         return (
             name not in _READING_FILES
+            and "callback" not in name  # it would go on calling the first call's objects
             and getattr(sys.modules.get(str(module)), name, None) is value
         )
     return any(value is known for known in _PURE)

@@ -1,11 +1,12 @@
 """Traced functions, which are equal when their code is, so that compiled code can be kept by them.
 
 JAX keeps compiled code by the Python function. A user's policy that reads a global would then go on
-playing with the value of its first call. So a user's code is traced again in every call.
+playing with the value of its first call. So a user's code is traced past JAX's caches.
 """
 
 import functools
 import math
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -26,6 +27,7 @@ from jaxbandits.engine.powers import exact_at_powers
 from jaxbandits.garbage import collector_paused
 
 PROGRAMS_KEPT = 128
+_EQUINOX = os.path.dirname(eqx.__file__)  # whose `filter_jit` hides the function that it wraps
 _cache_key = jax.make_user_context()  # under a new value, JAX reuses no earlier trace
 
 
@@ -73,7 +75,7 @@ class Traced:
 def _nests_users_function(jaxpr: ClosedJaxpr) -> bool:
     """A function that is given to `jit`, `cond` or a loop may come from JAX's cache of traces."""
     sources = {inner.debug_info.func_filename for inner in _nested_in(jaxpr.jaxpr)}
-    return any(is_users(source) for source in sources if source)
+    return any(is_users(x) or x.startswith(_EQUINOX) for x in sources if x)
 
 
 def _copied(value: ArrayLike) -> ArrayLike:

@@ -10,6 +10,8 @@ import math
 import pickle
 import time
 import traceback
+import uuid
+import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
@@ -20,6 +22,7 @@ import jax
 import numpy as np
 
 from jaxbandits.compiler import WARP, Target
+from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.backends import Hardware
 from jaxbandits.engine.backends.base import DeviceError, DeviceFull
 from jaxbandits.engine.context import Context, worker_number
@@ -28,6 +31,9 @@ from jaxbandits.engine.play.program import Code, Program, Signature, code_for, p
 from jaxbandits.engine.runs import Batch, Outputs, Runs, Snapshot
 from jaxbandits.engine.tracing import PROGRAMS_KEPT
 from jaxbandits.theory.case import versions
+
+_THIS_PROCESS = uuid.uuid4()
+_sent = weakref.WeakValueDictionary[int, Code]()  # to an executor, by its id
 
 
 class Job(NamedTuple):
@@ -155,7 +161,8 @@ def size_of(executor: Any) -> int:
     if hasattr(client := getattr(executor, "_client", None), "nthreads"):  # Dask
         return max(sum(client.nthreads().values()), 1)  # type: ignore[union-attr]
     sizes = (getattr(executor, name, None) for name in ("num_workers", "_max_workers"))
-    return next((x for x in sizes if isinstance(x, int) and x > 0), None) or cores()
+    size = next((x for x in sizes if x is not None), None)
+    return cores() if size is None else as_integer("executor.num_workers", size, 1, 2**31)
 
 
 def _version_and_hardware(backend: str) -> tuple[str, Hardware]:
@@ -176,15 +183,18 @@ def pickled_job(job: Job, code: bytes) -> bytes:
     """As bytes, so that the executor neither looks inside nor needs to pickle a user's class."""
     program, *inputs = job.batch
     dtype = program.code.signature.dtype
-    return pickle.dumps((code, dtype, program.backend, program.varies, inputs, job[1:]))
+    _sent[id(program.code)] = program.code
+    origin = _THIS_PROCESS, id(program.code)
+    return pickle.dumps((code, origin, dtype, program.backend, program.varies, inputs, job[1:]))
 
 
 def play_pickled(payload: bytes) -> Stretch:
-    pickled, dtype, backend, varies, inputs, rest = pickle.loads(payload)
+    pickled, (process, number), dtype, backend, varies, inputs, rest = pickle.loads(payload)
     context = Context.of(dtype, backend.platform)
     context = context.for_worker(worker_number()) if backend.devices > 1 else context
     with context.entered():
-        code = _unpickled_code(pickled)
+        # Unpickling a class where it was made would give its methods a frozen copy of the globals.
+        code = _sent[number] if process == _THIS_PROCESS else _unpickled_code(pickled)
         return play(Job(Batch(Program.of(code, backend, varies), *inputs), *rest), context)
 
 

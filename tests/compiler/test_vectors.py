@@ -67,3 +67,10 @@ def test_a_fixed_matrix_is_multiplied_in_vectors(x64):
     text, _ = emit(*traced(step, [np.ones((32, 32)), np.ones((1, 32))], shared=[0]), HOST, 1)
     assert f"call <{HOST.lanes} x double> @llvm.fmuladd" in text
     assert "call double @llvm.fmuladd" not in text
+
+
+def test_the_sign_of_a_zero_extreme_is_the_same_in_any_lanes():
+    zeros = np.float32(RNG.choice([0.0, -0.0], (8, 11)))
+    for lanes in 1, HOST.lanes:
+        ends = compiled(lambda x: (x.max(), x.min()), zeros, lanes=lanes)
+        assert not np.signbit(ends).any()

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ import pytest
 from helpers import EpsilonGreedy, small_env
 
 import jaxbandits as jb
-from jaxbandits.engine.play import program
+from jaxbandits.engine import overflow
 from jaxbandits.engine.purity import all_reached
 
 SOURCE = """
@@ -55,6 +56,12 @@ SEEN = {
     "the class": ("self.ARM", "", "Mine.ARM = 1"),
     "a method": ("0", "", "Mine.draw = lambda self, problem, key: key"),
     "a module": ("m.arm", "m = types.ModuleType('m')\nm.arm = 0", "m.arm = 1"),
+    "a setter": ("P", "A = 0\nclass P: v = property(None, lambda *_: A)", "A = 1"),
+    "a tuple's default": (
+        "P",
+        "class P(typing.NamedTuple): a: int = 0",
+        "P.__new__.__defaults__ = 1,",
+    ),
     "a shadowed builtin": ("abs(0)", "", "abs = lambda x: 1"),
 }
 UNKNOWN = {
@@ -76,6 +83,8 @@ UNKNOWN = {
     "a library's wrapper": ("f()", "A = 0\nf = jax.tree_util.Partial(lambda: A)"),
     "a module passed on": ("f(np)", "f = lambda x: x.random.randint(2)"),
     "one of two modules": ("(jnp if A else np).random.randint(2)", "A = 0"),
+    "a callback": ("jax.pure_callback", ""),
+    "one that logs": ("jax.debug.callback", ""),
     "a lazy module": ("m.a", "m = types.ModuleType('m')\nm.__getattr__ = len"),
     "a missing name": ("LATER", ""),
 }
@@ -96,11 +105,35 @@ def test_what_may_change_unseen_is_never_trusted(name):
     assert all_reached(policy_that_plays(*UNKNOWN[name])[0]) is None
 
 
-def test_a_method_of_a_built_in_parent_is_seen_to_change(monkeypatch):
+@pytest.mark.parametrize(("owner", "name"), [(jb.Ridge, "observe"), (jb.LinUCB, "metrics")])
+def test_nothing_is_trusted_while_a_built_in_is_patched(monkeypatch, owner, name):
     policy, _ = policy_that_plays("0")
-    first = all_reached(policy)
-    monkeypatch.setattr(jb.Uniform, "draw", lambda self, problem, key: key)
-    assert all_reached(policy) != first
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *given: None)
+        assert all_reached(policy) is None
+    assert all_reached(policy) is not None
+
+
+def last_regret(policy, **options):
+    env = jb.StochasticLinear(np.eye(2), [1, 0])
+    return jb.simulate(env, policy, horizon=5, runs=1, **options).regret.values[0, -1]
+
+
+def test_a_global_is_seen_under_equinoxs_jit_and_after_an_executor_in_this_process():
+    before = "import equinox\nA = 0\nf = equinox.filter_jit(lambda t: 0 * t + A)"
+    policy, space = policy_that_plays("f(t)", before)
+    with ThreadPoolExecutor(1) as executor:
+        assert last_regret(policy, executor=executor) == 0
+        space["A"] = 1
+        assert [last_regret(policy), last_regret(policy, executor=executor)] == [5, 5]
+
+
+def test_a_setting_of_jax_is_seen():
+    policy, _ = policy_that_plays("(jnp.zeros((1, 1)) + jnp.zeros(1))[0, 0].astype(int)")
+    with jax.numpy_rank_promotion("allow"):
+        assert last_regret(policy) == 0
+    with pytest.raises(ValueError, match="rank_promotion"):
+        last_regret(policy)
 
 
 def test_a_dataclass_is_seen_to_change():
@@ -110,16 +143,16 @@ def test_a_dataclass_is_seen_to_change():
 
 
 def test_a_later_call_traces_nothing_until_a_global_changes(monkeypatch):
-    traces, code = [], program.Code
-    monkeypatch.setattr(program, "Code", lambda x: traces.append(x) or code(x))
+    traces, trace = [], overflow.Guarded.__init__
+    monkeypatch.setattr(overflow.Guarded, "__init__", lambda *x: traces.append(trace(*x)))
     env, (policy, space) = jb.StochasticLinear(np.eye(2), [1, 0]), policy_that_plays("A", "A = 0")
 
     def regret():
         return jb.simulate(env, policy, horizon=5, runs=1).regret.values[0, -1], len(traces)
 
-    assert [regret(), regret()] == [(0, 1), (0, 1)]
+    assert [regret(), regret()] == [(0, 2), (0, 2)]
     space["A"] = 1
-    assert regret() == (5, 2)
+    assert regret() == (5, 4)
 
 
 def test_usual_policies_and_probes_are_understood():

@@ -19,8 +19,10 @@ _SEAL_BYTES = hashlib.sha256().digest_size
 
 def cache_folder() -> Path | None:
     chosen = os.environ.get("JAXBANDITS_CACHE", "")
-    if chosen.lower() in ("off", "0", "false", "no"):
+    if chosen.lower() in ("off", "0"):
         return None
+    if chosen and not os.path.isabs(os.path.expanduser(chosen)):
+        raise ValueError(f"JAXBANDITS_CACHE must be 'off' or a folder's full path, got {chosen!r}")
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.path.expanduser(chosen or os.path.join(home, "jaxbandits")))
 

@@ -194,12 +194,13 @@ def _kept_code(request: _Request) -> Code:
 def code_for(signature: Signature) -> Code:
     """A user's code is traced again, unless nothing that it can read has changed."""
     static, parameters, *settings = signature
+    of_jax = repr([*jax.config.values.values()])  # such as the default generator
     if is_built_in(static.rest) and not signature.probes:
-        return _kept_code(_Request(signature, signature))
+        return _kept_code(_Request((signature, of_jax), signature))
     reached = all_reached((static.combined([0] * len(parameters)), settings))
     if reached is None:
         return Code(signature)
-    code = copy.copy(_kept_code(_Request((reached, parameters), signature)))
+    code = copy.copy(_kept_code(_Request((reached, parameters, of_jax), signature)))
     code.signature = signature  # the objects of the first call may have changed since
     return code
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from compiled import HOST
 
+import jaxbandits as jb
 from jaxbandits import compiler
 from jaxbandits.engine.backends import disk_cache
 from jaxbandits.engine.backends.disk_cache import cache_folder, kept_on_disk
@@ -116,3 +117,10 @@ print(len(calls), result.regret.values.tobytes().hex())
 """
     first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
     assert (first[:2], second[:2]) == (b"2 ", b"0 ") and first[2:] == second[2:]
+
+
+@pytest.mark.parametrize("value", ["1", "on", " off"])
+def test_a_setting_that_is_no_full_path_is_refused(monkeypatch, value):
+    monkeypatch.setenv("JAXBANDITS_CACHE", value)
+    with pytest.raises(ValueError, match="JAXBANDITS_CACHE must be 'off' or a folder's full path"):
+        jb.simulate(jb.StochasticLinear(np.eye(2), [1, 0]), jb.Uniform(), horizon=1, runs=1)
