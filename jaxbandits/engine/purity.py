@@ -65,12 +65,9 @@ def all_reached(value: object) -> Hashable | None:
 
 def remember_package() -> None:
     """As it was imported. Users' code calls it, so a part that is later replaced may matter."""
-    names = (
-        x for x in [*sys.modules] if x.startswith("jaxbandits.") and x.startswith(_PURE_MODULES)
-    )
-    for module in map(sys.modules.get, names):
+    for module in [x for name, x in [*sys.modules.items()] if name.startswith(_OUR_PURE_MODULES)]:
         classes = (x for x in vars(module).values() if isinstance(x, type))
-        own = (x for x in classes if x.__module__.startswith("jaxbandits."))
+        own = (x for x in classes if x.__module__ == module.__name__)
         _as_imported.update((x, dict(vars(x))) for x in (module, *own))
 
 

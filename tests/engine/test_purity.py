@@ -57,7 +57,7 @@ SEEN = {
     "a method": ("0", "", "Mine.draw = lambda self, problem, key: key"),
     "a module": ("m.arm", "m = types.ModuleType('m')\nm.arm = 0", "m.arm = 1"),
     "a setter": ("P", "A = 0\nclass P: v = property(None, lambda *_: A)", "A = 1"),
-    "a tuple's default": (
+    "a field's default": (
         "P",
         "class P(typing.NamedTuple): a: int = 0",
         "P.__new__.__defaults__ = 1,",
