@@ -114,6 +114,7 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    from jaxbandits.results.curves import cut_short
     from jaxbandits.results.report import main_variable
     from jaxbandits.studies import runner
     from jaxbandits.studies.study import find, read_study
@@ -131,8 +132,12 @@ def _run(arguments: argparse.Namespace) -> None:
         result, verdicts = runner.run(study, folder, executor)
     variable = main_variable(result)
     table = result._summary_without_repeats(variable)[["round", "runs", "mean", "sem", "bound"]]
+    if cut := cut_short(result.data, result.cases, variable):
+        table = table.assign(cut_short=[cut.get(case, 0) for case in result.cases])
     print(f"{study.title}: {variable}")
     print(table.to_string(max_rows=60, float_format="{:,.2f}".format, na_rep="-"))
+    if cut:
+        print("The horizon cut runs short, so those means may yet rise: raise the horizon.")
     for row in result.settings.get("tuning", {}).get("tried", []):
         if row["chosen"] and row["labels"]:
             print(f"{row['policy']} was tuned to {name_of(row['labels'])}, as tuning.csv shows")

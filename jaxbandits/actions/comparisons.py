@@ -8,11 +8,13 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxbandits.actions.finite import FiniteSet
 from jaxbandits.actions.spanner import exploration_basis
+from jaxbandits.core import Condition, Conditions
 from jaxbandits.core.annotations import Array, Rows
 
 LEAST_WEIGHT = 1e-5  # below which a design's weight counts for nothing
 _SLACK, _MOST_STEPS = 1.005, 1000
 _FLOOR = 1e-7  # the weight that each spanning arm is lent, so that V is never singular
+_ROUNDINGS = 8  # by which a sum of arms may miss an arm that lies in their span
 
 
 class Span(NamedTuple):
@@ -34,7 +36,25 @@ class Span(NamedTuple):
         arms = jnp.asarray(arms, float)
         basis = exploration_basis(FiniteSet(arms))
         assert basis.members.index is not None
-        return cls(arms @ basis.dual.T, basis.members.index, basis.rank, first_copies(arms))
+        features = arms @ basis.dual.T
+        for _ in range(2):  # nearly parallel members magnify the rounding, which this takes out
+            features += (arms - features @ basis.members.vector) @ basis.dual.T
+        units = (jnp.arange(len(arms))[:, None] == basis.members.index) & basis.used
+        features = jnp.where(units.any(axis=1, keepdims=True), units, features)
+        return cls(features, basis.members.index, basis.rank, first_copies(arms))
+
+    def resolves(self, arms: Rows) -> Conditions:
+        """A spanner drops a slight direction, which may be the very one that tells the best arm."""
+        arms = jnp.asarray(arms, float)
+        lost = jnp.abs(arms - self.features @ arms[self.members])
+        size = (1 + jnp.abs(self.features).sum(axis=1, keepdims=True)) * jnp.abs(arms).max(axis=0)
+        yield Condition(
+            (lost <= _ROUNDINGS * jnp.finfo(arms.dtype).eps * size).all(),
+            f"the arms are too nearly dependent for {arms.dtype} to tell them apart: write them in "
+            "coordinates that set them further apart"
+            + ", or use dtype='float64'"
+            * (arms.dtype != jnp.float64),
+        )
 
     @property
     def is_spare(self) -> Array:
@@ -60,7 +80,8 @@ def comparison_design(features: Rows, targets: Rows) -> tuple[Array, Array]:
         root = solve_triangular(jnp.linalg.qr(rows, mode="r"), jnp.eye(len(floor)))
         arms, whitened = features @ root, targets @ root
         gains = (arms @ (whitened.T @ (mix[:, None] * whitened)) * arms).sum(axis=1)
-        return weights, mix, jnp.square(whitened).sum(axis=1), gains
+        # An arm that tells nothing of any target has a gain of 0, which may round to less.
+        return weights, mix, jnp.square(whitened).sum(axis=1), jnp.maximum(gains, 0)
 
     def goes_on(game: tuple) -> Array:
         steps, (_, mix, variances, gains) = game

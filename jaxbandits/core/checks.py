@@ -297,6 +297,14 @@ def probability(**values: Number | None) -> Iterator[Condition]:
     return _each(values, lambda x: (x > 0) & (x < 1), "lie strictly between 0 and 1")
 
 
+def above_underflow(name: str, value: Number) -> Iterator[Condition]:
+    """For a `review`, where the precision is known: a number whose logarithm is to be taken."""
+    limits = np.finfo(jax.dtypes.canonicalize_dtype(float))
+    advice = ": use dtype='float64'" * (limits.bits < 64)
+    demand = f"{name} must be at least {limits.tiny:.2g} in {limits.dtype}{advice}"
+    yield Condition(value >= float(limits.tiny), demand)
+
+
 def check_level(level: float, is_coverage: bool) -> None:
     """A test's level is small and an interval's is large, so each is easily given for the other."""
     for condition in probability(level=as_number("level", level)):

@@ -10,7 +10,14 @@ from jaxbandits.actions.oracle import best_by_rank
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Identifying, Problem, Ridge
 from jaxbandits.core.annotations import Array, Key, Noise, Number, Round
 from jaxbandits.core.arrays import pick
-from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive, probability
+from jaxbandits.core.checks import (
+    above_underflow,
+    as_number,
+    as_optional,
+    nonnegative,
+    positive,
+    probability,
+)
 from jaxbandits.policies.linucb import Radius
 
 
@@ -94,7 +101,8 @@ class LinGapE(Identifying):
         return LinGapEState(ridge, radius, first_copies(arms), jnp.array(jnp.inf), 0 * arms[0])
 
     def review(self, problem: Problem, state: LinGapEState) -> Conditions:
-        return none_masked(problem.actions)
+        yield from none_masked(problem.actions)
+        yield from above_underflow("delta over the squared number of arms", state.radius.delta)
 
     def confidence(self, state: LinGapEState, t: Round) -> tuple[Ridge, Number]:
         return state.ridge, _radius(state)
@@ -116,8 +124,7 @@ class LinGapE(Identifying):
         state = state._replace(ridge=state.ridge.observe(actions, action, feedback.reward))
         arms, ridge = jnp.asarray(actions.vertices()), state.ridge
         leader, means = _leader(state, arms), ridge.means(arms)
-        differences = arms - pick(arms, leader)[None]
-        widths = jnp.sqrt((differences @ ridge.inverse * differences).sum(axis=1))
+        widths = _widths(arms - pick(arms, leader)[None], ridge.inverse)
         doubts = means - means.max() + _radius(state) * widths
         doubts = jnp.where(state.is_first & (jnp.arange(len(arms)) != leader), doubts, -jnp.inf)
         difference = pick(arms, best_by_rank(doubts, None)) - pick(arms, leader)
@@ -133,6 +140,16 @@ class LinGapE(Identifying):
 def _radius(state: LinGapEState) -> Number:
     assert state.ridge.log_det is not None
     return state.radius.given(state.ridge.log_det)
+
+
+def _widths(rows: Array, inverse: Array) -> Array:
+    """On nearly parallel arms the terms of y' V^-1 y cancel, and too low a sum would stop a run.
+
+    So it is widened by their rounding. A sum that is still negative shows how large that is.
+    """
+    rounding = 4 * len(inverse) * jnp.finfo(inverse.dtype).eps
+    widened = inverse * (1 + rounding * jnp.eye(len(inverse)))
+    return jnp.sqrt(jnp.abs((rows @ widened * rows).sum(axis=1)))
 
 
 def _leader(state: LinGapEState, arms: Array) -> Array:

@@ -13,7 +13,14 @@ from jaxbandits.actions.oracle import best_by_rank
 from jaxbandits.core import Action, ActionSet, Conditions, Feedback, Identifying, Problem, Sum
 from jaxbandits.core.annotations import Array, Key, Noise, Number, Round
 from jaxbandits.core.arrays import seldom
-from jaxbandits.core.checks import as_number, as_optional, nonnegative, positive, probability
+from jaxbandits.core.checks import (
+    above_underflow,
+    as_number,
+    as_optional,
+    nonnegative,
+    positive,
+    probability,
+)
 from jaxbandits.policies.elimination import unit_of
 
 _EPSILON = 0.1  # the share of a phase that rounding its design may add
@@ -24,6 +31,7 @@ class Phase(NamedTuple):
     number: Array
     active: Array  # whether each arm may yet be the best
     means: Array  # as the phase before estimated them
+    rho: Array  # the value of its design
     plays: Array  # how often this phase plays each arm
     left: Array  # how many of those plays remain
     rewards: Sum
@@ -88,18 +96,22 @@ class RAGE(Identifying):
         span, tuned = Span.of(problem.fixed_actions(self).vertices()), self.tuned(problem)
         assert tuned.noise_std is not None and tuned.unit is not None
         count = len(span.features)
-        none = jnp.zeros(count, int)
-        before_any = Phase(jnp.zeros(()), span.is_first, 0.0 * none, none, none, Sum.zeros(count))
+        zero, none = jnp.zeros(()), jnp.zeros(count, int)
+        before_any = Phase(zero, span.is_first, 0.0 * none, zero, none, none, Sum.zeros(count))
         state = RAGEState(before_any, span, tuned.noise_std, tuned.unit)
         return state._replace(phase=self._planned(state, before_any))
 
     def review(self, problem: Problem, state: RAGEState) -> Conditions:
-        return none_masked(problem.actions)
+        yield from none_masked(problem.actions)
+        yield from state.span.resolves(problem.actions.vertices())
+        yield from above_underflow("delta", self.delta)
 
     def select(
         self, state: RAGEState, actions: ActionSet, t: Round, noise: Noise
     ) -> tuple[Action, RAGEState]:
-        return actions.vertex(state.phase.left.argmax()), state
+        # Whole plays cannot hold a NaN, so a design that is one must give no action.
+        row = jnp.where(jnp.isnan(state.phase.rho), -1, state.phase.left.argmax())
+        return actions.vertex(row), state
 
     def update(
         self, state: RAGEState, actions: ActionSet, action: Action, feedback: Feedback
@@ -140,7 +152,7 @@ class RAGE(Identifying):
             1
         )
         plays = jnp.maximum(_apportioned(weights / weights.sum(), length.astype(int)), is_member)
-        return phase._replace(plays=plays, left=plays, rewards=Sum.zeros(count))
+        return phase._replace(rho=rho, plays=plays, left=plays, rewards=Sum.zeros(count))
 
     def _eliminated(self, state: RAGEState, phase: Phase) -> Phase:
         features, dim = state.span.features, len(state.span.members)

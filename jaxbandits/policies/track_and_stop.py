@@ -19,7 +19,7 @@ from jaxbandits.core import (
 )
 from jaxbandits.core.annotations import Array, Key, Matrix, Noise, Number, Round
 from jaxbandits.core.arrays import pick, seldom
-from jaxbandits.core.checks import as_number, as_optional, nonnegative, probability
+from jaxbandits.core.checks import above_underflow, as_number, as_optional, nonnegative, probability
 
 _U = 0.1
 _JUST_BELOW = 1 - 2**-14  # so that rounding never decides an eigenvalue that is exactly enough
@@ -87,7 +87,9 @@ class TrackAndStop(Identifying):
         return TrackingState(span, sigma, plays, *sums, uniform, zero, zero)
 
     def review(self, problem: Problem, state: TrackingState) -> Conditions:
-        return none_masked(problem.actions)
+        yield from none_masked(problem.actions)
+        yield from state.span.resolves(problem.actions.vertices())
+        yield from above_underflow("delta", self.delta)
 
     def select(
         self, state: TrackingState, actions: ActionSet, t: Round, noise: Noise

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxbandits.results.streaming import QUANTILE_RUNS, QUANTILES, quantile, quantile_name
 from jaxbandits.theory.case import Case
+from jaxbandits.theory.ranges import may_rise
 from jaxbandits.verdicts.limits import Moments
 from jaxbandits.verdicts.rivals import Finals
 from jaxbandits.verdicts.samples import Sample, Statistics
@@ -136,6 +137,14 @@ def finals_by_case(variable: "xr.DataArray", cases: list[Case]) -> dict[Case, np
         index = (numbers[axis][case.labels[axis]] if axis in case.labels else 0 for axis in grid)
         found[case] = values[tuple(index)]
     return {case: runs for case, runs in found.items() if not np.isnan(runs).any()}
+
+
+def cut_short(data: "xr.Dataset", cases: list[Case], variable: str) -> dict[Case, int]:
+    """How many runs the horizon cut short, for each case in which that keeps `variable` low."""
+    if "stopped" not in data.variables:
+        return {}
+    stopped = finals_by_case(data["stopped"], [x for x in cases if may_rise(x, variable)])
+    return {case: int((runs == 0).sum()) for case, runs in stopped.items() if not runs.all()}
 
 
 def finals_to_compare(

@@ -65,12 +65,14 @@ def figures_of(
             name = axis if axis.isidentifier() else axes.index(axis)
             plots[f"against-{name}"] = against(result, Variable(variable), axis, None, None, log)
     if len(swept) == 2 and len(axes) == 2:
-        plots["heatmap"] = heatmap(values, swept[0], swept[1], None, {})
+        plots["heatmap"] = heatmap(result, values, swept[0], swept[1], None, {})
     elif len(swept) == 2 and len(axes) == 3:
         [named] = set(axes) - set(swept)
         having = dict.fromkeys(x.labels[named] for x in cases if x.labels.keys() >= set(swept))
         for i, label in enumerate([*having][:_MOST_HEAT_MAPS], 1):
-            plots[f"heatmap-{i}"] = heatmap(values, swept[0], swept[1], None, {named: label})
+            plots[f"heatmap-{i}"] = heatmap(
+                result, values, swept[0], swept[1], None, {named: label}
+            )
     figures = {name: figure for name, ax in plots.items() if (figure := ax.get_figure(root=True))}
     if "usage" in data and 0 < sum(bool(network_of(case)) for case in cases) <= MOST_PANELS:
         figures["network"] = plot_network(data, cases, graph)

@@ -312,7 +312,7 @@ class Result:
         """Draw the mean at the horizon over two axes. `at` gives a label for each other axis."""
         from jaxbandits.results.plots.at_horizon import heatmap
 
-        return heatmap(self[variable], x, y, ax, at or {})
+        return heatmap(self, self[variable], x, y, ax, at or {})
 
     def plot_distribution(self, variable: str = "regret", *, ax: "Where" = None) -> "Axes":
         """Draw each cell's cumulative distribution of the runs' values at the horizon."""

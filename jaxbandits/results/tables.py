@@ -26,8 +26,9 @@ from jaxbandits.results.curves import (
 from jaxbandits.results.streaming import quantile_name
 from jaxbandits.theory.bound import IN_WORDS
 from jaxbandits.theory.case import Case, Record
+from jaxbandits.theory.ranges import STOPS
 from jaxbandits.theory.theorems import bound_for
-from jaxbandits.verdicts.rivals import Estimate, Standings, intervals
+from jaxbandits.verdicts.rivals import Estimate, Finals, Standings, intervals
 from jaxbandits.verdicts.scales import Variable, is_vacuous, worst_gap
 
 K = TypeVar("K")
@@ -96,13 +97,14 @@ def ranked(
     ends, grid = finals_to_compare(data, cases, variable), grid_of(data[variable.name])
     settings = {axis: labels for axis, labels in grid.items() if axis not in policy_axes}
     rows = _with_intervals({case: x.estimate for case, x in ends.items()}, level)
+    ends = _as_costs(ends, variable)
     for rivals in cases_by_place([*ends], settings).values():
         # The leader is picked by these same runs, so any ordered pair might have been tested.
         pairs = max(len(rivals) * (len(rivals) - 1), 1)
         standings = Standings([ends[case] for case in rivals], (1 - level) / pairs)
         columns = zip(rivals, standings.is_behind(), standings.runs_needed(), strict=True)
         for case, is_behind, needed in columns:
-            is_best = not is_behind and not ends[case].scale.unstopped
+            is_best = not is_behind and not ends[case].flattering_runs
             rows[case] |= {"best": is_best, "runs_needed": needed}
     return _by_case(rows, [*grid])
 
@@ -150,12 +152,12 @@ def best(
     if not axes or data.sizes["run"] < 4:
         raise ValueError("best needs a sweep or several policies, and at least 4 runs")
     others = {axis: labels for axis, labels in grid.items() if axis not in axes}
-    winners = {}
+    winners, costs = {}, _as_costs(ends, variable)
     for place, rivals in cases_by_place([*ends], others).items():
         # Along an axis that no rival has, the contests are all one.
         had = {axis for case in rivals for axis in case.labels}
         labels = (x if axis in had else np.nan for axis, x in zip(others, place, strict=True))
-        winners[tuple(labels)] = min(rivals, key=lambda x: ends[x].rows(slice(0, None, 2)).rank)
+        winners[tuple(labels)] = min(rivals, key=lambda x: costs[x].rows(slice(0, None, 2)).rank)
     scored = {place: ends[x].rows(slice(1, None, 2)).estimate for place, x in winners.items()}
     rows = {}
     for place, scores in _with_intervals(scored, level).items():
@@ -164,6 +166,13 @@ def best(
             f"{x} (axis)" if x in scores else x: own.get(x, np.nan) for x in axes
         } | scores
     return table_by_place(rows, [*others])
+
+
+def _as_costs(ends: dict[Case, Finals], variable: Variable) -> dict[Case, Finals]:
+    """The lowest of these leads. Of "stopped", the lowest is what the horizon most cut short."""
+    if variable.name != "stopped" or not all(case.truth.get(STOPS) for case in ends):
+        return ends
+    return {case: x.negated() for case, x in ends.items()}
 
 
 def _with_intervals(estimates: dict[K, Estimate], level: float) -> dict[K, Record]:

@@ -67,7 +67,7 @@ class Contest:
 
     def doubt(self) -> str | None:
         """Which candidates could not be told from the winner, in words."""
-        if self._is_cut_short(self._leader):
+        if self._is_flattered(self._leader):
             remark = self._finals[self._leader].scale.remark
             return f"no candidate always stopped, so the one that most often did wins. {remark}"
         if len(self.left) == 1:
@@ -79,7 +79,7 @@ class Contest:
         advantage = np.delete(standings.greatest_advantage(), standings.leader).max()
         reach = f"None is better by more than {advantage:.3g}, and more runs would narrow that."
         advice = scale.remark if scale.is_unbounded else reach
-        if any(map(self._is_cut_short, self.left)):
+        if any(self._finals[i].scale.unstopped for i in self.left):
             advice = "Some runs of those had not stopped: raise the horizon."
         return (
             f"{self._runs:,} runs could not tell the winner {winner} apart from "
@@ -100,7 +100,7 @@ class Contest:
                 moments = self._finals[i].estimate.shown
                 sem = float(moments.sem) if np.isfinite(moments.sem) else None
                 row |= {"mean": sign * float(moments.mean), "sem": sem}
-            is_best = i in self.left and not self._is_cut_short(i)
+            is_best = i in self.left and not self._is_flattered(i)
             rows.append(row | {"best": is_best, "chosen": i == self._leader})
         return rows
 
@@ -110,8 +110,8 @@ class Contest:
             return self.left[0]
         return min(self.left, key=lambda i: self._finals[i].rank)
 
-    def _is_cut_short(self, place: int) -> bool:
-        return place in self._finals and self._finals[place].scale.unstopped > 0
+    def _is_flattered(self, place: int) -> bool:
+        return place in self._finals and self._finals[place].flattering_runs > 0
 
     def _runs_of(self, place: int) -> int:
         return len(self._finals[place].values) if place in self._finals else 0
@@ -123,7 +123,7 @@ class Contest:
         )
 
     def _runs_called_for(self) -> float:
-        _, tested, scale = self._finals[self._leader]
+        _, tested, scale, *_ = self._finals[self._leader]
         if scale.is_light:
             return 0
         width, size = float(np.max(scale.highest - scale.lowest)), abs(float(tested.mean()))

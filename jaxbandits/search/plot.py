@@ -81,7 +81,8 @@ def plot_tail(
         x[shown] for x in (found.thresholds, found.curve.chance, found.curve.sem)
     )
     if found.refusal:  # the curve must not give what the estimate withholds
-        thresholds, chance, sem = (x[thresholds < found.target] for x in (thresholds, chance, sem))
+        end = -np.inf if variable == "wrong" and found.undecided else found.target
+        thresholds, chance, sem = (x[thresholds < end] for x in (thresholds, chance, sem))
     lines = ax.plot(thresholds, chance, color=colour, label="estimate, and two standard errors")
     ax.fill_between(thresholds, chance - 2 * sem, chance + 2 * sem, color=colour, alpha=0.25, lw=0)
     label = "the bound" if bound else "the threshold"

@@ -27,6 +27,7 @@ from jaxbandits.results.replay import RecordedRuns, Replay
 from jaxbandits.theory.bound import Bound, Values, evaluate
 from jaxbandits.theory.case import Case, is_family
 from jaxbandits.theory.conjectures import as_bound
+from jaxbandits.theory.ranges import is_censored
 from jaxbandits.verdicts.rare import Event, RareRuns
 
 if TYPE_CHECKING:
@@ -164,6 +165,8 @@ def tail(
         )
     first = carry_out(plan)
     [case], [cell] = first.cases, plan.cells
+    if is_censored(case, variable) and watched[-1] < horizon:
+        raise ValueError(f"rounds must include the horizon, since {variable!r} may rise until then")
     event, bound = _event(above, variable, watched, case)
 
     with (
@@ -179,6 +182,11 @@ def tail(
         bar.total = bar.n
 
     notes = [f"There is no estimate: {found.refusal}."] if found.refusal else []
+    if found.undecided and not found.refusal:
+        notes.append(
+            f"With a chance of {found.undecided:.2g} the horizon cuts a run short, in which it may "
+            "yet happen. The standard error includes that."
+        )
     if found.why_plain:
         notes.append(f"The runs were plain, since {found.why_plain}.")
     if found.blind_spot and not found.refusal:

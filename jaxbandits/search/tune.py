@@ -13,7 +13,7 @@ from typing import Literal
 
 from jax import Array
 
-from jaxbandits.core import Policy
+from jaxbandits.core import Identifying, Policy
 from jaxbandits.core.checks import as_integer
 from jaxbandits.engine.options import Options
 from jaxbandits.engine.plan import Plan, check_memory, plan_for
@@ -38,6 +38,13 @@ _AXIS = "candidate of tune"
 _MOST_DEFAULT_RUNS = 2**16
 
 
+class _Default(str):
+    """A name that the caller did not give, and that `is` tells from the same one given."""
+
+
+_REGRET = _Default("regret")
+
+
 def tune(
     env: Environments | Mapping[str, Environments],
     policies: Mapping[str, Policy | Grid] | Grid,
@@ -45,7 +52,7 @@ def tune(
     horizon: int,
     runs: int | None = None,
     seed: int = 0,
-    variable: str = "regret",
+    variable: str = _REGRET,
     dtype: str = "float64",
     probes: Mapping[str, Probe] | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -71,6 +78,7 @@ def tune(
         runs: What the winner gets, and the most that any candidate does. By default it is at
             least 256, and 50 times the variable's range over the leader's mean, as far as 65,536
             runs and a budget of 10**9 rounds for each name allow; less as a run's state grows.
+        variable: If it is not given, and every policy is `Identifying`, it is "samples".
         maximise: Whether the highest mean wins, as for the `variable` "reward", which is here
             summed over the rounds.
 
@@ -87,11 +95,15 @@ def tune(
         >>> best.table()["chosen"].tolist()
         [False, True, False]
     """
+    sources = by_name(policies)
+    all_stop = all(isinstance(x.policy, Identifying) for s in sources.values() for x in s.coarse())
+    if variable is _REGRET:
+        variable = "samples" if all_stop else "regret"
+    if not maximise and (variable == "reward" or (variable == "stopped" and all_stop)):
+        raise ValueError(f"the lowest mean wins, so give maximise=True with variable={variable!r}")
     if variable == "reward":
-        if not maximise:
-            raise ValueError("the lowest mean wins, so give maximise=True with variable='reward'")
         variable, probes = TOTAL_REWARD, {TOTAL_REWARD: Probe(_reward_of, "sum")}
-    sources, measured = by_name(policies), Variable(variable, within, tails)
+    measured = Variable(variable, within, tails)
     horizon = as_integer("horizon", horizon, 1, MAX_HORIZON)
     runs = None if runs is None else as_integer("runs", runs, 2, MOST_RUNS)
     options = Options.of(dtype, backend, jump, probes, executor, progress)

@@ -22,7 +22,7 @@ MAX_BYTES = 2**24
 class _Tuning(pydantic.BaseModel, extra="forbid", strict=True):
     runs: object = None
     horizon: object = None
-    variable: str = "regret"
+    variable: str | None = None
     maximise: bool = False
 
 

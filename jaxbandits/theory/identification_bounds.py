@@ -11,7 +11,7 @@ from jaxbandits.policies.rage import RAGE
 from jaxbandits.policies.track_and_stop import TrackAndStop
 from jaxbandits.theory.bound import Bound, Preconditions, at_least
 from jaxbandits.theory.case import Case, is_family
-from jaxbandits.theory.lower_bounds import characteristic_time
+from jaxbandits.theory.lower_bounds import nearest_alternatives
 from jaxbandits.theory.stochastic_bounds import _standard_setting, linear_theorem
 from jaxbandits.theory.theorems import theorem
 
@@ -21,6 +21,7 @@ _SOURCES = {
     "TrackAndStop": "Jedra and Proutiere (2020)",
 }
 _ONE_BEST = "a single best arm, of at most 2,000"
+_WITHIN = "theta_bound > the norm of the nearest theta with another best arm"
 
 
 def error_bound(case: Case) -> Bound:
@@ -43,6 +44,7 @@ def error_bound(case: Case) -> Bound:
 def fewest_samples(case: Case) -> Bound:
     """An instance with another best arm must be told from this one, which takes a divergence of
     kl(delta, 1 - delta). Under the best design, the nearest such instance yields 1 / T* a round.
+    Some mix of the nearest yields no more under any design, so only those must be got right.
     """
     delta, time = float(np.mean(case.tuned["delta"])), np.nan
     given = case.environment.get("arguments", {})
@@ -53,8 +55,10 @@ def fewest_samples(case: Case) -> Bound:
         met["arms that are given as a list"] = is_listed = actions["type"] == FiniteSet.__name__
         if is_listed and isinstance(theta := given["theta"], np.ndarray):
             arrays = actions["arguments"]["arms"], theta, np.asarray(given["noise_std"])
-            time = _characteristic_time(*((x.tobytes(), x.dtype, x.shape) for x in arrays))
+            time, reach = _time_and_reach(*((x.tobytes(), x.dtype, x.shape) for x in arrays))
             met[_ONE_BEST] = not np.isnan(time)
+            if "theta_bound" in case.tuned and met[_ONE_BEST]:
+                met[_WITHIN] = reach == 0 or reach < case.tuned["theta_bound"]
     least = time * (1 - 2 * delta) * np.log((1 - delta) / delta)
     return Bound(
         "Sample lower bound",
@@ -69,11 +73,15 @@ def fewest_samples(case: Case) -> Bound:
 
 
 @functools.lru_cache(64)  # the cells of a sweep share their instances
-def _characteristic_time(*packed: tuple[bytes, np.dtype, tuple[int, ...]]) -> float:
+def _time_and_reach(*packed: tuple[bytes, np.dtype, tuple[int, ...]]) -> tuple[float, float]:
+    """T*, and the greatest norm among the alternatives that set it."""
     try:
-        return characteristic_time(*(np.frombuffer(x, kind).reshape(n) for x, kind, n in packed))
+        time, nearest = nearest_alternatives(
+            *(np.frombuffer(x, k).reshape(n) for x, k, n in packed)
+        )
     except ValueError:
-        return np.nan
+        return np.nan, np.nan
+    return time, float(np.linalg.norm(nearest, axis=1).max(initial=0))
 
 
 def _assumptions(case: Case) -> Preconditions:

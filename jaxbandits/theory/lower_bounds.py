@@ -15,6 +15,7 @@ _MAX_ARMS = 2000
 _EPSILON = np.finfo(float).eps
 _ACCURACY = 1e-7  # the relative duality gap at which the solver stops
 _MOST_STEPS = 200  # of Newton's method, for each weight of the barrier
+_TIGHT = 1e-2  # a rival with more slack than this has no part in the optimum
 
 
 def lower_bound(case: Case, variable: str) -> Bound | None:
@@ -101,7 +102,8 @@ def asymptotic_constant(
     if not costly.any():
         return 0.0
     unknown, gaps, noise_std = unknown[costly], gaps[costly, None], noise_std[costly, None]
-    return _least_budget(unknown / (noise_std * np.sqrt(gaps)), np.sqrt(2) * unknown / gaps)
+    probes, targets = unknown / (noise_std * np.sqrt(gaps)), np.sqrt(2) * unknown / gaps
+    return float(_least_budget(probes, targets).sum())
 
 
 def characteristic_time(
@@ -124,6 +126,17 @@ def characteristic_time(
         >>> round(jb.characteristic_time([[1, 0], [0, 1]], [1, 0.5]), 4)  # 8 sigma^2 / gap^2
         32.0
     """
+    return nearest_alternatives(arms, theta, noise_std)[0]
+
+
+def nearest_alternatives(
+    arms: ActionSet | ArrayInput, theta: ArrayInput, noise_std: ArrayInput
+) -> tuple[float, np.ndarray]:
+    """T*, and as rows the parameters that set it.
+
+    At each a rival ties with the best arm, and the best design can least tell it from theta. Of all
+    that give the arms the same means, it is the shortest.
+    """
     epsilon = _epsilon_of(arms, theta)
     arms, theta, noise_std = _checked("characteristic_time", arms, theta, noise_std)
     gaps, is_best = _gaps(arms, theta, epsilon)
@@ -136,9 +149,15 @@ def characteristic_time(
     unknown = _outside(arms, arms[is_free], epsilon)
     targets = np.sqrt(2) * (unknown[gaps.argmin()] - unknown[~is_best]) / gaps[~is_best, None]
     if not targets.any():
-        return 0.0
+        return 0.0, np.zeros((0, len(theta)))
     costly = ~is_free & unknown.any(axis=1)
-    return _least_budget(unknown[costly] / noise_std[costly, None], targets)
+    probes = unknown[costly] / noise_std[costly, None]
+    plays = _least_budget(probes, targets)
+    root = np.linalg.inv(np.linalg.qr(np.sqrt(plays)[:, None] * probes, mode="r"))
+    variances = np.square(whitened := targets @ root).sum(axis=1)
+    is_tight = variances > 1 - _TIGHT
+    shifts = np.sqrt(2) * unknown @ root @ whitened[is_tight].T / variances[is_tight]
+    return float(plays.sum()), np.linalg.lstsq(arms, (arms @ theta)[:, None] - shifts)[0].T
 
 
 def _epsilon_of(*given: object) -> float:
@@ -187,8 +206,8 @@ def _outside(arms: np.ndarray, known: np.ndarray, epsilon: float) -> np.ndarray:
     return rest @ span(rest).T
 
 
-def _least_budget(probes: np.ndarray, targets: np.ndarray) -> float:
-    """The least sum of w > 0 with y' H^-1 y <= 1 for each target y, where H = sum of w u u'.
+def _least_budget(probes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The w > 0 of least sum with y' H^-1 y <= 1 for each target y, where H = sum of w u u'.
 
     The problem is convex, and this is the barrier method of Boyd and Vandenberghe, "Convex
     Optimization", section 11.3.
@@ -229,4 +248,4 @@ def _least_budget(probes: np.ndarray, targets: np.ndarray) -> float:
     while duality_gap > _ACCURACY * w.sum():
         duality_gap /= 8
         w = centred(w, 2 * len(w) / duality_gap)
-    return float(w.sum() * (1 - slacks(w).min()))
+    return w * (1 - slacks(w).min())

@@ -32,6 +32,11 @@ def is_censored(case: Case, variable: str) -> bool:
     return variable in CENSORED and bool(case.truth.get(STOPS))
 
 
+def may_rise(case: Case, variable: str) -> bool:
+    """Whether a run that is cut short flatters it, as a measure of what the whole run costs."""
+    return (variable in CENSORED or variable in REGRETS) and bool(case.truth.get(STOPS))
+
+
 def transient_of(case: Case) -> float:
     """The most by which the means of a dynamical system's two regrets differ, at any round.
 

@@ -103,13 +103,16 @@ class BoundTest:
         """With the result's own runs, at every recorded round or at those among `rounds`."""
         case = self.source.case
         # What a run that stops has shown so far is only a part of what it shows by the horizon.
-        is_final = is_censored(case, self.variable.name) and (
-            rounds is None or case.horizon in rounds
-        )
+        is_final = is_censored(case, self.variable.name)
         if is_final or not self.bound.every_round:
             rounds = np.intersect1d(case.horizon, case.horizon if rounds is None else rounds)
         try:
             self._check_preconditions(self.bound)
+            if is_final and rounds is not None and not len(rounds):
+                raise _Inapplicable(
+                    f"A run's {self.variable.name!r} may rise until it stops, so a bound on that "
+                    "is tested at the horizon alone, which rounds leaves out."
+                )
             sample = self.source.sample(self.variable.name, rounds)
             if all(np.isnan(column).any() for column in sample.rows.T):
                 raise _Inapplicable(f"This cell kept no {self.variable.name} at those rounds.")
@@ -292,7 +295,9 @@ class BoundTest:
         bound, asked = self.bound, self.variable
         variable = asked.tested_on(runs.case) if bound.holds == "expectation" else asked
         tested = sample if variable is asked else runs.sample(variable.name, self.rounds)
-        scale, is_cut = scale_of(runs, variable, tested), unstopped(runs, variable, self.rounds)
+        is_final = is_censored(runs.case, variable.name)
+        is_cut = unstopped(runs, variable, self.rounds) if is_final else None
+        scale = scale_of(runs, variable, tested, is_cut)
         if is_cut is not None and variable.name == "samples" and asked.within is None:
             # A low horizon must not decide it alone. If all runs stop, any higher gives the same.
             scale = scale._replace(highest=np.maximum(scale.highest, 2 * limit.max()))

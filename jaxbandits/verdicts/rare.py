@@ -144,6 +144,7 @@ class RareRuns:
         other_luck: What else is random, and was not tilted, such as `POLICY`.
         is_swept: Whether scouts covered every round, or no way could have been missed.
         grain: How far rounding can move the mean of all rewards, in its standard errors.
+        undecided: The chance that the horizon cuts a run short while it might yet happen.
     """
 
     event: Sums
@@ -157,6 +158,7 @@ class RareRuns:
     other_luck: tuple[str, ...] = ()
     is_swept: bool = True
     grain: float = 0.0
+    undecided: float = 0.0
 
     @property
     def chance(self) -> float:
@@ -164,7 +166,7 @@ class RareRuns:
 
     @property
     def sem(self) -> float:
-        return math.hypot(self.event.sem[0], self.unseen, self._rounding)
+        return math.hypot(self.event.sem[0], self.unseen, self._rounding, self.undecided)
 
     @property
     def effective_runs(self) -> float:
@@ -187,6 +189,11 @@ class RareRuns:
     @property
     def refusal(self) -> str | None:
         """Why the estimate is not to be believed, in words."""
+        if self.undecided > math.hypot(self.event.sem[0], self.unseen, self._rounding):
+            return (
+                f"with a chance of about {self.undecided:.2g} the horizon cuts a run short, in "
+                "which it may yet happen. Raise the horizon"
+            )
         if self.typical is None:
             return f"it happened in none of {self.event.runs:,} runs"
         needed = np.clip(_RUNS_IF_UNEVEN * self.event.unevenness[0], FEWEST_EFFECTIVE_RUNS, _AMPLE)
@@ -202,6 +209,8 @@ class RareRuns:
                 "it may happen in ways that the tilts miss"
             )
         if self.sem > self.chance / math.sqrt(FEWEST_EFFECTIVE_RUNS):
+            if self.undecided > max(self._rounding, self.unseen):
+                return "the horizon cuts too many runs short. Raise the horizon"
             if self._rounding > self.unseen:
                 return (
                     "rounding decides too many of the runs. Use float64, or numbers that are "

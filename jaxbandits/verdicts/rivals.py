@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbandits.verdicts.censoring import scale_of
+from jaxbandits.verdicts.censoring import scale_of, unstopped
 from jaxbandits.verdicts.limits import Moments, evidence_above, mean_limits, runs_needed
 from jaxbandits.verdicts.samples import Sampled
 from jaxbandits.verdicts.scales import Scale, Variable
@@ -27,7 +27,8 @@ class Estimate(NamedTuple):
         tested = runs.sample(stand_in.name, [round])
         moments = tested.moments
         shown = moments if stand_in is variable else runs.sample(variable.name, [round]).moments
-        return cls(shown, moments, scale_of(runs, stand_in, tested))
+        is_cut = unstopped(runs, stand_in, tested.rounds)
+        return cls(shown, moments, scale_of(runs, stand_in, tested, is_cut))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Estimate"]) -> "Estimate":
@@ -42,18 +43,27 @@ class Estimate(NamedTuple):
 
 
 class Finals(NamedTuple):
-    """Each run's value at the horizon: of a variable, and of what gives the limits on its mean."""
+    """Each run's value at the horizon: of a variable, and of what gives the limits on its mean.
+
+    Attributes:
+        is_cut: Whether the horizon cut each run short. None if that cannot matter.
+        is_negated: Whether the values are, so that those of such runs could only fall.
+    """
 
     values: np.ndarray
     tested: np.ndarray
     scale: Scale
+    is_cut: np.ndarray | None = None
+    is_negated: bool = False
 
     @classmethod
     def of(cls, runs: Sampled, variable: Variable) -> "Finals":
         stand_in = variable.tested_on(runs.case)
         shown, tested = (runs.sample(x.name, [runs.case.horizon]) for x in (variable, stand_in))
-        scale = scale_of(runs, stand_in, tested)
-        return cls(shown.values[:, 0].astype(float), tested.values[:, 0].astype(float), scale)
+        is_cut = unstopped(runs, stand_in, tested.rounds)
+        ends = shown.values[:, 0].astype(float), tested.values[:, 0].astype(float)
+        scale = scale_of(runs, stand_in, tested, is_cut)
+        return cls(*ends, scale, None if is_cut is None else is_cut[:, 0])
 
     @property
     def estimate(self) -> Estimate:
@@ -61,33 +71,51 @@ class Finals(NamedTuple):
         return Estimate(shown, shown if is_own else Moments.of(self.tested), self.scale)
 
     @property
+    def flattering_runs(self) -> int:
+        """How many the horizon may have kept low."""
+        return 0 if self.is_negated else self.scale.unstopped
+
+    @property
     def rank(self) -> tuple[int, float]:
         """The least leads. A mean that the horizon has kept low counts for nothing."""
-        return self.scale.unstopped, float(self.values.mean())
+        return self.flattering_runs, float(self.values.mean())
 
     def rows(self, chosen: slice) -> "Finals":
-        return Finals(self.values[chosen], self.tested[chosen], self.scale)
+        part = self._replace(values=self.values[chosen], tested=self.tested[chosen])
+        return part if self.is_cut is None else part._cut_in([self.is_cut[chosen]])
 
     def joined(self, later: "Finals") -> "Finals":
         values, tested = np.r_[self.values, later.values], np.r_[self.tested, later.tested]
-        return Finals(values, tested, self.scale.widened(later.scale))
+        is_cut = None if self.is_cut is None else np.r_[self.is_cut, later.is_cut]
+        return Finals(values, tested, self.scale.widened(later.scale), is_cut, self.is_negated)
 
     def negated(self) -> "Finals":
-        return Finals(-self.values, -self.tested, self.scale.negated())
+        scale = self.scale.negated()
+        return Finals(-self.values, -self.tested, scale, self.is_cut, not self.is_negated)
 
     @classmethod
     def averaged(cls, parts: Sequence["Finals"]) -> "Finals":
         """Run by run, over several cases."""
-        values, tested, scales = zip(*parts, strict=True)
+        values, tested, scales, cuts, signs = zip(*parts, strict=True)
         scale = Scale.side_by_side(scales).mapped(np.mean)
-        return cls(np.mean(values, axis=0), np.mean(tested, axis=0), scale)
+        means = np.mean(values, axis=0), np.mean(tested, axis=0)
+        return cls(*means, scale, is_negated=signs[0])._cut_in(cuts)
 
     @np.errstate(invalid="ignore")  # a metric may be infinite
     def minus(self, other: "Finals") -> "Finals":
         scale = self.scale.minus(other.scale)
         if other is self:
             scale = Scale(0.0, 0.0, is_light=scale.is_light)
-        return Finals(self.values - other.values, self.tested - other.tested, scale)
+        gaps = Finals(self.values - other.values, self.tested - other.tested, scale)
+        return gaps._cut_in([self.is_cut, other.is_cut]) if scale.unstopped else gaps
+
+    def _cut_in(self, cuts: Sequence[np.ndarray | None]) -> "Finals":
+        """A run counts once, whichever of those flags it. Some of many runs share their doubt."""
+        if not (flags := [x for x in cuts if x is not None]):
+            return self
+        is_cut = np.logical_or.reduce(flags)
+        count = max(int(is_cut.sum()), min(self.scale.unstopped, 1))
+        return self._replace(scale=self.scale._replace(unstopped=count), is_cut=is_cut)
 
 
 def intervals(estimates: Sequence[Estimate], coverage: float) -> dict[str, np.ndarray]:

@@ -10,7 +10,8 @@ from compiled import reference
 from noise import env_noise
 
 import jaxbandits as jb
-from jaxbandits.actions.comparisons import comparison_design
+from jaxbandits.actions.comparisons import Span, comparison_design
+from jaxbandits.theory.lower_bounds import nearest_alternatives
 
 KINDS = jb.RAGE, jb.LinGapE, jb.TrackAndStop
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
@@ -162,6 +163,100 @@ def test_it_finds_the_best_of_any_fixed_list(kind):
         assert result["stopped"].all() and not result["wrong"].any(), name
         assert name != "one arm" or (result["samples"] == 1).all()
         assert {x.status for x in result.check().settle()} <= {"consistent", "inapplicable"}
+
+
+def test_a_design_on_small_whole_arms_is_never_a_nan():
+    """Such arms are often orthogonal to every target, in the norm of V."""
+    for arms in np.random.default_rng(0).integers(-2, 3, (400, 3, 2)).astype(float):
+        if np.linalg.matrix_rank(arms) == 2 and (arms[0] != arms[1]).any():
+            with jax.enable_x64(True):
+                w, rho = map(np.array, _design(arms, np.array([arms[0] - arms[1], [0, 0], [0, 0]])))
+            assert w.min() >= 0 and w.sum() == pytest.approx(1)
+            exact = width(arms[0] - arms[1], arms.T @ (w[:, None] * arms) + 1e-7 * np.eye(2)) ** 2
+            assert rho == pytest.approx(exact, rel=1e-6)
+
+
+@pytest.mark.wide
+@each_kind
+def test_an_arm_that_tells_nothing_stops_no_run_from_ending(kind):
+    env = jb.StochasticLinear([[1, 0], [0, 1], [0.5, 0.5]], [1, 0.5])
+    result = simulated(env, kind(DELTA), horizon=10 * HORIZON, record=1)
+    assert result["stopped"].all() and not result["wrong"].any()
+
+
+@pytest.mark.slow
+def test_rage_does_not_hide_a_design_that_is_a_nan(monkeypatch):
+    class Own(jb.RAGE):
+        """So that it is traced anew."""
+
+    def broken(features, targets):
+        return jax.tree.map(lambda x: x * np.nan, comparison_design(features, targets))
+
+    monkeypatch.setattr("jaxbandits.policies.rage.comparison_design", broken)
+    with pytest.raises(FloatingPointError, match="in round 1 of run 0"):
+        simulated(ENV, Own())
+
+
+def nearly_parallel(step):
+    """The first arm is best by 0.3, though the second is longer along their common direction."""
+    arms = np.array([[1, 1], [1 + step, 1], [0.5, 0.5]]) * 0.3 / step
+    return jb.StochasticLinear(arms, [-1, 1 + step / 0.3], 0.1)
+
+
+@pytest.mark.parametrize("kind", [pytest.param(x, marks=pytest.mark.slow) for x in KINDS[::2]])
+def test_nearly_parallel_arms_are_told_apart_or_refused(kind):
+    for dtype, near, too_near in ("float32", 1e-3, 3e-4), ("float64", 1e-7, 1e-8):
+        result = simulated(nearly_parallel(near), kind(DELTA), horizon=10**5, record=1, dtype=dtype)
+        assert result["stopped"].all() and not result["wrong"].any()
+        with pytest.raises(ValueError, match=f"too nearly dependent for {dtype}"):
+            simulated(nearly_parallel(too_near), kind(DELTA), record=1, dtype=dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_arms_that_miss_their_span_only_by_rounding_are_not_refused(dtype):
+    rng = np.random.default_rng(0)
+    resolves = jax.jit(lambda arms: next(iter(Span.of(arms).resolves(arms))).holds)
+    with jax.enable_x64(dtype == "float64"):
+        for rank in np.tile([1, 2, 4, 6], 50):
+            arms = rng.normal(size=(12, rank)) @ rng.normal(size=(rank, 6))
+            assert resolves((arms * 10 ** rng.uniform(-3, 3, 6)).astype(dtype))
+
+
+@pytest.mark.slow
+def test_lingape_on_nearly_parallel_arms_in_float32():
+    env = nearly_parallel(3e-4)
+    double, single = (
+        simulated(env, jb.LinGapE(DELTA), horizon=10**5, record=1, dtype=dtype)
+        for dtype in ("float64", "float32")
+    )
+    assert single["stopped"].all() and not single["wrong"].any()
+    assert single["samples"].mean() == pytest.approx(double["samples"].mean().item(), rel=0.25)
+
+
+@pytest.mark.slow
+@each_kind
+def test_a_delta_that_float32_cannot_hold_is_refused(kind):
+    with pytest.raises(ValueError, match=r"delta.* must be at least 1.2e-38 in float32"):
+        simulated(ENV, kind(1e-40), record=1, dtype="float32")
+    assert simulated(ENV, kind(1e-36), horizon=10**5, record=1, dtype="float32")["stopped"].all()
+
+
+@pytest.mark.wide
+def test_the_lower_bound_spares_a_policy_whose_theta_bound_rules_out_the_alternatives():
+    env = jb.StochasticLinear(np.diag([1, 0.1, 0.1]), [1, 0, 0])
+    told, wide = (
+        simulated(env, jb.LinGapE(theta_bound=x), horizon=10**5, record=1).check()[0]
+        for x in (None, 10)
+    )
+    assert told.status == "inapplicable" and "nearest theta" in told.evidence
+    assert wide.bound.unmet == [] and wide.tightness > 1
+
+
+def test_the_nearest_alternative_ties_two_arms_in_proportion_to_their_noise():
+    time, nearest = nearest_alternatives([[1, 0, 0], [0, 0.1, 0]], [1, 0, 7], [1, 3])
+    assert time == pytest.approx(2 * (1 + 3) ** 2)
+    np.testing.assert_allclose(nearest, [[0.75, 7.5, 0]], atol=1e-4)
 
 
 def soare(dim, angle=0.1):

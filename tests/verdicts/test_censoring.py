@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
@@ -84,6 +85,20 @@ def test_a_run_that_is_cut_short_decides_only_what_it_can(results, bound, claim,
         assert status != "inconclusive" or "raise the horizon" in verdict.evidence
 
 
+def test_rounds_cannot_hide_the_runs_that_go_on(results):
+    for variable, bound in ("samples", 600), ("wrong", 0):
+        claim = {"variable": variable, "rounds": [500]} | ALWAYS
+        verdict = jb.check_bound(results["cut"], lambda t, x=bound: x, **claim)
+        assert verdict.status == "inapplicable" and "horizon alone" in verdict.evidence
+
+
+def test_a_cut_leaves_no_upper_limit_but_a_bound_on_the_regret_is_still_tested(results):
+    for variable in "wrong", "regret":
+        assert np.isfinite(results["whole"].summary(variable)["high"].item())
+        assert np.isinf(results["cut"].summary(variable)["high"].item())
+    assert jb.check_bound(results["cut"], lambda t: t / 2, **MEAN).status == "consistent"
+
+
 def test_where_no_run_stops_nothing_is_confirmed_and_settle_plays_no_more():
     result = played(Timer(NEVER), runs=256)
     for bound, claim in (5000, share(0.05)), (5000, ALWAYS | LOWER), (0, share(0.05) | WRONG):
@@ -124,6 +139,60 @@ def test_no_table_or_tuning_prefers_what_the_horizon_flatters():
     assert not tuned.table()["best"].any()
 
 
+class Costly(Timer):
+    """It loses 1 in each round, unless it is never going to stop."""
+
+    def select(self, is_rare, actions, t, noise):
+        return actions.action(jnp.where(self.usual < NEVER, 1, 0)), is_rare
+
+
+COSTLY = jb.grid(Costly, usual=[10, NEVER, 400, 2 * CAP])
+
+
+@pytest.fixture(scope="module")
+def costly():
+    return played(COSTLY, runs=256)
+
+
+@pytest.mark.wide
+def test_neither_the_regret_nor_stopped_makes_a_cut_policy_best(costly):
+    assert costly.table()["mean"].tolist() == [10, 0, 400, CAP]
+    assert costly.table()["best"].tolist() == [True, False, False, False]
+    assert costly.table("stopped")["best"].tolist() == [True, False, True, False]
+    assert costly.best()["usual"].item() == costly.best(variable="stopped")["usual"].item() == 10
+
+
+@pytest.mark.wide
+def test_a_note_counts_each_run_once(costly):
+    cut = costly.sel(usual=[NEVER, 2 * CAP])
+    assert "cut 256 runs" in cut.differences(over="usual", variable="samples")["note"].item()
+    assert "cut 128 runs" in cut.best(variable="samples")["note"].item()
+
+
+@pytest.mark.wide
+def test_figures_mark_the_runs_that_were_cut_short(costly):
+    for ax in costly.plot("samples"), costly.plot_distribution("samples"):
+        marked = [x.get_text().endswith("(256 cut short)") for x in ax.get_legend().get_texts()]
+        assert marked == [False, True, False, True]
+    arrows = costly.plot_against("usual", "samples").texts
+    assert sorted(x.xy for x in arrows) == [(2 * CAP, CAP), (NEVER, CAP)]
+    plt.close("all")
+
+
+@pytest.mark.wide
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_tune_goes_by_samples_and_is_flattered_on_nothing():
+    def tuned(policies=COSTLY, **options):
+        found = jb.tune(ENV, {"it": policies}, horizon=CAP, runs=64, **options)
+        return found.record["variable"], found["it"].usual
+
+    assert tuned() == ("samples", 10)
+    assert tuned(variable="regret") == ("regret", 10)
+    assert tuned(jb.grid(Costly, usual=[10, NEVER]), maximise=True) == ("samples", NEVER)
+    with pytest.raises(ValueError, match="maximise=True"):
+        tuned(variable="stopped")
+
+
 @pytest.mark.slow
 def test_an_order_is_not_confirmed_by_runs_that_level_off_at_the_horizon():
     result = played(jb.grid(Timer, usual=[500, 5000, 50_000]), runs=512)
@@ -162,6 +231,23 @@ def test_tail_weighs_a_run_where_it_stops(noise, noise_std, exact):
     rare = jb.tail(env, Ruin(20), horizon=10**6, variable="wrong", above=0)
     assert rare.low < exact and abs(rare.probability - exact) < 4 * rare.sem < exact / 3
     assert rare.replay(until=1000).state(1000) <= -20
+
+
+@pytest.mark.slow
+def test_tail_withholds_what_the_cut_makes_too_low():
+    env = jb.StochasticLinear(np.eye(2), [0.55, 0], noise="bernoulli")
+    exact = 1 / (1 + (55 / 45) ** 10)
+
+    def tail(horizon, **event):
+        return jb.tail(env, Ruin(10), horizon=horizon, budget=8000 * horizon, **event)
+
+    cut, whole = (tail(x, variable="wrong", above=0) for x in (40, 2000))
+    assert np.isnan(cut.probability) and 0 < cut.low < exact and "Raise the horizon" in cut.note
+    assert abs(whole.probability - exact) < 4 * whole.sem < exact / 3
+    assert "Raise the horizon" in tail(40, variable="samples", above=50).note
+    assert 0.5 < tail(40, variable="samples", above=30).probability < 1
+    with pytest.raises(ValueError, match="rounds must include the horizon"):
+        tail(40, variable="samples", above=lambda t: 30, rounds=[20])
 
 
 @pytest.mark.slow
@@ -218,3 +304,16 @@ def test_a_study_file_ranks_by_samples_and_its_result_opens(tmp_path):
     np.testing.assert_allclose(table["mean"], result.table("samples")["mean"], rtol=1e-3)
     assert (tmp_path / "out" / "verdicts.csv").read_text().count("consistent") == 4
     assert [x.variable for x in result.check()] == ["samples", "wrong"] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_study_tunes_by_samples_and_prints_the_runs_that_were_cut_short(tmp_path, capsys):
+    study = STUDY.replace("100000", "300").replace("settle = true", "[tuning]\nruns = 64")
+    study += '[policies.slow]\ntype = "LinGapE"\nmultiplier = 50\n'
+    (tmp_path / "study.toml").write_text(study)
+    assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
+    assert jb.load(tmp_path / "out" / "result.nc").settings["tuning"]["variable"] == "samples"
+    printed = capsys.readouterr().out
+    ends = {line.split()[0]: line.split()[-1] for line in printed.splitlines()}
+    assert (ends["gap"], ends["slow"]) == ("0", "64") and "raise the horizon" in printed

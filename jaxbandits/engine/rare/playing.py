@@ -56,6 +56,7 @@ class Played(NamedTuple):
         log_ratios: Of each run's own tilt to the true law.
         values: The variable at the event's last round.
         samples: The rounds played.
+        is_open: Whether the horizon cut it short while it might yet happen.
     """
 
     numbers: np.ndarray
@@ -66,6 +67,7 @@ class Played(NamedTuple):
     log_ratios: np.ndarray
     values: np.ndarray
     samples: np.ndarray
+    is_open: np.ndarray
 
 
 class TiltedRuns:
@@ -190,16 +192,20 @@ class TiltedRuns:
             np.zeros(len(values)) if self.why_plain else outputs[name][:, -1].astype(float)
             for name in (LOG_WEIGHT, LOG_RATIO)
         )
-        judged = values
-        if self.event.side != "upper" and _is_final(self.event, case):  # the rest may yet rise
-            limit = self.event.limit_on(case)
-            judged = np.where(outputs["stopped"] == 0, np.maximum(values, limit), values)
+        judged, is_cut = values, np.zeros((len(values), 1), bool)
+        if _is_final(self.event, case):
+            is_cut, limit = outputs["stopped"] == 0, self.event.limit_on(case)
+            if self.event.side != "upper":  # the rest may yet rise
+                judged = np.where(is_cut, np.maximum(values, limit), values)
+            if self.event.side == "lower":
+                is_cut &= values < limit
         outcome = self.event.judged(case, judged)
+        is_open = is_cut[:, 0] & ~outcome[1]
         stops, last = self.program.code.stops, values[:, -1].copy()
         samples = (
             outputs["samples"][:, -1].astype(int) if stops else np.full(len(last), self.horizon)
         )
-        return Played(batch.numbers, *outcome, log_weights, log_ratios, last, samples)
+        return Played(batch.numbers, *outcome, log_weights, log_ratios, last, samples, is_open)
 
     def _failure(self, task: Task, stretch: Stretch, mixture: Mixture, tilts: Tilt) -> Exception:
         row, cell = int(stretch.broken.argmax()), self._cell

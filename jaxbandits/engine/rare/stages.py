@@ -180,12 +180,12 @@ class TiltSearch:
     def _estimated(self, proposal: Proposal, thresholds: np.ndarray, count: int) -> RareRuns:
         runs, sums, typical, best = self._runs, list[Sums](), None, -np.inf
         for size in self._blocks(count):
-            tilts, (numbers, scores, happens, is_clear, logs, _, values, _) = self._play(
-                proposal, size
-            )
+            tilts, played = self._play(proposal, size)
+            numbers, scores, happens, is_clear, logs, _, values, _, is_open = played
             reached = np.searchsorted(thresholds, scores)
             depths = happens.astype(int) + is_clear
             new = [Sums.of(logs, depths, 2), Sums.of(logs, reached, len(thresholds))]
+            new.append(Sums.of(logs, is_open.astype(int), 1))
             sums = [*map(Sums.merged, sums, new)] or new
             # The greatest of these is a draw in proportion to the weights.
             keys = np.where(happens, logs + self._rng.gumbel(size=size), -np.inf)
@@ -193,8 +193,9 @@ class TiltSearch:
                 tilt = None if runs.why_plain else rows_of(tilts, row)
                 last = runs.event.variable, int(runs.event.rounds[-1]), float(values[row])
                 best, typical = keys[row], RareRun(int(numbers[row]), tilt, *last)
-        event, curve = sums
-        return RareRuns(event, runs.event.target, thresholds, curve, typical, 0, runs.why_plain)
+        event, curve, cut = sums
+        found = event, runs.event.target, thresholds, curve, typical, 0, runs.why_plain
+        return RareRuns(*found, undecided=min(float(cut.chance[0]), 1.0))
 
 
 def _geometric(horizon: int, most: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Figures of the horizon: values against one axis, against two, run by run, and on a network."""
 
+import itertools
 from collections.abc import Hashable
 
 import networkx as nx
@@ -9,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxbandits.core.checks import check_level, one_of
-from jaxbandits.results.curves import at_case, finals, finals_by_case, finals_to_compare
-from jaxbandits.results.plots.panels import MOST_PANELS, Contents, Panels, Where
+from jaxbandits.results.curves import at_case, cut_short, finals, finals_by_case, finals_to_compare
+from jaxbandits.results.plots.panels import CUT_SHORT, MOST_PANELS, Contents, Panels, Where
 from jaxbandits.results.plots.style import PLAIN, given_axes, hues, new_figure, title_of
 from jaxbandits.theory.case import Case, Record, name_of
 from jaxbandits.verdicts.rivals import intervals
@@ -22,6 +23,7 @@ _MOST_TICKS, _MOST_LEVELS = 16, 4
 _POINTS = 1001
 _MOST_NAMES = 60
 _THICKEST = 7
+_ARROW = 14  # points
 
 
 def against(
@@ -55,12 +57,18 @@ def against(
             ).values()
             if level is None:
                 low, high = mean - 2 * sem, mean + 2 * sem
+            is_cut = np.array([case in panels.cut for case in cases])
+            high = np.where(is_cut, np.inf, high)
             if axis in cases[0].labels:
                 x = [places[case.labels[axis]] for case in cases]
                 [line] = panel.plot(x, mean, "-", **curve.look)
-                panel.vlines(x, low, high, color=curve.look["color"])
+                panel.vlines(x, low, np.where(is_cut, mean, high), color=curve.look["color"])
+                for point in zip(np.array(x)[is_cut], mean[is_cut], strict=True):
+                    _arrow_up(panel, point, curve.look["color"])
             else:
                 line = panel.axhline(mean[0], ls=":", **curve.look, clip_on=False)
+                if is_cut[0]:
+                    _arrow_up(panel, (0.5, mean[0]), curve.look["color"], "axes fraction")
                 if np.isfinite([low, high]).all():
                     panel.axhspan(low[0], high[0], color=curve.look["color"], alpha=0.12, lw=0)
             panels.name(panel, line, curve)
@@ -78,7 +86,15 @@ def against(
     return panels.finish(f"mean of {variable.sizes['run']:,} runs{bars}")
 
 
-def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record) -> Axes:
+def _arrow_up(ax: Axes, point: tuple[float, float], colour: object, x: str = "data") -> None:
+    """It marks a mean that the horizon has kept low."""
+    style = {"arrowstyle": "<-", "color": colour, "shrinkA": 0, "shrinkB": 0}
+    ax.annotate("", point, (0, _ARROW), (x, "data"), "offset points", style)
+
+
+def heatmap(
+    result: Contents, variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Record
+) -> Axes:
     means = finals(variable).mean("run", skipna=False)
     for name in x, y, *fixed:
         one_of("axis", name, means.dims)
@@ -96,7 +112,13 @@ def heatmap(variable: xr.DataArray, x: str, y: str, ax: Axes | None, fixed: Reco
         texts = [f"{label:.3g}" if isinstance(label, float) else label for label in labels]
         ticks.set_ticks(places, texts, **PLAIN)
         ticks.set_label_text(name, **PLAIN)
-    ax.set_title(name_of(fixed), **PLAIN)
+    cut = [case.labels for case in cut_short(result.data, result.cases, str(variable.name))]
+    cut = [own for own in cut if all(own.get(n, label) == label for n, label in fixed.items())]
+    for own in cut:
+        columns, rows = (np.flatnonzero(means[n] == own.get(n, means[n])) for n in (x, y))
+        for point in itertools.product(columns, rows):
+            _arrow_up(ax, point, "red")
+    ax.set_title("\n".join(filter(None, [name_of(fixed), f"↑ {CUT_SHORT}" * bool(cut)])), **PLAIN)
     bar = ax.figure.colorbar(image, ax=ax)
     bar.set_label(f"mean {title_of(variable.name)} at the horizon", **PLAIN)
     return ax

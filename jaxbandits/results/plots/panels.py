@@ -12,7 +12,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from jaxbandits.results.curves import grid_of
+from jaxbandits.results.curves import cut_short, grid_of
 from jaxbandits.results.plots.style import (
     PLAIN,
     given_axes,
@@ -25,6 +25,7 @@ from jaxbandits.results.plots.style import (
 from jaxbandits.theory.case import Case, Record, name_of, name_with
 
 MOST_PANELS = 12
+CUT_SHORT = "runs that the horizon cut short may yet rise"
 Where = Axes | Sequence[Axes] | np.ndarray | None
 
 
@@ -73,11 +74,15 @@ class Panels:
         # Shades are shared out among all cases, so that those left out of a figure shift none.
         every = [_labels(case, shown) for case in result.cases]
         styles = looks(every, result.settings.get("policies", policies))
+        self.cut = cut_short(data, cases, variable)
         self._curves: list[list[Curve]] = [[] for _ in self.axes]
         for (place, labels), members in curves.items():
             kinds = {case.policy["type"] for case in members}
             name = name_with(members[0], dict(labels)) if len(kinds) == 1 else name_of(dict(labels))
-            self._curves[place].append(Curve(members, name or "all policies", styles[labels]))
+            name = name or "all policies"
+            if not along and (cut := self.cut.get(members[0])):
+                name += f" ({cut:,} cut short)"
+            self._curves[place].append(Curve(members, name, styles[labels]))
         self._lines: list[list[tuple[Line2D, object]]] = [[] for _ in self.axes]
 
     def __iter__(self) -> Iterator[tuple[Axes, list[Curve]]]:
@@ -104,6 +109,7 @@ class Panels:
         if is_shared and figure.get_layout_engine() is None:
             figure.set_layout_engine("constrained")  # which alone makes room for a figure's legend
         is_shared = is_shared and figure.get_constrained_layout()
+        title += f"; {CUT_SHORT}" * bool(self.cut)
         notes = notes or [[]] * len(self.axes)
         for ax, entries, more in zip(self.axes, self._lines, notes, strict=True):
             if is_shared:
