@@ -39,7 +39,7 @@ class Span(NamedTuple):
         features = arms @ basis.dual.T
         for _ in range(2):  # nearly parallel members magnify the rounding, which this takes out
             features += (arms - features @ basis.members.vector) @ basis.dual.T
-        units = (jnp.arange(len(arms))[:, None] == basis.members.index) & basis.used
+        units = (jnp.arange(len(arms))[:, None] == basis.members.index[None]) & basis.used[None]
         features = jnp.where(units.any(axis=1, keepdims=True), units, features)
         return cls(features, basis.members.index, basis.rank, first_copies(arms))
 
@@ -47,7 +47,7 @@ class Span(NamedTuple):
         """A spanner drops a slight direction, which may be the very one that tells the best arm."""
         arms = jnp.asarray(arms, float)
         lost = jnp.abs(arms - self.features @ arms[self.members])
-        size = (1 + jnp.abs(self.features).sum(axis=1, keepdims=True)) * jnp.abs(arms).max(axis=0)
+        size = jnp.outer(1 + jnp.abs(self.features).sum(axis=1), jnp.abs(arms).max(axis=0))
         yield Condition(
             (lost <= _ROUNDINGS * jnp.finfo(arms.dtype).eps * size).all(),
             f"the arms are too nearly dependent for {arms.dtype} to tell them apart: write them in "

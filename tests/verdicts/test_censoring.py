@@ -315,5 +315,5 @@ def test_a_study_tunes_by_samples_and_prints_the_runs_that_were_cut_short(tmp_pa
     assert main(["run", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 0
     assert jb.load(tmp_path / "out" / "result.nc").settings["tuning"]["variable"] == "samples"
     printed = capsys.readouterr().out
-    ends = {line.split()[0]: line.split()[-1] for line in printed.splitlines()}
+    ends = {line.split()[0]: line.split()[-1] for line in printed.splitlines() if " 300 " in line}
     assert (ends["gap"], ends["slow"]) == ("0", "64") and "raise the horizon" in printed
