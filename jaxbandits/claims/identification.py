@@ -20,8 +20,9 @@ class _Peeking(jb.TrackAndStop):
 def _stopped_runs(trial: Trial) -> list[Result]:
     """The gap is small, so a rule has many rounds in which to err. The last is the control's."""
     env = jb.StochasticLinear([[1.0, 0.0], [0.0, 1.0], [0.6, 0.6]], [1, 0.75])
-    kinds = jb.TrackAndStop, jb.RAGE, jb.LinGapE, _Peeking
-    return [trial.simulate(env, kind(_DELTA), _CAP, 256, record=1) for kind in kinds]
+    lingape = jb.LinGapE(_DELTA, theta_bound=2)  # which takes in the nearest alternatives
+    policies = jb.TrackAndStop(_DELTA), jb.RAGE(_DELTA), lingape, _Peeking(_DELTA)
+    return [trial.simulate(env, policy, _CAP, 256, record=1) for policy in policies]
 
 
 def _evidence(trial: Trial, variable: str) -> Evidence:

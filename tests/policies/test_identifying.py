@@ -219,7 +219,7 @@ def test_arms_that_miss_their_span_only_by_rounding_are_not_refused(dtype):
     resolves = jax.jit(lambda arms: next(iter(Span.of(arms).resolves(arms))).holds)
     with jax.enable_x64(dtype == "float64"):
         for rank in np.tile([1, 2, 4, 6], 50):
-            arms = rng.normal(size=(12, rank)) @ rng.normal(size=(rank, 6))
+            arms = rng.normal(size=(12, rank)) @ np.linalg.qr(rng.normal(size=(6, rank)))[0].T
             assert resolves((arms * 10 ** rng.uniform(-3, 3, 6)).astype(dtype))
 
 

@@ -116,7 +116,7 @@ def heatmap(
     cut = [own for own in cut if all(own.get(n, label) == label for n, label in fixed.items())]
     for own in cut:
         columns, rows = (np.flatnonzero(means[n] == own.get(n, means[n])) for n in (x, y))
-        for point in itertools.product(columns, rows):
+        for point in itertools.product(columns.tolist(), rows.tolist()):
             _arrow_up(ax, point, "red")
     ax.set_title("\n".join(filter(None, [name_of(fixed), f"↑ {CUT_SHORT}" * bool(cut)])), **PLAIN)
     bar = ax.figure.colorbar(image, ax=ax)
