@@ -181,7 +181,8 @@ class Result:
         horizon. That is decided by paired tests, corrected for their number, so that `level` is
         the chance that no row as good as the best is left out. Where rows cannot be told apart,
         "runs_needed" is about how many would do it. `write_table` saves it as CSV, or as LaTeX with
-        the best means in bold. `within` and `tails` are as in `summary`.
+        the best means in bold. `within` and `tails` are as in `summary`. Among policies that stop,
+        the highest "stopped" leads, and no row is best whose mean the horizon has kept low.
 
         Examples:
             >>> import jaxbandits as jb

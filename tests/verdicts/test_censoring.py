@@ -176,6 +176,11 @@ def test_figures_mark_the_runs_that_were_cut_short(costly):
         assert marked == [False, True, False, True]
     arrows = costly.plot_against("usual", "samples").texts
     assert sorted(x.xy for x in arrows) == [(2 * CAP, CAP), (NEVER, CAP)]
+    cells = jb.grid(
+        lambda usual, rare: Timer(usual, 0.5, rare), usual=[9, NEVER], rare=[5, 7, NEVER]
+    )
+    arrows = played(cells, runs=64).plot_heatmap("rare", "usual", "samples").texts
+    assert sorted(x.xy for x in arrows) == [(0, 1), (1, 1), (2, 0), (2, 1)]
     plt.close("all")
 
 
