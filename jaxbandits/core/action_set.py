@@ -61,8 +61,8 @@ class ActionSet(Checked):
         """Rows that include every extreme point, for policies that score each one."""
         raise TypeError(
             f"actions: {type(self).__name__} cannot list its actions (`vertices`): "
-            "use a finite set or a polytope, or a policy that needs only the linear oracle, such "
-            "as LinTS, FPL or BlockReduction"
+            "use a finite set or a polytope or, for regret, a policy that needs only the linear "
+            "oracle, such as LinTS, FPL or BlockReduction"
         )
 
     def vertex(self, row: Array) -> Action:
