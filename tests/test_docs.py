@@ -42,6 +42,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
             for program, *arguments in (shlex.split(x, comments=True) for x in code.splitlines()):
                 if program == "make":  # which is how these tests are started
                     assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
+                elif program == "pip":
+                    extra = arguments[-1].strip(".[]")
+                    assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text()
+                elif arguments == ["benchmark"]:  # which the command's own tests run, scaled down
+                    assert program == "jaxbandits"
                 else:
                     assert (program, main(arguments)) == ("jaxbandits", 0)
 

@@ -250,7 +250,13 @@ def _in_turn(pair: Callable[[Builder, Value, Value], Value]) -> Callable[..., Va
 
 
 def _bitwise(code: str) -> Callable[..., Value]:
-    return _in_turn(lambda b, x, y: b.binary(code, x, y))
+    """In a tree, since each comparison of a chain would wait for the mask of the one before."""
+
+    def join(b: Builder, values: list[Value]) -> Value:
+        half = len(values) // 2
+        return b.binary(code, join(b, values[:half]), join(b, values[half:])) if half else values[0]
+
+    return join
 
 
 _sum = _in_turn(accumulate)

@@ -171,7 +171,7 @@ class Ridge(eqx.Module):
             overlap = arms @ direction
             means = means + overlap * correction
             squared_widths = squared_widths - overlap * overlap * gain
-            is_sound &= squared_widths.min() >= 0
+            is_sound &= (squared_widths >= 0).all()
         stepped = dataclasses.replace(
             self,
             matrix=matrix,

@@ -30,6 +30,7 @@ def sales_as_arranged(table, groups=None):
     return rows.tables["rewards"]["sales"].tolist()
 
 
+@pytest.mark.wide
 def test_rows_and_columns_are_matched_by_label():
     table, plans = logs(0), pd.DataFrame({"video": [1, 0], "search": [0, 1]})
     clean = fitted(table)

@@ -37,6 +37,7 @@ def run(tmp_path, capsys):
     return run
 
 
+@pytest.mark.wide
 def test_a_study_settles_its_verdicts_if_asked(tmp_path, capsys):
     text = (
         "horizon = 200\nruns = 2\nsettle = {}\n[policy]\ntype = 'FPL'\neta = 0.1\n[environment]\n"

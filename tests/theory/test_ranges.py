@@ -58,6 +58,7 @@ def test_every_run_lies_in_a_finite_range(name):
             assert np.isfinite(low).all() and (variable == "distance" or np.isfinite(high).all())
 
 
+@pytest.mark.wide
 def test_an_adversarial_range_is_no_wider_than_a_clairvoyant_can_reach():
     def at_round_10(actions, costs):
         [case] = jb.simulate(jb.Adversarial(actions, costs), jb.FTL(), horizon=10, runs=1).cases
