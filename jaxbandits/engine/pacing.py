@@ -7,6 +7,7 @@ _OVERHEAD_SHARE = 0.03  # where a call costs much whatever its rounds, it lasts 
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
 _FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
 _FASTEST_GROWTH = 16  # of the rounds from one call to the next
+_JITTER = 0.15  # the share of a call's time below which its rounds cannot be measured
 
 
 class Pacer:
@@ -34,15 +35,15 @@ class Pacer:
             self._of_one_round = min(self._of_one_round, seconds)
 
         if self._quickest <= CALL_SECONDS * _OVERHEAD_SHARE:
-            wanted = rounds * CALL_SECONDS / seconds
+            wanted = rounds * min(CALL_SECONDS / seconds, _FASTEST_GROWTH)
         elif self._of_one_round == math.inf:
             wanted = 1
         elif self._of_several is None:
             wanted = 2
         else:
             rounds, seconds = self._of_several
-            each = max(seconds - self._of_one_round, 1e-9) / (rounds - 1)
+            each = max(seconds - self._of_one_round, _JITTER * seconds) / (rounds - 1)
             overhead = max(self._of_one_round - each, 0)
             length = min(max(CALL_SECONDS, overhead / _OVERHEAD_SHARE), self._most_seconds)
             wanted = (length - overhead) / each
-        self.rounds = max(1, int(min(wanted, rounds * _FASTEST_GROWTH)))
+        self.rounds = max(1, int(wanted))
