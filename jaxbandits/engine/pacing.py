@@ -35,6 +35,7 @@ class Pacer:
             self._of_one_round = min(self._of_one_round, seconds)
 
         if self._quickest <= CALL_SECONDS * _OVERHEAD_SHARE:
+            rounds, seconds = self._of_several or (rounds, seconds)
             wanted = rounds * min(CALL_SECONDS / seconds, _FASTEST_GROWTH)
         elif self._of_one_round == math.inf:
             wanted = 1

@@ -40,3 +40,7 @@ def test_one_slow_call_is_soon_forgotten(slow_call):
 
 def test_a_devices_limit_comes_first():
     assert calls(lambda count, _: 0.15 + count * 1e-4, 10**6, most_seconds=0.5)[5:].max() < 0.7
+
+
+def test_the_call_of_one_round_does_not_lose_the_pace():
+    assert calls(lambda count, _: 1e-3 + count * 1e-4, 1000)[2] > CALL_SECONDS / 2
