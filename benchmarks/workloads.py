@@ -33,6 +33,8 @@ def linucb():
         )
         kernels, fallback = (ours(), ours(dtype="float32")), ours(backend="xla")
         warm, _ = race(*kernels, fallback, textbook_jax(*job), numba_loop(*job))
+        again, _ = race(*kernels, numba_loop(*job), repeats=7)  # these three are quick
+        warm[[0, 1, 4]] = np.minimum(warm[[0, 1, 4]], again)
         double, single, xla, textbook, loop = costs = warm * 1e9 / runs / horizon
         ratios = [f"{x:.1f}" for x in (loop / double, loop / single, textbook / xla)]
         rows.append(
@@ -54,7 +56,7 @@ def extremes():
     rows = []
     for dim, count, runs, horizon in EXTREMES:
         loop = numba_loop(*instance(dim, count), runs, horizon)
-        warm, _ = race(linucb_on(dim, count, runs, horizon), loop, same_job=runs > 4)
+        warm, _ = race(linucb_on(dim, count, runs, horizon), loop, same_job=runs > 4, repeats=7)
         costs = (f"{x:,.0f}" for x in warm * 1e9 / runs / horizon)
         rows.append([f"{dim}, {count}", f"{runs} × {horizon}", *costs, f"{warm[1] / warm[0]:.2f}"])
     return table(["dim, arms", "runs × rounds", "simulate", "Numba", "Numba / simulate"], rows)

@@ -3,7 +3,8 @@
 import math
 
 CALL_SECONDS = 0.1  # so that progress shows and Ctrl-C is prompt
-_OVERHEAD_SHARE = 0.03  # where a call costs much whatever its rounds, it lasts longer for this
+_OVERHEAD_SHARE = 0.02  # where a call costs much whatever its rounds, it lasts longer for this
+_QUICK_SECONDS = 0.03 * CALL_SECONDS  # one such call shows that the overhead is small
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
 _FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
 _FASTEST_GROWTH = 16  # of the rounds from one call to the next
@@ -34,7 +35,7 @@ class Pacer:
                 self._of_several = None
             self._of_one_round = min(self._of_one_round, seconds)
 
-        if self._quickest <= CALL_SECONDS * _OVERHEAD_SHARE:
+        if self._quickest <= _QUICK_SECONDS:
             rounds, seconds = self._of_several or (rounds, seconds)
             wanted = rounds * min(CALL_SECONDS / seconds, _FASTEST_GROWTH)
         elif self._of_one_round == math.inf:

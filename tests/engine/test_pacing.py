@@ -25,7 +25,7 @@ def test_the_overhead_stays_under_a_twentieth(overhead, each, batch_bytes):
     work = 600 * max(overhead, CALL_SECONDS)
     made = calls(lambda count, _: overhead + count * each, int(work / each), batch_bytes)
     assert len(made) * overhead < 0.05 * made.sum()
-    assert np.median(made) < 1.5 * max(CALL_SECONDS, overhead / 0.03)
+    assert np.median(made) < 1.5 * max(CALL_SECONDS, overhead / 0.02)
 
 
 def test_slow_rounds_are_not_taken_for_overhead():
