@@ -16,7 +16,7 @@ import scipy.special
 import jaxbandits as jb
 
 PAGE = Path(__file__).parent.parent / "docs" / "searching.md"
-SEEDS, SEARCHES = range(10), 200
+SEEDS, SEARCHES = range(10), 50
 TABLES = {"over": {"costs": jb.Range(0, 1, (32, 2))}, "horizon": 32}
 
 
