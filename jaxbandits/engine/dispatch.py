@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 STRETCH_SECONDS = 10.0
 _MOST_SENT, _MOST_BYTES_SENT = 2048, 2**29  # to an executor, and not yet back
 _SECONDS_WITHOUT_THREADS = 0.005  # work so brief is done sooner than it is handed over
-_PATIENCE_SECONDS = 0.5
+_PATIENCE_SECONDS = 0.5  # how long to wait for the calls under way, once work is cancelled
 _QUIET_SECONDS = 2.0  # work shorter than this shows no bar, unless one is asked for
 
 
@@ -84,7 +84,7 @@ class Dispatcher:
     def compile_ahead(self, loops: Iterable[tuple[Program, int]]) -> None:
         """Compile programs side by side, each for a width, so that no worker waits for another."""
         for program, width in loops if self._executor is None else ():
-            if _pace_of(program, width).seconds == math.inf:
+            if _pace_of(program, width).seconds == math.inf:  # one that has played is compiled
                 self._threads.submit(program.compiled_loop, width, self._contexts[0])
 
     def play(

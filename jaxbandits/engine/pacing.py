@@ -3,7 +3,7 @@
 import math
 
 CALL_SECONDS = 0.1  # so that progress shows and Ctrl-C is prompt
-_OVERHEAD_SHARE = 0.02  # where a call costs much whatever its rounds, it lasts longer for this
+_OVERHEAD_SHARE = 0.02  # a call is made longer until its overhead is at most this share of it
 _QUICK_SECONDS = 0.03 * CALL_SECONDS  # one such call shows that the overhead is small
 # The first call has no pace to go by, so it is short: fewer rounds still if the state is large.
 _FIRST_CALL_ROUNDS, _FIRST_CALL_BYTES = 64, 2**26
@@ -14,7 +14,8 @@ _JITTER = 0.15  # the share of a call's time below which its rounds cannot be me
 class Pacer:
     """A call takes an overhead, such as work that its rounds share, and a time for each round.
 
-    Unless some call is quick, one of a single round tells the two apart.
+    If no call so far was quick, the next plays just one round. Its time, beside that of a longer
+    call, tells the overhead from the time for a round.
 
     Attributes:
         rounds: For the next call.

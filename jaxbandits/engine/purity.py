@@ -64,7 +64,7 @@ def all_reached(value: object) -> Hashable | None:
 
 
 def remember_package() -> None:
-    """As it was imported. Users' code calls it, so a part that is later replaced may matter."""
+    """Record our modules' and classes' members, so that a later patch to one can be noticed."""
     for module in [x for name, x in [*sys.modules.items()] if name.startswith(_OUR_PURE_MODULES)]:
         classes = (x for x in vars(module).values() if isinstance(x, type))
         own = (x for x in classes if x.__module__ == module.__name__)

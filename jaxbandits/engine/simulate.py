@@ -141,7 +141,7 @@ def carry_out(plan: Plan, folder: str | os.PathLike[str] | None = None) -> Resul
         dispatcher = stack.enter_context(Dispatcher(options, bar.update))
         if not done:
             dispatcher.compile_ahead(dict.fromkeys((x.program, x.width) for x in plan.groups))
-        _ = collector.labelled  # while LLVM is at work
+        _ = collector.labelled  # it imports xarray, which is slow, while other threads compile
         with_ranges = cases_of(plan, {}) if any(x.within for _, x in options.probes) else {}
         tasks, rounds = _tasks(plan, checkpoint), checkpoint.rounds if checkpoint else plan.rounds
         try:

@@ -18,7 +18,8 @@ from jaxbandits.garbage import collector_paused
 
 _BATCH_BYTES = 2**23  # the kernel plays a few lanes at a time, so this bounds only memory
 _MOST_LANES = 16  # of any processor, since a worker's may not be this one
-_BYTES_THAT_FILL_LANES = 512  # of a state, whose own arrays then fill more than two runs do
+# From this size of state, two runs are quicker one at a time, with vectors along their own arrays.
+_BYTES_THAT_FILL_LANES = 512
 
 
 @dataclass(frozen=True)
